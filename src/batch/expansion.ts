@@ -1,0 +1,107 @@
+import { Block, wordsOf } from "../protocol/block.ts";
+import { describe } from "../protocol/errors.ts";
+import { MessageView } from "../protocol/message_view.ts";
+import type { WireText } from "../protocol/text.ts";
+import { badBatch, type EnvelopeHeader, MAX_EXPANDED_BYTES, zlib } from "./format.ts";
+
+/** With its subjects spelled out. A long subject used many times would otherwise multiply it. */
+const MAX_SPELLED_OUT_BYTES = 2 * MAX_EXPANDED_BYTES;
+
+/** For each message: its subject's index, and where its reply, headers and payload start and end. */
+const FIELDS = 5;
+
+/** Opens an envelope that has passed `inspectEnvelope`, or throws a `bad_batch` error. */
+export function expandEnvelope(envelope: Uint8Array, header: EnvelopeHeader): Expansion {
+  const { codec, expandedBytes, subjects, count, bodyStart } = header;
+  let body = envelope.subarray(bodyStart);
+  try {
+    const options = { maxOutputLength: expandedBytes };
+    if (codec === "zstd") body = zlib().zstdDecompressSync(body, options);
+    if (codec === "gzip") body = zlib().gunzipSync(body, options);
+  } catch (error) {
+    throw badBatch(`it does not expand to its stated ${expandedBytes} bytes (${describe(error)})`);
+  }
+  if (body.length !== expandedBytes) {
+    throw badBatch(`it expands to ${body.length} bytes, not its stated ${expandedBytes}`);
+  }
+  return new Expansion(body, subjects, count);
+}
+
+/** An envelope's messages. All are checked first, so that a bad batch delivers none of them. */
+export class Expansion {
+  /** The size of the largest message's headers and payload. */
+  readonly largestBytes: number;
+  /** The size of all messages with their subjects. */
+  readonly spelledOutBytes: number;
+
+  readonly #body: Uint8Array;
+  readonly #subjects: readonly WireText[];
+  readonly #fields: Int32Array;
+  #at = 0;
+
+  constructor(body: Uint8Array, subjects: readonly WireText[], count: number) {
+    this.#body = body;
+    this.#subjects = subjects;
+    const fields = this.#fields = new Int32Array(FIELDS * count);
+    let largest = 0, spelledOut = body.length;
+    for (let i = 0; i < fields.length; i += FIELDS) {
+      const index = fields[i] = this.#varint();
+      const replySize = this.#varint(), headerSize = this.#varint(), size = this.#varint();
+      fields[i + 1] = this.#at;
+      fields[i + 2] = this.#at += replySize;
+      fields[i + 3] = this.#at += headerSize;
+      fields[i + 4] = this.#at += size;
+      if (index >= subjects.length) throw badBatch("a message names no subject of the table");
+      if (this.#at > body.length) throw badBatch("a message runs past the end");
+      if (replySize > 4096) throw badBatch("a reply subject is too long");
+      for (let at = fields[i + 1]; at < fields[i + 2]; at++) {
+        if (body[at] <= 32) throw badBatch("a reply subject holds a blank or a line break");
+      }
+      largest = Math.max(largest, headerSize + size);
+      spelledOut += subjects[index].length;
+    }
+    if (this.#at < body.length) throw badBatch(`it holds more than its stated ${count} messages`);
+    if (spelledOut > MAX_SPELLED_OUT_BYTES) {
+      throw badBatch(`with their subjects, its messages are over ${MAX_SPELLED_OUT_BYTES} bytes`);
+    }
+    this.largestBytes = largest;
+    this.spelledOutBytes = spelledOut;
+  }
+
+  /** Shows each message in order. The view is borrowed. */
+  forEach(visit: (message: MessageView, subjectIndex: number) => void): void {
+    const fields = this.#fields, words = wordsOf(this.#body), message = new MessageView();
+    // A view needs all its parts in one buffer: the table first, then one message at a time.
+    const scratch = new Block(0), starts = [0];
+    for (const subject of this.#subjects) starts.push(starts.at(-1)! + subject.length);
+    const tableEnd = starts.at(-1)!;
+    scratch.grow(tableEnd + 256);
+    for (const subject of this.#subjects) scratch.putWire(subject);
+
+    for (let i = 0; i < fields.length; i += FIELDS) {
+      const index = fields[i], start = fields[i + 1], end = fields[i + 4];
+      scratch.length = tableEnd;
+      scratch.grow(end - start + 2);
+      scratch.putRun(words, start, end);
+      scratch.putLineEnd();
+      message.point(scratch.bytes, scratch.words);
+      message.subjectStart = starts[index];
+      message.subjectEnd = starts[index + 1];
+      message.replyStart = tableEnd;
+      message.replyEnd = message.headerStart = tableEnd + fields[i + 2] - start;
+      message.payloadStart = tableEnd + fields[i + 3] - start;
+      message.payloadEnd = tableEnd + end - start;
+      visit(message, index);
+    }
+  }
+
+  #varint(): number {
+    for (let value = 0, shift = 0; shift < 28; shift += 7) {
+      if (this.#at >= this.#body.length) throw badBatch("it holds fewer messages than it states");
+      const byte = this.#body[this.#at++];
+      value |= (byte & 127) << shift;
+      if (byte < 128) return value;
+    }
+    throw badBatch("a length is too large");
+  }
+}

@@ -1,0 +1,105 @@
+import { Buffer } from "node:buffer";
+import { utf8Encoder } from "./text.ts";
+
+/** From this length on, making a view and calling `set` beats a loop over words. */
+export const LONG_RUN_BYTES = 256;
+
+const CRLF = 0x0a0d;
+
+/** A buffer that frames are written into. The `put` methods trust the caller to have made room. */
+export class Block {
+  bytes: Uint8Array<ArrayBuffer>;
+  words: DataView;
+  length = 0;
+
+  constructor(capacity: number) {
+    this.bytes = new Uint8Array(capacity);
+    this.words = new DataView(this.bytes.buffer);
+  }
+
+  get room(): number {
+    return this.bytes.length - this.length;
+  }
+
+  /** A borrowed view of what has been written. */
+  view(): Uint8Array<ArrayBuffer> {
+    return this.bytes.subarray(0, this.length);
+  }
+
+  /** Makes room for `count` more bytes, at least doubling if it has to move. */
+  grow(count: number): void {
+    if (count <= this.room) return;
+    const written = this.view();
+    this.bytes = new Uint8Array(Math.max(this.length + count, 2 * this.bytes.length));
+    this.words = new DataView(this.bytes.buffer);
+    this.bytes.set(written);
+  }
+
+  putByte(byte: number): void {
+    this.bytes[this.length++] = byte;
+  }
+
+  putUint32(value: number): void {
+    this.words.setUint32(this.length, value, true);
+    this.length += 4;
+  }
+
+  putLineEnd(): void {
+    this.words.setUint16(this.length, CRLF, true);
+    this.length += 2;
+  }
+
+  putBytes(bytes: Uint8Array): void {
+    this.bytes.set(bytes, this.length);
+    this.length += bytes.length;
+  }
+
+  /** Writes wire text or ASCII, a byte for each character. */
+  putWire(text: string): void {
+    const { bytes, length } = this;
+    for (let i = 0; i < text.length; i++) bytes[length + i] = text.charCodeAt(i);
+    this.length = length + text.length;
+  }
+
+  /** Writes bytes as they are and a string as UTF-8; `size` is its `byteSize`. */
+  putData(data: string | Uint8Array, size: number): void {
+    if (typeof data !== "string") this.putBytes(data);
+    else if (size === data.length && size < 48) this.putWire(data);
+    else this.length += utf8Encoder.encodeInto(data, this.bytes.subarray(this.length)).written;
+  }
+
+  /** Writes a whole number below 2^31. */
+  putDecimal(value: number): void {
+    let at = this.length + 1;
+    for (let rest = value; rest >= 10; rest = rest / 10 | 0) at++;
+    const start = this.length;
+    this.length = at;
+    for (let rest = value; at > start; rest = rest / 10 | 0) this.bytes[--at] = 48 + rest % 10;
+  }
+
+  /** Copies part of `source` without allocating, unless it is long. */
+  putRun(source: DataView, start: number, end: number): void {
+    const { words, length } = this;
+    const count = end - start;
+    this.length = length + count;
+    if (count >= LONG_RUN_BYTES) {
+      this.bytes.set(new Uint8Array(source.buffer, source.byteOffset + start, count), length);
+    } else if (count >= 8) {
+      // Optimised code keeps these BigInts in registers. Floats could change the bits of a NaN.
+      for (let i = 0; i < count - 8; i += 8) {
+        words.setBigInt64(length + i, source.getBigInt64(start + i, true), true);
+      }
+      words.setBigInt64(length + count - 8, source.getBigInt64(end - 8, true), true);
+    } else {
+      for (let i = 0; i < count; i++) words.setUint8(length + i, source.getUint8(start + i));
+    }
+  }
+}
+
+export function byteSize(data: string | Uint8Array): number {
+  return typeof data === "string" ? Buffer.byteLength(data) : data.length;
+}
+
+export function wordsOf(bytes: Uint8Array): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+}

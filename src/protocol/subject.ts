@@ -1,0 +1,47 @@
+// These work on ordinary text and on wire text alike, if both arguments are of one kind.
+
+const SEPARATORS = /[ \t\r\n\f]/;
+
+/** Whether one may subscribe to `filter`: no empty token, no blank, and `>` only at the end. */
+export function isValidFilter(filter: string): boolean {
+  if (SEPARATORS.test(filter)) return false;
+  const tokens = filter.split(".");
+  return tokens.every((token, i) => token !== "" && (token !== ">" || i === tokens.length - 1));
+}
+
+export function hasWildcard(filter: string): boolean {
+  return /(^|\.)[*>](\.|$)/.test(filter);
+}
+
+/** Whether `subject` is valid and names one subject only. */
+export function isLiteralSubject(subject: string): boolean {
+  return isValidFilter(subject) && !hasWildcard(subject);
+}
+
+/** Whether `filter` matches `subject`, in which a wildcard counts as an ordinary token. */
+export function matches(filter: string, subject: string): boolean {
+  const wanted = filter.split("."), tokens = subject.split(".");
+  if (tokens.includes("")) return false;
+  for (let i = 0; i < wanted.length; i++) {
+    if (i === tokens.length) return false;
+    if (wanted[i] === ">") return true;
+    if (wanted[i] !== "*" && wanted[i] !== tokens[i]) return false;
+  }
+  return wanted.length === tokens.length;
+}
+
+/** Whether `outer` matches every subject that `inner` does. */
+export function covers(outer: string, inner: string): boolean {
+  const isOpen = (filter: string): boolean => filter === ">" || filter.endsWith(".>");
+  return matches(outer, inner) && (isOpen(outer) || !isOpen(inner));
+}
+
+/** Whether some subject matches both filters. */
+export function overlaps(first: string, second: string): boolean {
+  const a = first.split("."), b = second.split(".");
+  for (let i = 0; i < a.length && i < b.length; i++) {
+    if (a[i] === ">" || b[i] === ">") return true;
+    if (a[i] !== "*" && b[i] !== "*" && a[i] !== b[i]) return false;
+  }
+  return a.length === b.length;
+}

@@ -1,0 +1,35 @@
+import { Buffer } from "node:buffer";
+
+/**
+ * Wire bytes held one to a character. Subjects need not be valid UTF-8, and decoding them as such
+ * would make different ones equal. The brand keeps this apart from ordinary text.
+ */
+export type WireText = string & { readonly wireText: unique symbol };
+
+export const NO_TEXT = "" as WireText;
+
+export const utf8Encoder: TextEncoder = new TextEncoder();
+export const utf8Decoder: TextDecoder = new TextDecoder();
+
+export function toWire(text: string): WireText {
+  return Buffer.from(text).toString("latin1") as WireText;
+}
+
+export function fromWire(text: WireText): string {
+  return Buffer.from(text, "latin1").toString();
+}
+
+export function readWire(bytes: Uint8Array, start: number, end: number): WireText {
+  return Buffer.from(bytes.buffer, bytes.byteOffset + start, end - start)
+    .toString("latin1") as WireText;
+}
+
+const ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+
+/** Escapes what could end a line, steer a terminal or reverse the text around it. */
+export function printable(text: string): string {
+  return text.replace(
+    /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu,
+    (char) => ESCAPES[char] ?? `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}

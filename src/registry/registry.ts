@@ -1,0 +1,133 @@
+import type { MessageView } from "../protocol/message_view.ts";
+import { matches } from "../protocol/subject.ts";
+import { NO_TEXT, type WireText } from "../protocol/text.ts";
+import { type Route, RouteCache } from "./route_cache.ts";
+import { SubjectTrie } from "./subject_trie.ts";
+import type { Origin, Remote, Subscriber, Subscription } from "./subscriber.ts";
+import { deliverToOne, Topic } from "./topic.ts";
+
+const NONE: readonly never[] = [];
+const NOWHERE: Route = { topics: NONE, groups: NONE, taps: NONE };
+
+/** Knows who wants which subjects, and fans messages out to them. Everything is synchronous. */
+export class Registry {
+  /** The uplink, while there is one. */
+  remote: Remote | undefined = undefined;
+
+  readonly #trie = new SubjectTrie();
+  readonly #cache = new RouteCache((subject) => this.#resolve(subject));
+  readonly #taps = new Map<Subscriber, readonly WireText[]>();
+  /** Fan-outs under way. A subscriber may publish, so they nest. */
+  #depth = 0;
+  readonly #leaving: [Topic, Subscription][] = [];
+  #subscriptions = 0;
+
+  stats(): { subscriptions: number; cachedRoutes: number; routeMisses: number } {
+    const { size, misses } = this.#cache;
+    return { subscriptions: this.#subscriptions, cachedRoutes: size, routeMisses: misses };
+  }
+
+  /** Every filter and queue that has a subscription. */
+  topics(): Topic[] {
+    return this.#trie.all();
+  }
+
+  /** `filter` must be valid. A subscription is used once: after it ends, make a new one. */
+  subscribe(subscription: Subscription, filter: WireText, queue: WireText = NO_TEXT): void {
+    let topic = this.#trie.get(filter, queue);
+    if (!topic) {
+      this.#trie.add(topic = new Topic(filter, queue));
+      this.#cache.invalidate(filter);
+    }
+    subscription.topic = topic;
+    topic.add(subscription);
+    this.#subscriptions++;
+    this.remote?.onInterest(filter, queue, topic.members.length);
+  }
+
+  /** It gets nothing more from now on, even from a fan-out that is under way. */
+  unsubscribe(subscription: Subscription): void {
+    const { topic } = subscription;
+    if (!topic) return;
+    subscription.topic = undefined;
+    this.#subscriptions--;
+    if (this.#depth > 0) this.#leaving.push([topic, subscription]);
+    else this.#remove(topic, subscription);
+  }
+
+  /**
+   * Subscribes passively, as logs and rollups do: the uplink does not advertise it, and a message
+   * that several of the filters match arrives once. Returns a function that ends it.
+   */
+  tap(subscriber: Subscriber, filters: readonly WireText[]): () => void {
+    const invalidate = (): void => filters.forEach((filter) => this.#cache.invalidate(filter));
+    this.#taps.set(subscriber, filters);
+    invalidate();
+    return () => {
+      this.#taps.delete(subscriber);
+      invalidate();
+    };
+  }
+
+  route(message: MessageView): Route {
+    return this.#cache.get(message);
+  }
+
+  routeOf(subject: WireText): Route {
+    return this.#cache.getByText(subject);
+  }
+
+  /** Delivers `message` to all who want it. False means that nobody could answer it. */
+  publish(message: MessageView, origin: Origin): boolean {
+    return this.dispatch(this.#cache.get(message), message, origin);
+  }
+
+  /** Like `publish`, along a route that the caller has chosen or narrowed. */
+  dispatch(route: Route, message: MessageView, origin: Origin): boolean {
+    const { topics, groups, taps } = route;
+    let taken = false, served: WireText[] | undefined;
+    this.#depth++;
+    for (let i = 0; i < topics.length; i++) {
+      if (topics[i].fanOut(message, origin)) taken = true;
+    }
+    for (let i = 0; i < groups.length; i++) {
+      if (!deliverToOne(groups[i], message, origin)) continue;
+      taken = true;
+      if (this.remote) (served ??= []).push(groups[i][0].queue);
+    }
+    for (let i = 0; i < taps.length; i++) {
+      if (taps[i].deliver(message, origin)) taken = true;
+    }
+    if (this.remote?.offer(message, origin, served ?? NONE)) taken = true;
+    if (--this.#depth === 0 && this.#leaving.length > 0) this.#removeLeavers();
+    return taken;
+  }
+
+  #removeLeavers(): void {
+    for (const [topic, subscription] of this.#leaving.splice(0)) this.#remove(topic, subscription);
+  }
+
+  #remove(topic: Topic, subscription: Subscription): void {
+    topic.remove(subscription);
+    if (topic.members.length === 0) {
+      this.#trie.delete(topic);
+      this.#cache.invalidate(topic.filter);
+    }
+    this.remote?.onInterest(topic.filter, topic.queue, topic.members.length);
+  }
+
+  #resolve(subject: WireText): Route {
+    const found = this.#trie.match(subject);
+    const taps: Subscriber[] = [];
+    for (const [tap, filters] of this.#taps) {
+      if (filters.some((filter) => matches(filter, subject))) taps.push(tap);
+    }
+    if (found.length === 0 && taps.length === 0) return NOWHERE;
+    const queued = found.filter((topic) => topic.queue);
+    return {
+      topics: found.filter((topic) => !topic.queue),
+      groups: queued.length ? [...Map.groupBy(queued, (topic) => topic.queue).values()] : NONE,
+      taps: taps.length ? taps : NONE,
+    };
+  }
+}

@@ -1,0 +1,126 @@
+import { Block } from "../protocol/block.ts";
+import type { MessageView } from "../protocol/message_view.ts";
+import { hasWildcard, matches } from "../protocol/subject.ts";
+import { NOT_FOUND, SubjectIndex } from "../protocol/subject_index.ts";
+import type { WireText } from "../protocol/text.ts";
+import type { Subscriber } from "./subscriber.ts";
+import type { Topic } from "./topic.ts";
+
+/** Who gets a subject. It names topics, so it outlasts changes among their members. */
+export interface Route {
+  readonly topics: readonly Topic[];
+  /** For each queue name, the topics that share it. */
+  readonly groups: readonly (readonly Topic[])[];
+  readonly taps: readonly Subscriber[];
+}
+
+export const MAX_ROUTES = 131_072;
+const MAX_KEY_BYTES = 8 << 20;
+const INDEXED_TOKENS = 8;
+const TOKEN_BUCKETS = 1 << 16;
+const DOT = 46;
+
+/**
+ * Routes by the bytes of their subjects. When it is full it starts over, which costs each busy
+ * subject one match per MAX_ROUTES new ones and needs no bookkeeping on a hit.
+ */
+export class RouteCache {
+  readonly #resolve: (subject: WireText) => Route;
+  readonly #scratch = new Block(64);
+  #index = new SubjectIndex();
+  #subjects: WireText[] = [];
+  #routes: (Route | undefined)[] = [];
+  /** The ids of the subjects with a given token in a given place, so a wildcard finds its own. */
+  #byToken = new Map<number, number[]>();
+  /** How often a route had to be worked out. */
+  misses = 0;
+
+  constructor(resolve: (subject: WireText) => Route) {
+    this.#resolve = resolve;
+  }
+
+  get size(): number {
+    return this.#index.size;
+  }
+
+  get(message: MessageView): Route {
+    return this.#get(message.words, message.subjectStart, message.subjectEnd, message);
+  }
+
+  getByText(subject: WireText): Route {
+    return this.#get(this.#spell(subject), 0, subject.length, subject);
+  }
+
+  /** Forgets the routes of the subjects that `filter` matches, and no others. */
+  invalidate(filter: WireText): void {
+    if (!hasWildcard(filter)) {
+      const id = this.#index.find(this.#spell(filter), 0, filter.length);
+      if (id !== NOT_FOUND) this.#routes[id] = undefined;
+      return;
+    }
+    for (const id of this.#candidates(filter)) {
+      if (this.#routes[id] && matches(filter, this.#subjects[id])) this.#routes[id] = undefined;
+    }
+  }
+
+  #get(words: DataView, start: number, end: number, source: MessageView | WireText): Route {
+    let id = this.#index.find(words, start, end);
+    if (id === NOT_FOUND) {
+      id = this.#add(words, start, end, typeof source === "string" ? source : source.subject());
+    }
+    return this.#routes[id] ?? this.#refresh(id);
+  }
+
+  #refresh(id: number): Route {
+    this.misses++;
+    return this.#routes[id] = this.#resolve(this.#subjects[id]);
+  }
+
+  #add(words: DataView, start: number, end: number, subject: WireText): number {
+    if (this.#index.size >= MAX_ROUTES || this.#index.keyBytes >= MAX_KEY_BYTES) {
+      this.#index = new SubjectIndex();
+      this.#subjects = [];
+      this.#routes = [];
+      this.#byToken = new Map();
+    }
+    const id = this.#index.add(words, start, end);
+    this.#subjects.push(subject);
+    this.#routes.push(undefined);
+    for (const bucket of tokenBuckets(subject)) {
+      const ids = this.#byToken.get(bucket);
+      if (ids) ids.push(id);
+      else this.#byToken.set(bucket, [id]);
+    }
+    return id;
+  }
+
+  /** The subjects that share the filter's rarest token. */
+  #candidates(filter: WireText): Iterable<number> {
+    const tokens = filter.split(".");
+    let fewest: number[] | undefined;
+    tokenBuckets(filter).forEach((bucket, i) => {
+      if (tokens[i] === "*" || tokens[i] === ">") return;
+      const ids = this.#byToken.get(bucket) ?? [];
+      if (!fewest || ids.length < fewest.length) fewest = ids;
+    });
+    return fewest ?? this.#subjects.keys();
+  }
+
+  #spell(text: WireText): DataView {
+    this.#scratch.length = 0;
+    this.#scratch.grow(text.length);
+    this.#scratch.putWire(text);
+    return this.#scratch.words;
+  }
+}
+
+/** Hashes each of the first tokens with its place. A collision only adds candidates. */
+function tokenBuckets(subject: string): number[] {
+  const buckets: number[] = [];
+  for (let at = 0, hash = 0; at <= subject.length && buckets.length < INDEXED_TOKENS; at++) {
+    const char = at < subject.length ? subject.charCodeAt(at) : DOT;
+    hash = Math.imul(hash ^ char, 0x9e3779b1) ^ hash >>> 15;
+    if (char === DOT) hash = buckets.push((hash >>> 8) % TOKEN_BUCKETS) << 8;
+  }
+  return buckets;
+}

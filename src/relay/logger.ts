@@ -1,0 +1,48 @@
+import type { LogFields, Logger } from "../protocol/logger.ts";
+import { printable } from "../protocol/text.ts";
+import type { Settings } from "./options/options.ts";
+
+const LEVELS = ["info", "warn", "error", "off"] as const;
+/** Each message is written this often per period. The next one says how many were left out. */
+const LINES_PER_PERIOD = 20, PERIOD_MS = 10_000;
+const MAX_FIELD_LENGTH = 500;
+
+/** Writes one line for each entry, whatever a client's text holds, and limits repeats. */
+export function createLogger({ level, format, write }: Settings["logging"]): Logger {
+  const periods = new Map<string, { startedAt: number; entries: number }>();
+
+  function log(severity: typeof LEVELS[number], message: string, fields: LogFields = {}): void {
+    if (LEVELS.indexOf(severity) < LEVELS.indexOf(level)) return;
+    const now = performance.now();
+    let period = periods.get(message);
+    if (!period || now - period.startedAt >= PERIOD_MS) {
+      const omitted = (period?.entries ?? 0) - LINES_PER_PERIOD;
+      if (omitted > 0) fields = { ...fields, omitted };
+      periods.set(message, period = { startedAt: now, entries: 0 });
+    }
+    if (++period.entries > LINES_PER_PERIOD) return;
+
+    const time = new Date().toISOString();
+    const entries = Object.entries(fields).filter(([, value]) => value !== undefined)
+      .map(([key, value]) => [key, typeof value === "string" ? shorten(value) : value]);
+    const line = printable(
+      format === "json"
+        ? JSON.stringify({ time, level: severity, message, ...Object.fromEntries(entries) })
+        : [time, severity.toUpperCase(), message]
+          .concat(entries.map(([key, value]) => `${key}=${JSON.stringify(value)}`)).join(" "),
+    );
+    // A user's function must not run inside a fan-out, where it could throw or change things.
+    if (write) queueMicrotask(() => write(line));
+    else console.error("%s", line);
+  }
+
+  return {
+    info: (message, fields) => log("info", message, fields),
+    warn: (message, fields) => log("warn", message, fields),
+    error: (message, fields) => log("error", message, fields),
+  };
+}
+
+function shorten(text: string): string {
+  return text.length > MAX_FIELD_LENGTH ? `${text.slice(0, MAX_FIELD_LENGTH)}…` : text;
+}

@@ -1,0 +1,58 @@
+import * as v from "valibot";
+import { RelayError } from "../../protocol/errors.ts";
+import { printable } from "../../protocol/text.ts";
+import { type AuthOptions, authSchema } from "./auth.ts";
+import { type LimitOptions, limitsSchema } from "./limits.ts";
+import { type LoggingOptions, loggingSchema } from "./logging.ts";
+import { port, section, text } from "./values.ts";
+
+/** The options of `startRelay`. The config file has the same shape. */
+export interface RelayOptions {
+  /** Names the relay to its clients and to the hub. */
+  name?: string;
+  /** The address to listen on. Default 127.0.0.1. */
+  hostname?: string;
+  /** Default 4222. With 0, the system picks a free one. */
+  port?: number;
+  /** Who may connect. By default, anyone who can reach the port. */
+  auth?: AuthOptions;
+  /** Bounds on what clients may ask. */
+  limits?: LimitOptions;
+  /** What is written to standard error. */
+  logging?: LoggingOptions;
+}
+
+export const optionsSchema = section({
+  name: v.optional(v.pipe(
+    text,
+    v.regex(/^[\w-]{1,64}$/, "use up to 64 letters, digits, hyphens and underscores"),
+  )),
+  hostname: v.optional(text, "127.0.0.1"),
+  port: v.optional(port, 4222),
+  auth: v.optional(authSchema),
+  limits: v.optional(limitsSchema, {}),
+  logging: v.optional(loggingSchema, {}),
+});
+
+/** Options that have been checked, with defaults filled in, in bytes and milliseconds. */
+export type Settings = v.InferOutput<typeof optionsSchema>;
+
+/** A wrong option. It never quotes the value, which may be a secret. */
+export class OptionError extends RelayError {
+  /** The keys that lead to it. */
+  readonly path: (string | number)[];
+
+  constructor(path: (string | number)[], remedy: string) {
+    const where = path.length > 0 ? `Option ${printable(path.join("."))}` : "Options";
+    super("invalid_options", `${where}: ${remedy}`);
+    this.path = path;
+  }
+}
+
+export function checkOptions(options: unknown): Settings {
+  const result = v.safeParse(optionsSchema, options);
+  if (result.success) return result.output;
+  // A misspelt key also makes the right one missing, and the spelling is the better news.
+  const issue = result.issues.find(({ expected }) => expected === "never") ?? result.issues[0];
+  throw new OptionError(issue.path?.map(({ key }) => key as string | number) ?? [], issue.message);
+}

@@ -1,0 +1,102 @@
+// The kinds of value that options share. Each message completes "Option x: …".
+import * as v from "valibot";
+import { isValidFilter } from "../../protocol/subject.ts";
+
+/** A number of bytes, or text such as `"64KiB"`, `"1GiB"` or `"5MB"`. */
+export type Size = number | string;
+
+/** A number of milliseconds, or text such as `"500ms"`, `"10m"` or `"7d"`. */
+export type Duration = number | string;
+
+const SIZE_UNITS = { b: 1, kb: 1e3, mb: 1e6, gb: 1e9, tb: 1e12 };
+const BINARY_UNITS = { kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30, tib: 2 ** 40 };
+const DURATION_UNITS = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5 };
+
+/** The longest delay that a timer can hold. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
+function quantity(
+  units: Map<string, number>,
+  hint: string,
+  [min, max]: [number, number],
+  unit: string,
+): v.GenericSchema<number | string, number> {
+  const parse = (value: number | string): number => {
+    if (typeof value === "number") return value;
+    const [, amount, name = ""] = /^\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*$/i.exec(value) ?? [];
+    return Math.round(Number(amount) * (units.get(name.toLowerCase()) ?? NaN));
+  };
+  return v.pipe(
+    v.union([v.number(), v.string()], hint),
+    v.transform(parse),
+    v.check((value: number) => Number.isInteger(value), hint),
+    v.minValue(min, `it must be at least ${min} ${unit}`),
+    v.maxValue(max, `it must be at most ${max} ${unit}`),
+  );
+}
+
+export function size(min: number = 1, max: number = 2 ** 53): v.GenericSchema<Size, number> {
+  const units = new Map(Object.entries({ ...SIZE_UNITS, ...BINARY_UNITS }));
+  return quantity(units, 'give a number of bytes, or a size such as "64MiB"', [min, max], "bytes");
+}
+
+export function duration(
+  min: number = 1,
+  max: number = MAX_TIMER_MS,
+): v.GenericSchema<Duration, number> {
+  const hint = 'give a number of milliseconds, or a duration such as "30s", "10m" or "2h"';
+  return quantity(new Map(Object.entries(DURATION_UNITS)), hint, [min, max], "ms");
+}
+
+export function count(min: number, max: number = 2 ** 31 - 1): v.GenericSchema<number> {
+  const hint = `give a whole number from ${min} to ${max}`;
+  return v.pipe(v.number(hint), v.integer(hint), v.minValue(min, hint), v.maxValue(max, hint));
+}
+
+export const port: v.GenericSchema<number> = count(0, 65535);
+
+export const flag: v.GenericSchema<boolean> = v.boolean("give true or false");
+
+export const text: v.GenericSchema<string> = v.pipe(
+  v.string("give a string"),
+  v.nonEmpty("it must not be empty"),
+);
+
+export const filter: v.GenericSchema<string> = v.pipe(
+  text,
+  v.check(isValidFilter, 'give a subject such as "sensor.>", with no blank and no empty token'),
+);
+
+export const filters: v.GenericSchema<string[]> = v.array(
+  filter,
+  'give a list of subjects, such as ["sensor.>"]',
+);
+
+/** An object that refuses an unknown key, and names the nearest right one. */
+export function section<const Entries extends v.ObjectEntries>(
+  entries: Entries,
+): v.StrictObjectSchema<Entries, v.ErrorMessage<v.StrictObjectIssue>> {
+  return v.strictObject(entries, (issue) => {
+    if (issue.expected === "Object") return "give an object";
+    if (issue.expected !== "never") return "it is required";
+    return `it is unknown. Did you mean "${nearest(String(issue.input), Object.keys(entries))}"?`;
+  });
+}
+
+function nearest(word: string, candidates: string[]): string {
+  const distance = (name: string): number => editDistance(word.toLowerCase(), name.toLowerCase());
+  const related = (name: string): boolean => name.includes(word) || word.includes(name);
+  return candidates.toSorted((a, b) => +related(b) - +related(a) || distance(a) - distance(b))[0];
+}
+
+function editDistance(a: string, b: string): number {
+  let row = Array.from({ length: b.length + 1 }, (_, j) => j);
+  for (let i = 0; i < a.length; i++) {
+    const next = [i + 1];
+    for (let j = 0; j < b.length; j++) {
+      next.push(Math.min(next[j] + 1, row[j + 1] + 1, row[j] + (a[i] === b[j] ? 0 : 1)));
+    }
+    row = next;
+  }
+  return row[b.length];
+}

@@ -1,0 +1,57 @@
+import type { Server } from "../server/server.ts";
+
+/** A snapshot of a relay's counters. Counts run from its start. */
+export interface RelayStats {
+  /** Clients connected now. */
+  connections: number;
+  /** Clients ever accepted. */
+  totalConnections: number;
+  /** Clients turned away for the connection limit, or for sending no CONNECT in time. */
+  refusedConnections: number;
+  /** Subscriptions now. */
+  subscriptions: number;
+  /** Subjects whose routes are cached now. */
+  cachedRoutes: number;
+  /** How often a route had to be worked out. */
+  routeMisses: number;
+  /** Messages from clients, those inside batches included. */
+  inMsgs: number;
+  /** Their headers and payloads, as sent. */
+  inBytes: number;
+  /** Messages to clients. */
+  outMsgs: number;
+  /** Their headers and payloads, as sent. */
+  outBytes: number;
+  /** The memory that holds output for clients now. */
+  pendingBytes: number;
+  /** How often a publisher was made to wait for a subscriber. */
+  stalls: number;
+  /** Clients cut off for staying behind. */
+  slowConsumers: number;
+  /** Clients dropped for answering no pings. */
+  staleConnections: number;
+  /** Output that was pending when its connection ended. */
+  droppedBytes: number;
+  /** Logins refused. */
+  authFailures: number;
+  /** Publishes and subscriptions refused. */
+  permissionViolations: number;
+  /** Clients closed for breaking the protocol or one of its limits. */
+  protocolErrors: number;
+  /** Batches routed. */
+  envelopes: number;
+  /** Batches that the relay had to open. */
+  envelopeExpansions: number;
+  /** Batches refused as damaged. */
+  badEnvelopes: number;
+}
+
+export function serverStats(server: Server): RelayStats {
+  return {
+    connections: server.connections.size,
+    pendingBytes: server.backpressure.pool.lentBytes,
+    ...server.registry.stats(),
+    ...server.traffic(),
+    ...server.counters,
+  };
+}

@@ -1,0 +1,122 @@
+import { putRest } from "../protocol/delivery.ts";
+import type { MessageView } from "../protocol/message_view.ts";
+import type { Origin } from "../registry/subscriber.ts";
+import { BlockPool, type PooledBlock } from "../transport/block_pool.ts";
+import type { Outbox } from "../transport/outbox.ts";
+import { settlesWithin } from "../transport/socket.ts";
+import type { Counters, Limits } from "./settings.ts";
+
+/** After one subscriber has used up its time, others get a quarter of it for this long. */
+const IMPATIENT_MS = 10_000;
+/** When memory is short, bodies from this size on are shared instead of copied. */
+const MIN_SHARED_BYTES = 1024;
+
+export interface Consumer {
+  readonly outbox: Outbox;
+  /** Set while it is above its mark. */
+  lag: Lag | undefined;
+  cutOff(limit: "maxPending" | "maxTotalPending"): void;
+}
+
+export interface Lag {
+  /** What publishers wait for. Unset once the consumer has had its time. */
+  released: Promise<void> | undefined;
+  /** The last publisher that was asked to wait, so that a fan-out asks it once. */
+  held: Origin | undefined;
+}
+
+/**
+ * Decides what happens when subscribers read more slowly than publishers write. One that is above
+ * its mark makes its publishers wait, for `maxStallMs` at most. If it has not caught up by then it
+ * holds nobody up any longer, and is cut off when its backlog reaches the limit.
+ */
+export class Backpressure {
+  readonly pool: BlockPool = new BlockPool();
+
+  readonly #limits: Limits;
+  readonly #counters: Counters;
+  readonly #consumers: Iterable<Consumer>;
+  readonly #highBytes: number;
+  readonly #strainedBytes: number;
+  #impatientUntil = 0;
+  #shared: { message: MessageView; serial: number; start: number; body: PooledBlock } | undefined;
+
+  constructor(limits: Limits, counters: Counters, consumers: Iterable<Consumer>) {
+    this.#limits = limits;
+    this.#counters = counters;
+    this.#consumers = consumers;
+    this.#highBytes = limits.maxPending / 4;
+    this.#strainedBytes = limits.maxTotalPending / 2;
+  }
+
+  /** Call after adding to a consumer's outbox. */
+  check(consumer: Consumer, origin: Origin): void {
+    if (consumer.outbox.pendingBytes > this.#highBytes || this.#isStrained) {
+      this.#relieve(consumer, origin);
+    }
+  }
+
+  /** Copies for a large message's many subscribers could exceed the total limit in one fan-out. */
+  shouldShare(message: MessageView): boolean {
+    return this.#isStrained && message.size >= MIN_SHARED_BYTES;
+  }
+
+  /** One copy of `message` from `start` on, for all the outboxes that ask during its fan-out. */
+  sharedBody(message: MessageView, start: number): PooledBlock {
+    const last = this.#shared, { serial } = message;
+    if (last?.message === message && last.serial === serial && last.start === start) {
+      return last.body;
+    }
+    if (last) this.pool.release(last.body);
+    const body = this.pool.take(message.payloadEnd + 2 - start);
+    body.shared = true;
+    putRest(body, message, start);
+    this.#shared = { message, serial, start, body };
+    return body;
+  }
+
+  get #isStrained(): boolean {
+    return this.pool.lentBytes > this.#strainedBytes;
+  }
+
+  #relieve(consumer: Consumer, origin: Origin): void {
+    if (consumer.outbox.pendingBytes > this.#limits.maxPending) {
+      return consumer.cutOff("maxPending");
+    }
+    const lag = consumer.lag ??= this.#beginLag(consumer);
+    if (lag.released && lag.held !== origin) {
+      this.#counters.stalls++;
+      lag.held = origin;
+      origin.hold(lag.released);
+    }
+    if (this.pool.lentBytes > this.#limits.maxTotalPending) this.#shed();
+  }
+
+  #beginLag(consumer: Consumer): Lag {
+    const { outbox } = consumer, now = performance.now();
+    const patienceMs = this.#limits.maxStallMs / (now < this.#impatientUntil ? 4 : 1);
+    // Time without progress counts, so that subscribers that froze together run out together.
+    const stuckMs = outbox.isWriting ? now - outbox.writeStartedAt : 0;
+    const waitMs = Math.min(
+      patienceMs,
+      Math.max(this.#limits.maxStallMs - stuckMs, patienceMs / 8),
+    );
+    const caughtUp = outbox.taken(outbox.pendingBytes / 8).then(() => consumer.lag = undefined);
+    const released = settlesWithin(caughtUp, waitMs).then((inTime) => {
+      lag.released = undefined;
+      if (!inTime) this.#impatientUntil = performance.now() + IMPATIENT_MS;
+    });
+    const lag: Lag = { released, held: undefined };
+    return lag;
+  }
+
+  /** Cuts off the largest backlogs, and enough of them not to be needed again at once. */
+  #shed(): void {
+    const largestFirst = [...this.#consumers]
+      .sort((a, b) => b.outbox.pendingBytes - a.outbox.pendingBytes);
+    for (const consumer of largestFirst) {
+      if (this.pool.lentBytes <= this.#limits.maxTotalPending * 7 / 8) break;
+      if (consumer.outbox.pendingBytes > 0) consumer.cutOff("maxTotalPending");
+    }
+  }
+}

@@ -1,0 +1,38 @@
+import type { MessageView } from "../protocol/message_view.ts";
+import type { WireText } from "../protocol/text.ts";
+import { type Envelope, type Origin, Subscription } from "../registry/subscriber.ts";
+import type { Connection } from "./connection.ts";
+
+/** One SUB of one connection. */
+export class ClientSubscription extends Subscription {
+  readonly connection: Connection;
+  readonly sid: WireText;
+  delivered = 0;
+  /** The count at which it ends by itself, or 0. */
+  max = 0;
+
+  constructor(connection: Connection, sid: WireText) {
+    super();
+    this.connection = connection;
+    this.sid = sid;
+  }
+
+  deliver(message: MessageView, origin: Origin): boolean {
+    const { connection } = this;
+    if (!connection.accepts(message, origin)) return false;
+    connection.sendMessage(message, this.sid, origin);
+    if (++this.delivered === this.max) connection.subscriptions.remove(this);
+    return true;
+  }
+
+  override deliverEnvelope(envelope: Envelope, origin: Origin): boolean {
+    const { connection } = this;
+    if (origin === connection && !connection.echo) return true;
+    if (this.max > 0 || !connection.takesEnvelopes) return false;
+    if (!envelope.subjects.every((subject) => connection.maySee(subject))) return false;
+    connection.sendMessage(envelope.carrier, this.sid, origin);
+    connection.traffic.outMsgs += envelope.count - 1;
+    this.delivered += envelope.count;
+    return true;
+  }
+}

@@ -1,0 +1,238 @@
+import { ENVELOPE_VERSION } from "../batch/format.ts";
+import { deliveryOverhead, putDelivery, putDeliveryLine } from "../protocol/delivery.ts";
+import { FROM_CLIENT } from "../protocol/dialect.ts";
+import { describe, ProtocolError } from "../protocol/errors.ts";
+import { type ConnectRequest, parseConnect } from "../protocol/handshake.ts";
+import type { LogFields } from "../protocol/logger.ts";
+import type { MessageView } from "../protocol/message_view.ts";
+import { type FrameHandler, Parser } from "../protocol/parser.ts";
+import { toWire, type WireText } from "../protocol/text.ts";
+import type { Origin } from "../registry/subscriber.ts";
+import { Outbox } from "../transport/outbox.ts";
+import { ReadLoop } from "../transport/read_loop.ts";
+import { closeQuietly, settlesWithin, type Socket } from "../transport/socket.ts";
+import { isAuthorized } from "./auth.ts";
+import type { Consumer, Lag } from "./backpressure.ts";
+import { publish } from "./publishing.ts";
+import type { Server } from "./server.ts";
+import { Traffic } from "./settings.ts";
+import { SubscriptionTable } from "./subscription_table.ts";
+
+/** How long a closing connection may take to accept its last bytes, and then to hang up. */
+const FLUSH_MS = 5000, LINGER_MS = 250;
+
+/** Where a connection comes from. */
+export interface Peer {
+  readonly transport: "tcp" | "tls" | "ws" | "wss" | "local";
+  readonly hostname: string;
+  readonly port: number;
+}
+
+/** One client, from its INFO to its last byte. */
+export class Connection implements FrameHandler, Origin, Consumer {
+  readonly server: Server;
+  readonly id: number;
+  readonly peer: Peer;
+  readonly startedAt: number = Date.now();
+  readonly outbox: Outbox;
+  readonly subscriptions: SubscriptionTable = new SubscriptionTable(this);
+  readonly traffic: Traffic = new Traffic();
+  lag: Lag | undefined = undefined;
+
+  // What its CONNECT said. Until then, the protocol's defaults hold.
+  name: string | undefined = undefined;
+  lang: string | undefined = undefined;
+  version: string | undefined = undefined;
+  verbose = true;
+  pedantic = true;
+  echo = true;
+  takesHeaders = false;
+  takesEnvelopes = false;
+  wantsNoResponders = false;
+
+  readonly #socket: Socket;
+  readonly #input: ReadLoop;
+  readonly #inputEnded: Promise<void>;
+  #admitted = false;
+  #closing = false;
+  #connectTimer: ReturnType<typeof setTimeout> | undefined;
+  #pingsOut = 0;
+  #receivedAtLastPing = 0;
+
+  constructor(server: Server, id: number, socket: Socket, peer: Peer) {
+    this.server = server;
+    this.id = id;
+    this.peer = peer;
+    this.#socket = socket;
+    this.outbox = new Outbox(server.backpressure.pool, socket);
+    this.outbox.send(toWire(`INFO ${JSON.stringify(server.info(this))}\r\n`));
+    this.#connectTimer = setTimeout(() => this.#timeOut(), server.limits.connectTimeoutMs);
+    this.#input = new ReadLoop(new Parser(FROM_CLIENT, server.limits, this));
+    const close = (): void => this.close();
+    this.#inputEnded = this.#input.run(socket, (error) => this.#fail(error)).then(close, close);
+  }
+
+  get logFields(): LogFields {
+    return { cid: this.id, address: this.peer.hostname, name: this.name };
+  }
+
+  onMessage(message: MessageView): void {
+    if (this.#admitted || this.#admit({})) publish(this, message);
+  }
+
+  onControl(op: string, argument: WireText): void {
+    if (op === "CONNECT") return this.#onConnect(parseConnect(argument));
+    if (!this.#admitted && !this.#admit({})) return;
+    if (op === "PING") this.#sendLine("PONG\r\n");
+    else if (op === "-ERR") this.close();
+    else if (op === "SUB") {
+      const refusal = this.subscriptions.onSub(argument);
+      if (refusal) this.sendError(refusal);
+      else this.acknowledge();
+    } else if (op === "UNSUB") {
+      this.subscriptions.onUnsub(argument);
+      this.acknowledge();
+    }
+  }
+
+  hold(released: Promise<void>): void {
+    this.#input.hold(released);
+  }
+
+  maySee(_subject: WireText): boolean {
+    return true;
+  }
+
+  accepts(_message: MessageView, origin: Origin): boolean {
+    return origin !== this || this.echo;
+  }
+
+  sendMessage(message: MessageView, sid: WireText, origin: Origin): void {
+    const { outbox, traffic } = this, { backpressure } = this.server;
+    const overhead = deliveryOverhead(message, sid);
+    if (backpressure.shouldShare(message)) {
+      const bodyStart = putDeliveryLine(outbox.reserve(overhead), message, sid, this.takesHeaders);
+      outbox.share(backpressure.sharedBody(message, bodyStart));
+    } else {
+      putDelivery(outbox.reserve(overhead + message.size), message, sid, this.takesHeaders);
+    }
+    traffic.outMsgs++;
+    traffic.outBytes += message.size;
+    backpressure.check(this, origin);
+  }
+
+  acknowledge(): void {
+    if (this.verbose) this.#sendLine("+OK\r\n");
+  }
+
+  /** `text` is wire text with no line break. */
+  sendError(text: string): void {
+    this.#sendLine(`-ERR '${text}'\r\n`);
+  }
+
+  /** Called once per ping interval. Any input is a sign of life, not only a PONG. */
+  ping(): void {
+    const { receivedBytes, isHeld } = this.#input;
+    if (receivedBytes > this.#receivedAtLastPing || isHeld) this.#pingsOut = 0;
+    this.#receivedAtLastPing = receivedBytes;
+    if (!this.#admitted) return;
+    if (this.#pingsOut++ < this.server.limits.maxPingsOut) return this.#sendLine("PING\r\n");
+    this.server.counters.staleConnections++;
+    this.server.logger.warn("Dropped a client that answers no pings", this.logFields);
+    this.close("Stale Connection");
+  }
+
+  cutOff(limit: "maxPending" | "maxTotalPending"): void {
+    const { outbox } = this, { counters, logger } = this.server, { pendingBytes } = outbox;
+    counters.slowConsumers++;
+    logger.warn("Cut off a slow consumer", { ...this.logFields, pendingBytes, limit });
+    outbox.dropBacklog();
+    counters.droppedBytes += pendingBytes - outbox.pendingBytes;
+    this.close("Slow Consumer");
+  }
+
+  stopInput(): void {
+    this.#input.discardInput();
+  }
+
+  /** Stops acting on input at once, and hangs up when what is pending, and `error`, are sent. */
+  close(error?: string): void {
+    if (this.#closing) return;
+    this.#closing = true;
+    clearTimeout(this.#connectTimer);
+    this.stopInput();
+    this.subscriptions.clear();
+    if (error) this.outbox.send(`-ERR '${error}'\r\n`);
+    this.server.onClosing(this, this.#hangUp());
+  }
+
+  async #hangUp(): Promise<void> {
+    const { outbox } = this, { counters, logger } = this.server;
+    const flushed = await settlesWithin(outbox.taken(), FLUSH_MS);
+    if (flushed) {
+      await settlesWithin(this.#socket.closeWrite().then(() => this.#inputEnded), LINGER_MS);
+    } else {
+      const fields = { ...this.logFields, pendingBytes: outbox.pendingBytes };
+      logger.warn("Closed a connection that did not take its last bytes", fields);
+    }
+    closeQuietly(this.#socket);
+    counters.droppedBytes += outbox.pendingBytes;
+    outbox.discard();
+    await this.#inputEnded;
+  }
+
+  #sendLine(line: string): void {
+    if (this.#closing) return;
+    this.outbox.send(line);
+    this.server.backpressure.check(this, this);
+  }
+
+  #onConnect(request: ConnectRequest): void {
+    if (!this.#admit(request)) return;
+    if (![0, 1].includes(request.protocol ?? 0)) throw new ProtocolError("Invalid Client Protocol");
+    this.name = request.name ?? this.name;
+    this.lang = request.lang ?? this.lang;
+    this.version = request.version ?? this.version;
+    this.verbose = request.verbose ?? this.verbose;
+    this.pedantic = request.pedantic ?? this.pedantic;
+    this.echo = request.echo ?? this.echo;
+    this.takesHeaders = request.headers ?? this.takesHeaders;
+    this.takesEnvelopes = (request.skerry_envelope ?? 0) >= ENVELOPE_VERSION;
+    this.wantsNoResponders = request.no_responders ?? this.wantsNoResponders;
+    if (this.wantsNoResponders && !this.takesHeaders) {
+      throw new ProtocolError("no responders requires headers support");
+    }
+    this.acknowledge();
+  }
+
+  /** With no auth, CONNECT is optional and any operation will do. */
+  #admit(request: ConnectRequest): boolean {
+    const { auth, counters, logger } = this.server;
+    if (auth && this.peer.transport !== "local" && !isAuthorized(auth, request)) {
+      counters.authFailures++;
+      logger.warn("Refused a client with wrong or missing credentials", this.logFields);
+      this.close("Authorization Violation");
+      return false;
+    }
+    clearTimeout(this.#connectTimer);
+    this.#connectTimer = undefined;
+    return this.#admitted = true;
+  }
+
+  #timeOut(): void {
+    this.server.counters.refusedConnections++;
+    this.close(this.server.auth ? "Authentication Timeout" : "Connect Timeout");
+  }
+
+  #fail(error: unknown): void {
+    const { counters, logger } = this.server, cause = describe(error);
+    if (error instanceof ProtocolError) {
+      counters.protocolErrors++;
+      logger.warn("Closed a client that broke the protocol", { ...this.logFields, cause });
+      this.close(cause);
+    } else {
+      logger.error("Closed a client after an internal error", { ...this.logFields, cause });
+      this.close("Internal Error");
+    }
+  }
+}

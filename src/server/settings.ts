@@ -1,0 +1,46 @@
+/** What one client, and all together, may ask of a relay. Sizes are in bytes. */
+export interface Limits {
+  readonly maxPayload: number;
+  readonly maxControlLine: number;
+  readonly maxConnections: number;
+  readonly maxSubscriptions: number;
+  readonly maxPending: number;
+  readonly maxTotalPending: number;
+  readonly connectTimeoutMs: number;
+  readonly maxStallMs: number;
+  readonly pingIntervalMs: number;
+  readonly maxPingsOut: number;
+}
+
+/** Plain counts since the start. */
+export class Counters {
+  totalConnections = 0;
+  refusedConnections = 0;
+  authFailures = 0;
+  protocolErrors = 0;
+  permissionViolations = 0;
+  staleConnections = 0;
+  slowConsumers = 0;
+  /** How often a publisher was made to wait for a subscriber. */
+  stalls = 0;
+  /** Output that was pending when its connection ended. */
+  droppedBytes = 0;
+  envelopes = 0;
+  envelopeExpansions = 0;
+  badEnvelopes = 0;
+}
+
+/** Messages, and the bytes of their headers and payloads. An envelope counts all its messages. */
+export class Traffic {
+  inMsgs = 0;
+  inBytes = 0;
+  outMsgs = 0;
+  outBytes = 0;
+
+  add(other: Traffic): void {
+    this.inMsgs += other.inMsgs;
+    this.inBytes += other.inBytes;
+    this.outMsgs += other.outMsgs;
+    this.outBytes += other.outBytes;
+  }
+}

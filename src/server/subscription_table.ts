@@ -1,0 +1,72 @@
+import { ProtocolError } from "../protocol/errors.ts";
+import { isValidFilter } from "../protocol/subject.ts";
+import { NO_TEXT, type WireText } from "../protocol/text.ts";
+import { ClientSubscription } from "./client_subscription.ts";
+import type { Connection } from "./connection.ts";
+
+/** One connection's subscriptions by sid, and the SUB and UNSUB that change them. */
+export class SubscriptionTable {
+  readonly #connection: Connection;
+  readonly #bySid = new Map<WireText, ClientSubscription>();
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  get size(): number {
+    return this.#bySid.size;
+  }
+
+  values(): Iterable<ClientSubscription> {
+    return this.#bySid.values();
+  }
+
+  /** Returns the reason if it refuses, which does not end the connection. */
+  onSub(argument: WireText): string | undefined {
+    const fields = splitFields("SUB", argument, 2, 3),
+      { registry, limits } = this.#connection.server;
+    const filter = fields[0], sid = fields.at(-1)!, queue = fields.length > 2 ? fields[1] : NO_TEXT;
+    if (this.#bySid.has(sid)) return;
+    if (!isValidFilter(filter)) return "Invalid Subject";
+    if (this.size >= limits.maxSubscriptions) return "Maximum Subscriptions Exceeded";
+    const subscription = new ClientSubscription(this.#connection, sid);
+    this.#bySid.set(sid, subscription);
+    registry.subscribe(subscription, filter, queue);
+  }
+
+  onUnsub(argument: WireText): void {
+    const [sid, max = ""] = splitFields("UNSUB", argument, 1, 2);
+    const subscription = this.#bySid.get(sid);
+    if (!subscription) return;
+    if (/^\d+$/.test(max) && Number(max) > subscription.delivered) subscription.max = Number(max);
+    else this.remove(subscription);
+  }
+
+  remove(subscription: ClientSubscription): void {
+    this.#bySid.delete(subscription.sid);
+    this.#connection.server.registry.unsubscribe(subscription);
+  }
+
+  clear(): void {
+    for (const subscription of this.#bySid.values()) this.remove(subscription);
+  }
+
+  /** One of its plain subscriptions that matches `subject`. */
+  find(subject: WireText): ClientSubscription | undefined {
+    for (const topic of this.#connection.server.registry.routeOf(subject).topics) {
+      // Search the shorter list: a topic may have very many members, and so may a connection.
+      const candidates = topic.members.length < this.size ? topic.members : this.values();
+      for (const candidate of candidates) {
+        if (candidate instanceof ClientSubscription && candidate.topic === topic) {
+          if (candidate.connection === this.#connection) return candidate;
+        }
+      }
+    }
+  }
+}
+
+function splitFields(op: string, argument: WireText, min: number, max: number): WireText[] {
+  const fields = argument.match(/[^ \t\r]+/g) ?? [];
+  if (fields.length >= min && fields.length <= max) return fields as WireText[];
+  throw new ProtocolError(`Parser Error: wrong number of fields in ${op}`);
+}

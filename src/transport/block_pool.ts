@@ -1,0 +1,56 @@
+import { Block } from "../protocol/block.ts";
+
+const SMALLEST_BYTES = 512;
+/** Sizes double up to this, and go up in steps of it from there. */
+export const STANDARD_BYTES = 256 << 10;
+const MAX_IDLE_BYTES = 16 << 20;
+
+export class PooledBlock extends Block {
+  /** The outboxes that hold it. */
+  holders = 0;
+  /** Whether it is a message's body that several outboxes send, each after a line of its own. */
+  shared = false;
+}
+
+/** Lends write buffers in size classes, so that an idle connection holds none. */
+export class BlockPool {
+  /** The memory behind all pending output. */
+  lentBytes = 0;
+  readonly #idle = new Map<number, PooledBlock[]>();
+  #idleBytes = 0;
+
+  take(minBytes: number): PooledBlock {
+    const capacity = sizeClass(minBytes);
+    let block = this.#idle.get(capacity)?.pop();
+    if (block) this.#idleBytes -= capacity;
+    else block = new PooledBlock(capacity);
+    this.lentBytes += capacity;
+    block.holders = 1;
+    return block;
+  }
+
+  release(block: PooledBlock): void {
+    if (--block.holders > 0) return;
+    const capacity = block.bytes.length;
+    this.lentBytes -= capacity;
+    block.length = 0;
+    block.shared = false;
+    if (this.#idleBytes + capacity > MAX_IDLE_BYTES) return;
+    this.#idleBytes += capacity;
+    const idle = this.#idle.get(capacity);
+    if (idle) idle.push(block);
+    else this.#idle.set(capacity, [block]);
+  }
+
+  /** Frees the blocks that nobody is using. */
+  trim(): void {
+    this.#idle.clear();
+    this.#idleBytes = 0;
+  }
+}
+
+function sizeClass(bytes: number): number {
+  if (bytes <= SMALLEST_BYTES) return SMALLEST_BYTES;
+  if (bytes <= STANDARD_BYTES) return 1 << (32 - Math.clz32(bytes - 1));
+  return Math.ceil(bytes / STANDARD_BYTES) * STANDARD_BYTES;
+}

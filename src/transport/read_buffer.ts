@@ -1,0 +1,54 @@
+const SMALLEST_BYTES = 512;
+const LARGEST_BYTES = 256 << 10;
+/** Up to this size a buffer grows freely. Above it, all connections share one allowance. */
+const FREE_BYTES = 8 << 10;
+const ALLOWANCE_BYTES = 32 << 20;
+const SMALL_READS_TO_SHRINK = 32;
+/** A read of this size is a PING or PONG, all that an idle peer sends. */
+const PING_BYTES = 6;
+
+let allowanceLeft = ALLOWANCE_BYTES;
+
+/** A connection's one read buffer. It grows while reads fill it, and shrinks when they do not. */
+export class ReadBuffer {
+  #buffer = new ArrayBuffer(SMALLEST_BYTES);
+  #size = SMALLEST_BYTES;
+  #smallReads = 0;
+
+  /** The view to read into. The read detaches it. */
+  lend(): Uint8Array<ArrayBuffer> {
+    return new Uint8Array(this.#buffer);
+  }
+
+  /** Takes the buffer back from a read, and tells whether that read filled it. */
+  recycle(chunk: Uint8Array<ArrayBuffer>): boolean {
+    const filled = chunk.length === this.#size;
+    this.#buffer = chunk.buffer;
+    if (8 * chunk.length > this.#size) this.#smallReads = 0;
+    else this.#smallReads += chunk.length === PING_BYTES ? SMALL_READS_TO_SHRINK / 2 : 1;
+
+    if (filled) this.#resize(Math.min(4 * this.#size, LARGEST_BYTES));
+    else if (this.#smallReads >= SMALL_READS_TO_SHRINK) {
+      this.#resize(Math.max(SMALLEST_BYTES, 2 ** Math.ceil(Math.log2(2 * chunk.length))));
+    }
+    return filled;
+  }
+
+  /** Returns its share of the allowance. */
+  free(): void {
+    allowanceLeft += charge(this.#size);
+  }
+
+  #resize(size: number): void {
+    const extra = charge(size) - charge(this.#size);
+    this.#smallReads = 0;
+    if (size === this.#size || extra > allowanceLeft) return;
+    allowanceLeft -= extra;
+    this.#size = size;
+    this.#buffer = new ArrayBuffer(size);
+  }
+}
+
+function charge(size: number): number {
+  return size > FREE_BYTES ? size : 0;
+}

@@ -1,0 +1,99 @@
+import type { Parser } from "../protocol/parser.ts";
+import { beginGathering, flushTouched } from "./outbox.ts";
+import { ReadBuffer } from "./read_buffer.ts";
+import { type Socket, yieldToEventLoop } from "./socket.ts";
+
+/** A socket's input as a byte stream. Unlike `conn.readable`, its end leaves the socket open. */
+class SocketSource implements UnderlyingByteSource {
+  readonly type = "bytes";
+  readonly #socket: Socket;
+
+  constructor(socket: Socket) {
+    this.#socket = socket;
+  }
+
+  async pull(controller: ReadableByteStreamController): Promise<void> {
+    const request = controller.byobRequest!;
+    const count = await this.#socket.read(request.view as Uint8Array);
+    if (count === null) controller.close();
+    request.respond(count ?? 0);
+  }
+}
+
+/** Feeds a socket to a parser: one `await` for each chunk, and one flush after it. */
+export class ReadLoop {
+  /** All that has been read. */
+  receivedBytes = 0;
+
+  readonly #parser: Parser;
+  #holds: Promise<unknown>[] | undefined;
+  #held = false;
+  #discarding = false;
+
+  constructor(parser: Parser) {
+    this.#parser = parser;
+  }
+
+  /** Whether reading is paused, so that silence says nothing about the peer. */
+  get isHeld(): boolean {
+    return this.#held;
+  }
+
+  /** Parses no further frame until `released` settles. An unread socket slows its sender. */
+  hold(released: Promise<unknown>): void {
+    this.#parser.halt();
+    (this.#holds ??= []).push(released);
+  }
+
+  /** From now on input is read and thrown away: closing with unread input would reset the peer. */
+  discardInput(): void {
+    this.#parser.halt();
+    this.#discarding = true;
+  }
+
+  /**
+   * Runs until the input ends, and rejects if the socket fails. What the parser or its handler
+   * throws goes to `onError`, and the rest of the input is discarded.
+   */
+  async run(socket: Socket, onError: (error: unknown) => void): Promise<void> {
+    const reader = new ReadableStream(new SocketSource(socket)).getReader({ mode: "byob" });
+    const buffer = new ReadBuffer();
+    try {
+      while (true) {
+        const { done, value: chunk } = await reader.read(buffer.lend());
+        if (done) return;
+        this.receivedBytes += chunk.length;
+        for (let at = 0; at < chunk.length && !this.#discarding;) {
+          at = this.#parse(chunk, at, onError);
+          if (this.#holds) await this.#awaitHolds();
+        }
+        // A socket that has more resolves the next read at once, and would starve all others.
+        if (buffer.recycle(chunk)) await yieldToEventLoop();
+      }
+    } finally {
+      buffer.free();
+    }
+  }
+
+  #parse(chunk: Uint8Array, at: number, onError: (error: unknown) => void): number {
+    beginGathering();
+    try {
+      return this.#parser.feed(chunk, at);
+    } catch (error) {
+      this.discardInput();
+      onError(error);
+      return chunk.length;
+    } finally {
+      flushTouched();
+    }
+  }
+
+  async #awaitHolds(): Promise<void> {
+    this.#held = true;
+    for (let holds; (holds = this.#holds);) {
+      this.#holds = undefined;
+      await Promise.allSettled(holds);
+    }
+    this.#held = false;
+  }
+}

@@ -1,0 +1,77 @@
+import { describe, RelayError } from "../protocol/errors.ts";
+import type { Logger } from "../protocol/logger.ts";
+import { closeQuietly } from "./socket.ts";
+
+const BACKLOG = 4096;
+const FIRST_RETRY_MS = 5, LAST_RETRY_MS = 500;
+
+/** `host:port`, with an IPv6 address in brackets. */
+export function formatAddress(hostname: string, port: number): string {
+  return hostname.includes(":") ? `[${hostname}]:${port}` : `${hostname}:${port}`;
+}
+
+/** Accepts TCP connections until it is closed, whatever goes wrong in between. */
+export class TcpListener {
+  readonly #listener: Deno.TcpListener;
+  readonly #logger: Logger;
+  #accepting: Promise<void> | undefined;
+  #closed = false;
+
+  /** Binds at once, and throws a RelayError that says what to do if it cannot. */
+  constructor(hostname: string, port: number, logger: Logger) {
+    this.#logger = logger;
+    try {
+      this.#listener = Deno.listen({ hostname, port, tcpBacklog: BACKLOG });
+    } catch (cause) {
+      const why = cause instanceof Deno.errors.AddrInUse
+        ? "the port is in use. Stop the program that has it, or choose another port"
+        : describe(cause);
+      const message = `Cannot listen on ${formatAddress(hostname, port)}: ${why}`;
+      throw new RelayError("listen_failed", message, { cause });
+    }
+  }
+
+  get port(): number {
+    return this.#listener.addr.port;
+  }
+
+  accept(onConnection: (conn: Deno.TcpConn) => void): void {
+    this.#accepting = this.#acceptLoop(onConnection);
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    closeQuietly(this.#listener);
+    await this.#accepting;
+  }
+
+  async #acceptLoop(onConnection: (conn: Deno.TcpConn) => void): Promise<void> {
+    for (let retryMs = FIRST_RETRY_MS; !this.#closed;) {
+      let conn: Deno.TcpConn | undefined;
+      try {
+        conn = await this.#listener.accept();
+        conn.setNoDelay(true);
+        onConnection(conn);
+        retryMs = FIRST_RETRY_MS;
+      } catch (error) {
+        if (conn) closeQuietly(conn);
+        if (conn || this.#closed) continue;
+        // Usually the process is out of file descriptors, which passes when a client leaves.
+        this.#logger.warn("Cannot accept a connection; trying again", { cause: describe(error) });
+        await new Promise((resolve) => setTimeout(resolve, retryMs));
+        retryMs = Math.min(2 * retryMs, LAST_RETRY_MS);
+      }
+    }
+  }
+}
+
+/** Connects with Nagle's delay off. Aborting `signal` gives up an attempt that is under way. */
+export async function dialTcp(
+  hostname: string,
+  port: number,
+  signal?: AbortSignal,
+): Promise<Deno.TcpConn> {
+  const conn = await Deno.connect({ hostname: hostname.replace(/^\[|\]$/g, ""), port, signal });
+  conn.setNoDelay(true);
+  return conn;
+}
