@@ -5,6 +5,8 @@ import type { Topic } from "./topic.ts";
 
 /** Where a message came from. */
 export interface Origin {
+  /** Whether it is the uplink, to which nothing that came from it may return. */
+  readonly isRemote?: boolean;
   /** Asks it to read no further message until `released` settles. */
   hold(released: Promise<void>): void;
   /** Whether it may be shown messages on `subject`. */

@@ -1,0 +1,18 @@
+import type { Logger } from "../../protocol/logger.ts";
+import type { Registry } from "../../registry/registry.ts";
+import type { Limits } from "../../server/settings.ts";
+import type { Settings } from "../options/options.ts";
+
+/** What an optional part of a relay is started with. */
+export interface PartContext {
+  readonly settings: Settings;
+  readonly limits: Limits;
+  readonly registry: Registry;
+  readonly logger: Logger;
+}
+
+/** A running part. Parts close in the reverse of their starting order, after input has stopped. */
+export interface Part<Stats> {
+  stats(): Stats;
+  close(): Promise<void>;
+}
