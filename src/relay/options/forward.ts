@@ -1,0 +1,38 @@
+import * as v from "valibot";
+import { count, type Duration, duration, flag, section } from "./values.ts";
+
+/** How a log is forwarded to the hub's JetStream. `forward: true` takes the defaults. */
+export interface ForwardOptions {
+  /** Sends compressed batches, which `skerry unpack` opens beside the hub. For metered links. */
+  packed?: boolean;
+  /** In packed mode, how long a message may wait for others to share its batch. Default 0. */
+  linger?: Duration;
+  /** Messages sent and not yet confirmed. Default 512. With 1, no refusal can change the order. */
+  maxInFlight?: number;
+  /** How long the hub may leave a message unanswered once it has arrived there. Default 2 s. */
+  ackTimeout?: Duration;
+}
+
+const details = v.pipe(
+  section({
+    packed: v.optional(flag, false),
+    linger: v.optional(duration(0), 0),
+    maxInFlight: v.optional(count(1, 4096), 512),
+    ackTimeout: v.optional(duration(), "2s"),
+  }),
+  v.check(({ packed, linger }) => packed || linger === 0, "linger needs packed: true"),
+);
+
+/** Forwarding options that have been checked, with durations in milliseconds. */
+export type ForwardSettings = v.InferOutput<typeof details>;
+
+/** Gives undefined for `false`. */
+export const forwardSchema: v.GenericSchema<boolean | ForwardOptions, ForwardSettings | undefined> =
+  v.pipe(
+    v.custom<boolean | ForwardOptions>(
+      (value) => typeof value === "boolean" || (typeof value === "object" && value !== null),
+      "give true, false, or an object such as { packed: true }",
+    ),
+    v.transform((value) => value === true ? {} : value || undefined),
+    v.optional(details),
+  );
