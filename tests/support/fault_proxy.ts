@@ -122,7 +122,8 @@ export class FaultProxy implements AsyncDisposable {
     try {
       for (let size; (size = await from.read(buffer)) !== null;) {
         for (let at = 0; at < size;) {
-          if (dead ||= this.#dropping.has(way)) {
+          dead ||= this.#dropping.has(way);
+          if (dead) {
             this.dropped[way] += size - at;
             break;
           }
