@@ -1,0 +1,37 @@
+// What the commands that act as a client share.
+import { type Command, InvalidArgumentError, Option } from "commander";
+import * as v from "valibot";
+import { count, duration, size } from "../relay/options/values.ts";
+
+export interface ClientFlags {
+  server: string;
+}
+
+/** Adds a command that takes `--server`, and whose help ends with `examples`. */
+export function clientCommand(program: Command, name: string, examples: string[]): Command {
+  const server = new Option("-s, --server <urls>", "server to use, or several with commas between")
+    .env("NATS_URL").default("nats://127.0.0.1:4222");
+  return program.command(name).addOption(server)
+    .addHelpText("after", `\nExample:\n  ${examples.join("\n  ")}`);
+}
+
+/** The first argument of `connect`. Credentials go in the URL. */
+export function serverUrls({ server }: ClientFlags): string[] {
+  return server.split(",").map((url) => url.trim());
+}
+
+/** Reads a flag by the rules of the option of the same kind. */
+function parserOf(schema: v.GenericSchema<number | string, number>): (text: string) => number {
+  return (text) => {
+    const result = v.safeParse(schema, /^\d+$/.test(text) ? Number(text) : text);
+    if (result.success) return result.output;
+    const { message } = result.issues[0];
+    throw new InvalidArgumentError(`${message[0].toUpperCase()}${message.slice(1)}.`);
+  };
+}
+
+export const parseCount: (text: string) => number = parserOf(
+  count(1) as v.GenericSchema<number | string, number>,
+);
+export const parseDuration: (text: string) => number = parserOf(duration());
+export const parseSize: (text: string) => number = parserOf(size(0, 64 << 20));
