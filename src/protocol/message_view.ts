@@ -31,6 +31,8 @@ export class MessageView {
   queuesEnd = 0;
   /** Counts the messages that this object has held, so that a cache can tell them apart. */
   serial = 0;
+  /** How many frames have been made of this message. */
+  copies = 0;
 
   #run: Uint8Array = NO_BYTES;
   #runStart = -1;
@@ -85,6 +87,7 @@ export class MessageView {
     this.bytes = bytes;
     this.words = words;
     this.serial = (this.serial + 1) | 0;
+    this.copies = 0;
     this.#runStart = -1;
   }
 

@@ -1,5 +1,5 @@
 import type { MessageView } from "../protocol/message_view.ts";
-import { matches } from "../protocol/subject.ts";
+import { isLiteralSubject, matches } from "../protocol/subject.ts";
 import { NO_TEXT, type WireText } from "../protocol/text.ts";
 import { type Route, RouteCache } from "./route_cache.ts";
 import { SubjectTrie } from "./subject_trie.ts";
@@ -7,7 +7,7 @@ import type { Origin, Remote, Subscriber, Subscription } from "./subscriber.ts";
 import { deliverToOne, Topic } from "./topic.ts";
 
 const NONE: readonly never[] = [];
-const NOWHERE: Route = { topics: NONE, groups: NONE, taps: NONE };
+const NOWHERE: Route = { isLiteral: true, topics: NONE, groups: NONE, taps: NONE };
 
 /** Knows who wants which subjects, and fans messages out to them. Everything is synchronous. */
 export class Registry {
@@ -117,14 +117,15 @@ export class Registry {
   }
 
   #resolve(subject: WireText): Route {
-    const found = this.#trie.match(subject);
+    const found = this.#trie.match(subject), isLiteral = isLiteralSubject(subject);
     const taps: Subscriber[] = [];
     for (const [tap, filters] of this.#taps) {
       if (filters.some((filter) => matches(filter, subject))) taps.push(tap);
     }
-    if (found.length === 0 && taps.length === 0) return NOWHERE;
+    if (isLiteral && found.length === 0 && taps.length === 0) return NOWHERE;
     const queued = found.filter((topic) => topic.queue);
     return {
+      isLiteral,
       topics: found.filter((topic) => !topic.queue),
       groups: queued.length ? [...Map.groupBy(queued, (topic) => topic.queue).values()] : NONE,
       taps: taps.length ? taps : NONE,

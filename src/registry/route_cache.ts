@@ -8,6 +8,8 @@ import type { Topic } from "./topic.ts";
 
 /** Who gets a subject. It names topics, so it outlasts changes among their members. */
 export interface Route {
+  /** Whether the subject is valid and has no wildcard, which a pedantic client wants to be told. */
+  readonly isLiteral: boolean;
   readonly topics: readonly Topic[];
   /** For each queue name, the topics that share it. */
   readonly groups: readonly (readonly Topic[])[];

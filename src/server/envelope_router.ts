@@ -79,6 +79,7 @@ export class EnvelopeRouter {
       answered = true;
     }
     const rest = routes.map((route): Route => ({
+      isLiteral: true,
       topics: route.topics.map((topic) => leftOver.get(topic) ?? topic)
         .filter((topic) => topic.members.length > 0),
       groups: route.groups,

@@ -2,8 +2,6 @@
 import { isEnvelope } from "../batch/format.ts";
 import { describe, ProtocolError } from "../protocol/errors.ts";
 import { composeMessage, type MessageView } from "../protocol/message_view.ts";
-import { isLiteralSubject } from "../protocol/subject.ts";
-import { SubjectMemo } from "../protocol/subject_memo.ts";
 import { utf8Encoder } from "../protocol/text.ts";
 import { INTERNAL } from "../registry/subscriber.ts";
 import type { Connection } from "./connection.ts";
@@ -11,22 +9,19 @@ import { ArrivedEnvelope } from "./envelope_router.ts";
 
 const NO_RESPONDERS = utf8Encoder.encode("NATS/1.0 503\r\n\r\n");
 
-const literalSubjects = new SubjectMemo(isLiteralSubject);
-
 export function publish(connection: Connection, message: MessageView): void {
   if (message.headed && !connection.takesHeaders) {
     throw new ProtocolError("Parser Error: HPUB needs headers to be set in CONNECT");
   }
+  const { registry } = connection.server, route = registry.route(message);
   // Like nats-server, it complains and carries on.
-  if (connection.pedantic && !literalSubjects.get(message)) {
-    connection.sendError("Invalid Publish Subject");
-  }
+  if (!route.isLiteral && connection.pedantic) connection.sendError("Invalid Publish Subject");
   connection.traffic.inMsgs++;
   connection.traffic.inBytes += message.size;
   connection.acknowledge();
   const answerable = isEnvelope(message)
     ? publishEnvelope(connection, message)
-    : connection.server.registry.publish(message, connection);
+    : registry.dispatch(route, message, connection);
   if (!answerable && message.hasReply && connection.wantsNoResponders) {
     const status = composeMessage(message.reply(), "", { headers: NO_RESPONDERS });
     connection.subscriptions.find(status.subject())?.deliver(status, INTERNAL);

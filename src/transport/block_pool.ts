@@ -3,7 +3,8 @@ import { Block } from "../protocol/block.ts";
 const SMALLEST_BYTES = 512;
 /** Sizes double up to this, and go up in steps of it from there. */
 export const STANDARD_BYTES = 256 << 10;
-const MAX_IDLE_BYTES = 16 << 20;
+/** Blocks are kept while the pool is below this in all, or has few idle. New ones cost page faults. */
+const KEPT_BYTES = 64 << 20, FEW_IDLE_BYTES = 8 << 20;
 
 export class PooledBlock extends Block {
   /** The outboxes that hold it. */
@@ -35,7 +36,7 @@ export class BlockPool {
     this.lentBytes -= capacity;
     block.length = 0;
     block.shared = false;
-    if (this.#idleBytes + capacity > MAX_IDLE_BYTES) return;
+    if (this.#idleBytes > Math.max(KEPT_BYTES - this.lentBytes, FEW_IDLE_BYTES)) return;
     this.#idleBytes += capacity;
     const idle = this.#idle.get(capacity);
     if (idle) idle.push(block);
