@@ -1,0 +1,105 @@
+import { Buffer } from "node:buffer";
+import { HOSTNAME } from "../support/servers.ts";
+import type { Frames, Ledger } from "./wire.ts";
+
+const LF = 10, M = 77;
+
+export interface Expectation {
+  frames: Frames;
+  ledger: Ledger;
+  /** Called after each read, with the count of deliveries that it held. */
+  onDelivered(count: number): void;
+}
+
+/** One bare connection to the server under test. */
+export class Peer implements AsyncDisposable {
+  /** Rejects if the server errs, hangs up or delivers something wrong. */
+  readonly done: Promise<void>;
+  readonly #conn: Deno.TcpConn;
+  readonly #expected: Expectation | undefined;
+  #onPong: (() => void) | undefined;
+  #writing: Promise<void> = Promise.resolve();
+  #closed = false;
+
+  private constructor(conn: Deno.TcpConn, bufferBytes: number, expected?: Expectation) {
+    this.#conn = conn;
+    this.#expected = expected;
+    this.done = this.#read(Buffer.alloc(bufferBytes)).catch((error) => {
+      if (!this.#closed) throw error;
+    });
+    this.done.catch(() => {});
+  }
+
+  /** Connects, sends `commands`, and resolves once the server has dealt with them. */
+  static async open(
+    port: number,
+    commands: string = "",
+    bufferBytes: number = 4096,
+    expected?: Expectation,
+  ): Promise<Peer> {
+    const conn = await Deno.connect({ hostname: HOSTNAME, port });
+    conn.setNoDelay(true);
+    const peer = new Peer(conn, bufferBytes, expected);
+    await peer.write(Buffer.from(`CONNECT {"verbose":false}\r\n${commands}`));
+    await peer.roundTrip();
+    return peer;
+  }
+
+  /** Writes take turns, so that a PONG never lands inside a frame. */
+  write(bytes: Uint8Array): Promise<void> {
+    return this.#writing = this.#writing.then(async () => {
+      for (let at = 0; at < bytes.length;) at += await this.#conn.write(bytes.subarray(at));
+    });
+  }
+
+  async roundTrip(): Promise<void> {
+    const pong = new Promise<void>((resolve) => this.#onPong = resolve);
+    await this.write(Buffer.from("PING\r\n"));
+    await Promise.race([pong, this.done]);
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.#closed = true;
+    this.#conn.close();
+    await Promise.allSettled([this.done, this.#writing]);
+  }
+
+  async #read(buffer: Buffer): Promise<void> {
+    const words = new DataView(buffer.buffer, buffer.byteOffset, buffer.length);
+    for (let kept = 0;;) {
+      const count = await this.#conn.read(buffer.subarray(kept));
+      if (!count) throw new Error("The server closed a connection");
+      const end = kept + count, at = this.#consume(buffer, words, end);
+      buffer.copyWithin(0, at, end);
+      kept = end - at;
+    }
+  }
+
+  /** Deals with the whole frames before `end`, and returns where they stop. */
+  #consume(buffer: Buffer, words: DataView, end: number): number {
+    const expected = this.#expected;
+    let at = 0, delivered = 0;
+    while (at < end) {
+      if (expected && buffer[at] === M) {
+        if (at + expected.frames.frameBytes > end) break;
+        expected.frames.check(words, at, expected.ledger);
+        at += expected.frames.frameBytes;
+        delivered++;
+      } else {
+        const lineEnd = buffer.indexOf(LF, at);
+        if (lineEnd < 0 || lineEnd >= end) break;
+        this.#onLine(buffer.toString("latin1", at, lineEnd).trim());
+        at = lineEnd + 1;
+      }
+    }
+    if (delivered > 0) expected!.onDelivered(delivered);
+    return at;
+  }
+
+  #onLine(line: string): void {
+    if (line === "PONG") this.#onPong?.();
+    // A failed write shows as a failed read too.
+    else if (line === "PING") this.write(Buffer.from("PONG\r\n")).catch(() => {});
+    else if (!line.startsWith("INFO ")) throw new Error(`The server sent ${JSON.stringify(line)}`);
+  }
+}

@@ -1,0 +1,57 @@
+import { Block } from "../src/protocol/block.ts";
+import { deliveryOverhead, putDelivery } from "../src/protocol/delivery.ts";
+import { toWire } from "../src/protocol/text.ts";
+import { BlockPool } from "../src/transport/block_pool.ts";
+import { Outbox } from "../src/transport/outbox.ts";
+import { dialTcp } from "../src/transport/tcp.ts";
+import { MESSAGE } from "./support/subscribers.ts";
+
+const MESSAGES = 1000, SID = toWire("1");
+const MAX_FRAME_BYTES = deliveryOverhead(MESSAGE, SID) + MESSAGE.size;
+const frame = new Block(MAX_FRAME_BYTES);
+putDelivery(frame, MESSAGE, SID, true);
+
+const pool = new BlockPool(), readBuffer = new Uint8Array(64 << 10);
+
+/** Times `send` over a real TCP connection, until the other end has read every byte. */
+async function overTcp(
+  timer: Deno.BenchContext,
+  send: (conn: Deno.TcpConn) => Promise<void>,
+): Promise<void> {
+  using listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
+  using near = await dialTcp("127.0.0.1", listener.addr.port);
+  using far = await listener.accept();
+  async function receive(): Promise<void> {
+    for (let left = MESSAGES * frame.length; left > 0;) {
+      const count = await far.read(readBuffer);
+      if (count === null) throw new Error("Bytes were lost");
+      left -= count;
+    }
+  }
+  timer.start();
+  await Promise.all([send(near), receive()]);
+  timer.end();
+}
+
+const group = "deliver 1,000 messages of 128 B over TCP";
+
+// `deno bench` waits only for a function that is declared async.
+Deno.bench("coalesced", { group, baseline: true }, async (timer) => {
+  await overTcp(timer, async (conn) => {
+    const outbox = new Outbox(pool, conn);
+    for (let i = 0; i < MESSAGES; i++) {
+      putDelivery(outbox.reserve(MAX_FRAME_BYTES), MESSAGE, SID, true);
+    }
+    await outbox.taken();
+  });
+});
+
+Deno.bench("one write per message", { group }, async (timer) => {
+  await overTcp(timer, async (conn) => {
+    for (let i = 0; i < MESSAGES; i++) {
+      frame.length = 0;
+      putDelivery(frame, MESSAGE, SID, true);
+      for (let at = 0; at < frame.length;) at += await conn.write(frame.view().subarray(at));
+    }
+  });
+});

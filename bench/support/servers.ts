@@ -1,0 +1,59 @@
+// Runs a server in a process of its own, on the loopback address.
+import { fileURLToPath } from "node:url";
+
+export const HOSTNAME = "127.0.0.1";
+
+const CLI = fileURLToPath(import.meta.resolve("../../src/cli/main.ts"));
+export const SKERRY: string[] = [Deno.execPath(), "run", "--allow-net", CLI, "serve"];
+
+/** Linux counts a process's CPU time in hundredths of a second. */
+const TICKS_PER_SECOND = 100;
+
+export interface ServerProcess extends AsyncDisposable {
+  port: number;
+  url: string;
+  /** These two read /proc, and give NaN on a system other than Linux. */
+  cpuSeconds(): number;
+  residentKiB(): number;
+}
+
+export async function startServer([program, ...args]: string[]): Promise<ServerProcess> {
+  const port = freePort();
+  const child = new Deno.Command(program, {
+    args: [...args, "--addr", HOSTNAME, "--port", `${port}`],
+    stdout: "null",
+    stderr: "null",
+  }).spawn();
+  let running = true;
+  const exited = child.status.then(() => running = false);
+  const proc = (file: string): string =>
+    Deno.build.os === "linux" ? Deno.readTextFileSync(`/proc/${child.pid}/${file}`) : "";
+  const server: ServerProcess = {
+    port,
+    url: `nats://${HOSTNAME}:${port}`,
+    cpuSeconds(): number {
+      const fields = proc("stat").replace(/^.*\) /, "").split(" ");
+      return (Number(fields[11]) + Number(fields[12])) / TICKS_PER_SECOND;
+    },
+    residentKiB: () => Number(/VmRSS:\s*(\d+)/.exec(proc("status"))?.[1]),
+    async [Symbol.asyncDispose](): Promise<void> {
+      if (running) child.kill("SIGKILL");
+      await exited;
+    },
+  };
+  for (const deadline = performance.now() + 20_000; running && performance.now() < deadline;) {
+    try {
+      (await Deno.connect({ hostname: HOSTNAME, port })).close();
+      return server;
+    } catch {
+      await new Promise((resolve) => setTimeout(resolve, 20));
+    }
+  }
+  await server[Symbol.asyncDispose]();
+  throw new Error(`${program} did not listen on port ${port}`);
+}
+
+function freePort(): number {
+  using listener = Deno.listen({ hostname: HOSTNAME, port: 0 });
+  return listener.addr.port;
+}
