@@ -60,6 +60,12 @@ export class ProtocolError extends RelayError {
   }
 }
 
+export class NotAuthorized extends ProtocolError {
+  constructor() {
+    super("Authorization Violation");
+  }
+}
+
 /** The message of anything that was thrown. */
 export function describe(error: unknown): string {
   return error instanceof Error ? error.message : String(error);

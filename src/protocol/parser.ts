@@ -1,6 +1,6 @@
 import { Block, wordsOf } from "./block.ts";
 import type { Dialect } from "./dialect.ts";
-import { ProtocolError } from "./errors.ts";
+import { NotAuthorized, ProtocolError } from "./errors.ts";
 import { INCOMPLETE, isBlank, readMessageLine } from "./message_line.ts";
 import { MessageView } from "./message_view.ts";
 import { readWire, type WireText } from "./text.ts";
@@ -29,6 +29,9 @@ let spareCarry: Block | undefined;
  * a view of it. Only one that is cut by a chunk's end is gathered in a buffer first.
  */
 export class Parser {
+  /** While set, any frame but CONNECT is refused at its first byte, so a stranger costs no buffer. */
+  connectOnly = false;
+
   readonly #dialect: Dialect;
   readonly #limits: ParserLimits;
   readonly #handler: FrameHandler;
@@ -104,6 +107,7 @@ export class Parser {
 
   /** Handles the frame at `at`, and returns the offset after it. */
   #frame(bytes: Uint8Array, words: DataView, at: number, end: number): number {
+    if (this.connectOnly && !spells(bytes, at, end, "CONNECT")) throw new NotAuthorized();
     if (at + 5 <= end) {
       const word = words.getInt32(at, true) | LOWER_CASE;
       const headed = word === this.#headedOp;

@@ -1,6 +1,6 @@
 // These work on ordinary text and on wire text alike, if both arguments are of one kind.
 
-const SEPARATORS = /[ \t\r\n\f]/;
+const SEPARATORS = /[ \t\r\n]/;
 
 /** Whether one may subscribe to `filter`: no empty token, no blank, and `>` only at the end. */
 export function isValidFilter(filter: string): boolean {

@@ -7,7 +7,7 @@ import type { Origin, Remote, Subscriber, Subscription } from "./subscriber.ts";
 import { deliverToOne, Topic } from "./topic.ts";
 
 const NONE: readonly never[] = [];
-const NOWHERE: Route = { isLiteral: true, topics: NONE, groups: NONE, taps: NONE };
+const MAX_SHARED_ROUTES = 1024;
 
 /** Knows who wants which subjects, and fans messages out to them. Everything is synchronous. */
 export class Registry {
@@ -17,6 +17,8 @@ export class Registry {
   readonly #trie = new SubjectTrie();
   readonly #cache = new RouteCache((subject) => this.#resolve(subject));
   readonly #taps = new Map<Subscriber, readonly WireText[]>();
+  /** Subjects with the same receivers share one Route, which then stays in the CPU's cache. */
+  readonly #sharedRoutes = new Map<string, Route>();
   /** Fan-outs under way. A subscriber may publish, so they nest. */
   #depth = 0;
   readonly #leaving: [Topic, Subscription][] = [];
@@ -60,7 +62,10 @@ export class Registry {
    * that several of the filters match arrives once. Returns a function that ends it.
    */
   tap(subscriber: Subscriber, filters: readonly WireText[]): () => void {
-    const invalidate = (): void => filters.forEach((filter) => this.#cache.invalidate(filter));
+    const invalidate = (): void => {
+      this.#sharedRoutes.clear();
+      for (const filter of filters) this.#cache.invalidate(filter);
+    };
     this.#taps.set(subscriber, filters);
     invalidate();
     return () => {
@@ -119,16 +124,21 @@ export class Registry {
   #resolve(subject: WireText): Route {
     const found = this.#trie.match(subject), isLiteral = isLiteralSubject(subject);
     const taps: Subscriber[] = [];
+    let key = `${isLiteral} ${found.map((topic) => topic.id)} `;
     for (const [tap, filters] of this.#taps) {
-      if (filters.some((filter) => matches(filter, subject))) taps.push(tap);
+      const wanted = filters.some((filter) => matches(filter, subject));
+      if (wanted) taps.push(tap);
+      key += Number(wanted);
     }
-    if (isLiteral && found.length === 0 && taps.length === 0) return NOWHERE;
-    const queued = found.filter((topic) => topic.queue);
-    return {
-      isLiteral,
-      topics: found.filter((topic) => !topic.queue),
-      groups: queued.length ? [...Map.groupBy(queued, (topic) => topic.queue).values()] : NONE,
-      taps: taps.length ? taps : NONE,
-    };
+    let route = this.#sharedRoutes.get(key);
+    if (!route) {
+      const queued = found.filter((topic) => topic.queue);
+      const groups = queued.length ? [...Map.groupBy(queued, ({ queue }) => queue).values()] : NONE;
+      const topics = found.filter((topic) => !topic.queue);
+      route = { isLiteral, topics, groups, taps: taps.length ? taps : NONE };
+      if (this.#sharedRoutes.size >= MAX_SHARED_ROUTES) this.#sharedRoutes.clear();
+      this.#sharedRoutes.set(key, route);
+    }
+    return route;
   }
 }

@@ -4,8 +4,11 @@ import type { Origin, Subscription } from "./subscriber.ts";
 
 const MIN_COMPACTED = 64;
 
+let lastId = 0;
+
 /** The subscriptions that share a filter and a queue name, side by side in one array. */
 export class Topic {
+  readonly id: number = ++lastId;
   readonly filter: WireText;
   /** Empty outside a queue group. */
   readonly queue: WireText;

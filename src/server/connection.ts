@@ -1,8 +1,8 @@
 import { ENVELOPE_VERSION } from "../batch/format.ts";
 import { deliveryOverhead, putDelivery, putDeliveryLine } from "../protocol/delivery.ts";
 import { FROM_CLIENT } from "../protocol/dialect.ts";
-import { describe, ProtocolError } from "../protocol/errors.ts";
-import { type ConnectRequest, parseConnect } from "../protocol/handshake.ts";
+import { describe, NotAuthorized, ProtocolError } from "../protocol/errors.ts";
+import { type ConnectRequest, parseConnect, parseJsonArgument } from "../protocol/handshake.ts";
 import type { LogFields } from "../protocol/logger.ts";
 import type { MessageView } from "../protocol/message_view.ts";
 import { type FrameHandler, Parser } from "../protocol/parser.ts";
@@ -40,9 +40,7 @@ export class Connection implements FrameHandler, Origin, Consumer {
   lag: Lag | undefined = undefined;
 
   // What its CONNECT said. Until then, the protocol's defaults hold.
-  name: string | undefined = undefined;
-  lang: string | undefined = undefined;
-  version: string | undefined = undefined;
+  request: ConnectRequest | undefined = undefined;
   verbose = true;
   pedantic = true;
   echo = true;
@@ -51,6 +49,7 @@ export class Connection implements FrameHandler, Origin, Consumer {
   wantsNoResponders = false;
 
   readonly #socket: Socket;
+  readonly #parser: Parser;
   readonly #input: ReadLoop;
   readonly #inputEnded: Promise<void>;
   #admitted = false;
@@ -67,24 +66,33 @@ export class Connection implements FrameHandler, Origin, Consumer {
     this.outbox = new Outbox(server.backpressure.pool, socket);
     this.outbox.send(toWire(`INFO ${JSON.stringify(server.info(this))}\r\n`));
     this.#connectTimer = setTimeout(() => this.#timeOut(), server.limits.connectTimeoutMs);
-    this.#input = new ReadLoop(new Parser(FROM_CLIENT, server.limits, this));
+    this.#parser = new Parser(FROM_CLIENT, server.limits, this);
+    this.#parser.connectOnly = this.needsAuth;
+    this.#input = new ReadLoop(this.#parser);
     const close = (): void => this.close();
     this.#inputEnded = this.#input.run(socket, (error) => this.#fail(error)).then(close, close);
   }
 
+  /** A client in the relay's own process has the relay itself in hand, so it needs no password. */
+  get needsAuth(): boolean {
+    return this.server.auth !== undefined && this.peer.transport !== "local";
+  }
+
   get logFields(): LogFields {
-    return { cid: this.id, address: this.peer.hostname, name: this.name };
+    return { cid: this.id, address: this.peer.hostname, name: this.request?.name };
   }
 
   onMessage(message: MessageView): void {
-    if (this.#admitted || this.#admit({})) publish(this, message);
+    if (!this.#admitted) this.#admit();
+    publish(this, message);
   }
 
   onControl(op: string, argument: WireText): void {
     if (op === "CONNECT") return this.#onConnect(parseConnect(argument));
-    if (!this.#admitted && !this.#admit({})) return;
+    if (!this.#admitted) this.#admit();
     if (op === "PING") this.#sendLine("PONG\r\n");
     else if (op === "-ERR") this.close();
+    else if (op === "INFO") parseJsonArgument(op, argument);
     else if (op === "SUB") {
       const refusal = this.subscriptions.onSub(argument);
       if (refusal) this.sendError(refusal);
@@ -187,18 +195,18 @@ export class Connection implements FrameHandler, Origin, Consumer {
     this.server.backpressure.check(this, this);
   }
 
-  #onConnect(request: ConnectRequest): void {
-    if (!this.#admit(request)) return;
+  #onConnect(update: ConnectRequest): void {
+    // A second CONNECT keeps what the first one said, as in nats-server.
+    const request = this.request = { ...this.request, ...update };
+    if (this.needsAuth && !isAuthorized(this.server.auth!, request)) throw new NotAuthorized();
+    this.#admit();
     if (![0, 1].includes(request.protocol ?? 0)) throw new ProtocolError("Invalid Client Protocol");
-    this.name = request.name ?? this.name;
-    this.lang = request.lang ?? this.lang;
-    this.version = request.version ?? this.version;
-    this.verbose = request.verbose ?? this.verbose;
-    this.pedantic = request.pedantic ?? this.pedantic;
-    this.echo = request.echo ?? this.echo;
-    this.takesHeaders = request.headers ?? this.takesHeaders;
+    this.verbose = request.verbose ?? true;
+    this.pedantic = request.pedantic ?? true;
+    this.echo = request.echo ?? true;
+    this.takesHeaders = request.headers ?? false;
     this.takesEnvelopes = (request.skerry_envelope ?? 0) >= ENVELOPE_VERSION;
-    this.wantsNoResponders = request.no_responders ?? this.wantsNoResponders;
+    this.wantsNoResponders = request.no_responders ?? false;
     if (this.wantsNoResponders && !this.takesHeaders) {
       throw new ProtocolError("no responders requires headers support");
     }
@@ -206,27 +214,25 @@ export class Connection implements FrameHandler, Origin, Consumer {
   }
 
   /** With no auth, CONNECT is optional and any operation will do. */
-  #admit(request: ConnectRequest): boolean {
-    const { auth, counters, logger } = this.server;
-    if (auth && this.peer.transport !== "local" && !isAuthorized(auth, request)) {
-      counters.authFailures++;
-      logger.warn("Refused a client with wrong or missing credentials", this.logFields);
-      this.close("Authorization Violation");
-      return false;
-    }
+  #admit(): void {
     clearTimeout(this.#connectTimer);
     this.#connectTimer = undefined;
-    return this.#admitted = true;
+    this.#parser.connectOnly = false;
+    this.#admitted = true;
   }
 
   #timeOut(): void {
     this.server.counters.refusedConnections++;
-    this.close(this.server.auth ? "Authentication Timeout" : "Connect Timeout");
+    this.close(this.needsAuth ? "Authentication Timeout" : "Connect Timeout");
   }
 
   #fail(error: unknown): void {
     const { counters, logger } = this.server, cause = describe(error);
-    if (error instanceof ProtocolError) {
+    if (error instanceof NotAuthorized) {
+      counters.authFailures++;
+      logger.warn("Refused a client with wrong or missing credentials", this.logFields);
+      this.close(cause);
+    } else if (error instanceof ProtocolError) {
       counters.protocolErrors++;
       logger.warn("Closed a client that broke the protocol", { ...this.logFields, cause });
       this.close(cause);

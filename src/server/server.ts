@@ -79,7 +79,7 @@ export class Server {
       max_payload: this.limits.maxPayload,
       client_id: connection.id,
       client_ip: connection.peer.hostname,
-      auth_required: this.auth && connection.peer.transport !== "local" ? true : undefined,
+      auth_required: connection.needsAuth || undefined,
       skerry_version: VERSION,
       skerry_envelope: ENVELOPE_VERSION,
     };

@@ -24,7 +24,11 @@ export class BlockPool {
     const capacity = sizeClass(minBytes);
     let block = this.#idle.get(capacity)?.pop();
     if (block) this.#idleBytes -= capacity;
-    else block = new PooledBlock(capacity);
+    else {
+      // The idle blocks are of sizes that the traffic no longer needs.
+      if (this.#isFull) this.trim();
+      block = new PooledBlock(capacity);
+    }
     this.lentBytes += capacity;
     block.holders = 1;
     return block;
@@ -36,7 +40,7 @@ export class BlockPool {
     this.lentBytes -= capacity;
     block.length = 0;
     block.shared = false;
-    if (this.#idleBytes > Math.max(KEPT_BYTES - this.lentBytes, FEW_IDLE_BYTES)) return;
+    if (this.#isFull) return;
     this.#idleBytes += capacity;
     const idle = this.#idle.get(capacity);
     if (idle) idle.push(block);
@@ -47,6 +51,10 @@ export class BlockPool {
   trim(): void {
     this.#idle.clear();
     this.#idleBytes = 0;
+  }
+
+  get #isFull(): boolean {
+    return this.#idleBytes > Math.max(KEPT_BYTES - this.lentBytes, FEW_IDLE_BYTES);
   }
 }
 

@@ -14,11 +14,20 @@ export function beginGathering(): void {
   flushIsDue = true;
 }
 
-/** Starts a write for each outbox that has gained bytes. */
-export function flushTouched(): void {
-  for (let i = 0; i < touched.length; i++) touched[i].flush();
+/** Output beyond this leaves the CPU's cache before it is written, unless the writes would be tiny. */
+const GOOD_FLUSH_BYTES = 1 << 20, GOOD_WRITE_BYTES = 15 << 10;
+
+/** Starts a write for each outbox that has gained bytes. Returns their size, with 1 as the best. */
+export function flushTouched(): number {
+  const goodBytes = Math.max(GOOD_FLUSH_BYTES, touched.length * GOOD_WRITE_BYTES);
+  let bytes = 0;
+  for (let i = 0; i < touched.length; i++) {
+    bytes += touched[i].pendingBytes;
+    touched[i].flush();
+  }
   touched.length = 0;
   flushIsDue = false;
+  return bytes / goodBytes;
 }
 
 interface Waiter {

@@ -14,23 +14,30 @@ export class ReadBuffer {
   #buffer = new ArrayBuffer(SMALLEST_BYTES);
   #size = SMALLEST_BYTES;
   #smallReads = 0;
+  /** How much to read next. Less than the size, if a fan-out multiplies it. */
+  #readBytes = SMALLEST_BYTES;
 
   /** The view to read into. The read detaches it. */
   lend(): Uint8Array<ArrayBuffer> {
-    return new Uint8Array(this.#buffer);
+    return new Uint8Array(this.#buffer, 0, this.#readBytes);
   }
 
-  /** Takes the buffer back from a read, and tells whether that read filled it. */
-  recycle(chunk: Uint8Array<ArrayBuffer>): boolean {
-    const filled = chunk.length === this.#size;
+  /**
+   * Takes the buffer back from a read, and tells whether that read got all it asked for. `load` is
+   * the output that the chunk caused, as `flushTouched` gives it.
+   */
+  recycle(chunk: Uint8Array<ArrayBuffer>, load: number): boolean {
+    const filled = chunk.length === this.#readBytes;
     this.#buffer = chunk.buffer;
     if (8 * chunk.length > this.#size) this.#smallReads = 0;
     else this.#smallReads += chunk.length === PING_BYTES ? SMALL_READS_TO_SHRINK / 2 : 1;
 
-    if (filled) this.#resize(Math.min(4 * this.#size, LARGEST_BYTES));
+    if (chunk.length === this.#size) this.#resize(Math.min(4 * this.#size, LARGEST_BYTES));
     else if (this.#smallReads >= SMALL_READS_TO_SHRINK) {
       this.#resize(Math.max(SMALLEST_BYTES, 2 ** Math.ceil(Math.log2(2 * chunk.length))));
     }
+    const best = load > 0 ? chunk.length / load : Infinity;
+    this.#readBytes = Math.max(SMALLEST_BYTES, Math.min(best, this.#size) | 0);
     return filled;
   }
 

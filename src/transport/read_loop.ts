@@ -63,12 +63,15 @@ export class ReadLoop {
         const { done, value: chunk } = await reader.read(buffer.lend());
         if (done) return;
         this.receivedBytes += chunk.length;
+        let load = 0;
         for (let at = 0; at < chunk.length && !this.#discarding;) {
+          beginGathering();
           at = this.#parse(chunk, at, onError);
+          load += flushTouched();
           if (this.#holds) await this.#awaitHolds();
         }
         // A socket that has more resolves the next read at once, and would starve all others.
-        if (buffer.recycle(chunk)) await yieldToEventLoop();
+        if (buffer.recycle(chunk, load)) await yieldToEventLoop();
       }
     } finally {
       buffer.free();
@@ -76,15 +79,12 @@ export class ReadLoop {
   }
 
   #parse(chunk: Uint8Array, at: number, onError: (error: unknown) => void): number {
-    beginGathering();
     try {
       return this.#parser.feed(chunk, at);
     } catch (error) {
       this.discardInput();
       onError(error);
       return chunk.length;
-    } finally {
-      flushTouched();
     }
   }
 
