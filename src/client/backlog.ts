@@ -1,0 +1,58 @@
+// Carries unsent publishes from a broken link over to the next one.
+import { expandEnvelope } from "../batch/expansion.ts";
+import { inspectEnvelope, isEnvelope } from "../batch/format.ts";
+import { FROM_CLIENT } from "../protocol/dialect.ts";
+import type { RelayError } from "../protocol/errors.ts";
+import type { MessageView } from "../protocol/message_view.ts";
+import { Parser } from "../protocol/parser.ts";
+import { BlockPool } from "../transport/block_pool.ts";
+import { Outbox } from "../transport/outbox.ts";
+import { republish, tooLarge } from "./draft.ts";
+import type { Link } from "./link.ts";
+
+const NO_LIMITS = { maxPayload: Infinity, maxControlLine: 1 << 30 };
+
+/** Ends the outbox of a broken link, and gives one with no socket that holds what was not sent. */
+export function salvage(broken: Outbox): Outbox {
+  const backlog = new Outbox(new BlockPool());
+  takeUnsent(broken, (message) => republish(backlog, message));
+  return backlog;
+}
+
+/** Moves a backlog to a link, whose server may take less than the last one did. */
+export function resend(backlog: Outbox, link: Link, report: (error: RelayError) => void): void {
+  const failures: RelayError[] = [];
+  const send = (message: MessageView): void => {
+    if (message.size <= link.maxPayload) republish(link.outbox, message);
+    else failures.push(tooLarge(message.size, link.maxPayload));
+  };
+  takeUnsent(backlog, (message) => {
+    if (!isEnvelope(message) || (link.takesEnvelopes && message.size <= link.maxPayload)) {
+      return send(message);
+    }
+    try {
+      expandEnvelope(message.payload(), inspectEnvelope(message.payload())).forEach(send);
+    } catch (error) {
+      failures.push(error as RelayError);
+    }
+  });
+  // Only now, as a listener may publish, and that must come after the backlog.
+  failures.forEach(report);
+}
+
+/** Shows the publishes whose last byte was not sent. Other frames belong to the old link. */
+function takeUnsent(outbox: Outbox, visit: (message: MessageView) => void): void {
+  // A write that is stuck may yet go through, and a message must never arrive twice.
+  let inDoubt = outbox.isWriting, sentBytes = 0;
+  const parser = new Parser(FROM_CLIENT, NO_LIMITS, {
+    onMessage(message: MessageView): void {
+      if (message.payloadEnd + 2 > sentBytes) visit(message);
+    },
+    onControl(): void {},
+  });
+  outbox.discard((bytes, sent) => {
+    sentBytes = sent;
+    if (!inDoubt) parser.feed(bytes);
+    inDoubt = false;
+  });
+}

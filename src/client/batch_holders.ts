@@ -1,0 +1,115 @@
+// The two ways in which a withBatch scope holds its messages: as frames, or for an envelope.
+import { AT, type Codec, ENVELOPE_SUBJECT, MAX_EXPANDED_BYTES } from "../batch/format.ts";
+import { Packer, USUAL_ENVELOPE_BYTES } from "../batch/packer.ts";
+import { Block } from "../protocol/block.ts";
+import { composeMessage, type MessageView } from "../protocol/message_view.ts";
+import { fromWire } from "../protocol/text.ts";
+import { type Draft, republish } from "./draft.ts";
+import type { Session } from "./session.ts";
+import { invalidOption } from "./settings.ts";
+import { invalidSubject } from "./subjects.ts";
+import type { Payload } from "./types.ts";
+
+const MAX_HELD_BYTES = 256 << 10;
+
+export interface Holder {
+  readonly heldBytes: number;
+  /** Copies a checked message, and first sends what it holds if there is no room for it. */
+  add(draft: Draft, data: Payload): void;
+  /** Moves what it holds to the outgoing buffer. */
+  release(): void;
+}
+
+/** Sends messages so that a log answers for them. */
+export interface Acknowledger {
+  /** Throws unless `count` more answers may be awaited. */
+  checkRoom(count: number): void;
+  send(subject: string, message: MessageView): void;
+}
+
+/** A buffer that no scope is using, so that a scope of a few messages allocates none. */
+let spareBlock: Block | undefined;
+
+export class FrameHolder implements Holder {
+  readonly #session: Session;
+  #block: Block | undefined;
+
+  constructor(session: Session) {
+    this.#session = session;
+  }
+
+  get heldBytes(): number {
+    return this.#block?.length ?? 0;
+  }
+
+  add(draft: Draft, data: Payload): void {
+    const { frameBytes } = draft;
+    if (this.heldBytes + frameBytes > MAX_HELD_BYTES) this.release();
+    if (frameBytes > MAX_HELD_BYTES) return draft.put(this.#session.reserve(frameBytes), data);
+    if (!this.#block) {
+      this.#block = spareBlock ?? new Block(4096);
+      spareBlock = undefined;
+    }
+    this.#block.grow(frameBytes);
+    draft.put(this.#block, data);
+  }
+
+  release(): void {
+    const block = this.#block;
+    if (!block) return;
+    this.#session.reserve(block.length).putBytes(block.view());
+    block.length = 0;
+    spareBlock = block;
+    this.#block = undefined;
+  }
+}
+
+export class EnvelopeHolder implements Holder {
+  readonly #session: Session;
+  readonly #codec: Codec | undefined;
+  readonly #acknowledger: Acknowledger | undefined;
+  readonly #packer = new Packer();
+
+  constructor(session: Session, codec: Codec | undefined, acknowledger: Acknowledger | undefined) {
+    this.#session = session;
+    this.#codec = codec;
+    this.#acknowledger = acknowledger;
+  }
+
+  get heldBytes(): number {
+    return this.#packer.count > 0 ? this.#packer.plainBytes : 0;
+  }
+
+  add({ subject, reply, headers, frameBytes }: Draft, data: Payload): void {
+    if (subject === ENVELOPE_SUBJECT) throw invalidSubject(subject, "a batch cannot hold a batch");
+    if (reply && this.#acknowledger) {
+      throw invalidOption("reply", "leave it out of a durable batch, whose answers are the log's");
+    }
+    const packer = this.#packer, { maxPayload } = this.#session;
+    if (!packer.fits(frameBytes, Math.min(USUAL_ENVELOPE_BYTES, maxPayload))) this.release();
+    if (packer.fits(frameBytes, Math.min(MAX_EXPANDED_BYTES, maxPayload))) {
+      packer.add(subject, data, headers, reply);
+    } else this.#send(composeMessage(subject, data, { reply, headers }));
+  }
+
+  release(): void {
+    const packer = this.#packer, { takesEnvelopes, maxPayload } = this.#session;
+    if (packer.count === 0) return;
+    this.#session.checkOpen();
+    const allowed = takesEnvelopes && packer.plainBytes <= maxPayload;
+    const envelope = allowed ? packer.pack(this.#codec) : undefined;
+    // An envelope that did not shrink is only worth having for its single acknowledgement.
+    if (envelope && (envelope[AT.codec] !== 0 || this.#acknowledger)) {
+      this.#send(composeMessage(ENVELOPE_SUBJECT, envelope));
+    } else {
+      this.#acknowledger?.checkRoom(packer.count);
+      packer.contents().forEach((message) => this.#send(message));
+    }
+    packer.clear();
+  }
+
+  #send(message: MessageView): void {
+    if (this.#acknowledger) this.#acknowledger.send(fromWire(message.subject()), message);
+    else republish(this.#session, message);
+  }
+}

@@ -1,0 +1,107 @@
+import { CODECS, ENVELOPE_SUBJECT } from "../batch/format.ts";
+import { RelayError } from "../protocol/errors.ts";
+import type { MessageView } from "../protocol/message_view.ts";
+import { type Acknowledger, EnvelopeHolder, FrameHolder, type Holder } from "./batch_holders.ts";
+import { republish } from "./draft.ts";
+import { readAck } from "./log_api.ts";
+import type { Requests } from "./requests.ts";
+import type { Session } from "./session.ts";
+import { checkDelay, invalidOption } from "./settings.ts";
+import type { Batch, BatchOptions, Payload, PublishOptions } from "./types.ts";
+
+const ACK_TIMEOUT_MS = 30_000;
+
+/** The writer of one `withBatch` call. What it holds is in nobody else's way. */
+export class BatchScope implements Batch {
+  readonly #session: Session;
+  readonly #holder: Holder;
+  readonly #acks: Acknowledgements | undefined;
+  #ended = false;
+
+  constructor(session: Session, requests: Requests, options: BatchOptions) {
+    const { compression, durable = false, timeoutMs = ACK_TIMEOUT_MS } = options;
+    if (!CODECS.includes(compression)) throw invalidOption("compression", 'use "zstd" or "gzip"');
+    checkDelay("timeoutMs", timeoutMs);
+    session.checkOpen();
+    this.#session = session;
+    this.#acks = durable ? new Acknowledgements(session, requests, timeoutMs) : undefined;
+    this.#holder = compression || durable
+      ? new EnvelopeHolder(session, compression, this.#acks)
+      : new FrameHolder(session);
+  }
+
+  publish(subject: string, data: Payload = "", options?: PublishOptions): void {
+    if (this.#ended) throw batchEnded();
+    const session = this.#session, { draft } = session;
+    draft.check(subject, data, options, session.maxPayload);
+    // What is held counts now, so that handing it over can never be refused.
+    if (!session.hasRoom(this.#holder.heldBytes + draft.frameBytes)) this.release();
+    session.checkRoom(draft.frameBytes);
+    this.#holder.add(draft, data);
+  }
+
+  async flush(): Promise<void> {
+    if (this.#ended) throw batchEnded();
+    await this.#send();
+  }
+
+  /** Hands over what is held, without waiting. */
+  release(): void {
+    this.#holder.release();
+  }
+
+  end(): Promise<void> {
+    this.#ended = true;
+    return this.#send();
+  }
+
+  async #send(): Promise<void> {
+    this.release();
+    await (this.#acks ? this.#acks.all() : this.#session.sent());
+  }
+}
+
+function batchEnded(): RelayError {
+  const message = "This batch's scope has ended. Await all its writes inside withBatch's callback";
+  return new RelayError("batch_ended", message);
+}
+
+/** The answers that a durable scope is waiting for. */
+class Acknowledgements implements Acknowledger {
+  readonly #session: Session;
+  readonly #requests: Requests;
+  readonly #options: { timeoutMs: number };
+  readonly #awaited = new Set<Promise<void>>();
+  #failure: unknown;
+
+  constructor(session: Session, requests: Requests, timeoutMs: number) {
+    this.#session = session;
+    this.#requests = requests;
+    this.#options = { timeoutMs };
+  }
+
+  checkRoom(count: number): void {
+    this.#requests.checkRoom(count);
+  }
+
+  send(subject: string, message: MessageView): void {
+    const answered: Promise<void> = this.#requests
+      .open<Uint8Array>(subject, this.#options, (reply) => republish(this.#session, message, reply))
+      .then((answer) => void readAck(answer.data))
+      .catch((error) => void (this.#failure ??= explain(error, subject)))
+      .then(() => void this.#awaited.delete(answered));
+    this.#awaited.add(answered);
+  }
+
+  /** Rejects if any message of the scope so far is not stored. */
+  async all(): Promise<void> {
+    await Promise.all(this.#awaited);
+    if (this.#failure) throw this.#failure;
+  }
+}
+
+function explain(error: unknown, subject: string): unknown {
+  if (!(error instanceof RelayError && error.code === "no_responders")) return error;
+  const what = subject === ENVELOPE_SUBJECT ? "the batch's subjects" : `"${subject}"`;
+  return new RelayError("no_such_log", `No log stores ${what}: add one to the relay's logs`);
+}

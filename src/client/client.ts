@@ -1,0 +1,199 @@
+import type { RelayError } from "../protocol/errors.ts";
+import { settlesWithin } from "../transport/socket.ts";
+import { BatchScope } from "./batch_scope.ts";
+import type { Dispatcher } from "./dispatcher.ts";
+import { append, type LogHost, openLog, publishBatch } from "./log_api.ts";
+import type {
+  AppendOptions,
+  AppendResult,
+  LogBatch,
+  LogReader,
+  PublishBatchOptions,
+} from "./log_types.ts";
+import { MessageQueue } from "./message_queue.ts";
+import { Requests } from "./requests.ts";
+import type { Session } from "./session.ts";
+import { checkSubject } from "./subjects.ts";
+import { BaseSubscription, HandlerSubscription } from "./subscription.ts";
+import type {
+  Batch,
+  BatchOptions,
+  Client,
+  ClientStatus,
+  Message,
+  MessageIterator,
+  MessagesOptions,
+  Payload,
+  PublishOptions,
+  RequestOptions,
+  SubscribeOptions,
+  Subscription,
+} from "./types.ts";
+
+/** The public face of a session, its subscriptions and its requests. `Client` documents it. */
+export class SkerryClient implements Client, LogHost {
+  readonly #dispatcher: Dispatcher;
+  readonly #session: Session;
+  readonly #requests: Requests;
+  readonly #scopes = new Set<BatchScope>();
+  readonly #closeTimeoutMs: number;
+  #draining: Promise<void> | undefined;
+  #closing: Promise<void> | undefined;
+
+  constructor(dispatcher: Dispatcher, closeTimeoutMs: number) {
+    this.#dispatcher = dispatcher;
+    this.#session = dispatcher.session;
+    this.#requests = new Requests(dispatcher);
+    this.#closeTimeoutMs = closeTimeoutMs;
+  }
+
+  get status(): ClientStatus {
+    return this.#session.status;
+  }
+
+  get closed(): Promise<RelayError | undefined> {
+    return this.#session.closed;
+  }
+
+  get ready(): Promise<void> {
+    return this.#session.ready;
+  }
+
+  get pendingBytes(): number {
+    return this.#session.outbox.pendingBytes;
+  }
+
+  get maxPayload(): number {
+    return this.#session.maxPayload;
+  }
+
+  get takesEnvelopes(): boolean {
+    return this.#session.takesEnvelopes;
+  }
+
+  publish(subject: string, data: Payload = "", options?: PublishOptions): void {
+    this.#session.publish(subject, data, options);
+  }
+
+  flush(options?: { timeoutMs?: number }): Promise<void> {
+    return this.#session.flush(options?.timeoutMs);
+  }
+
+  async withBatch<R>(
+    write: (batch: Batch) => R | Promise<R>,
+    options: BatchOptions = {},
+  ): Promise<R> {
+    const scope = new BatchScope(this.#session, this.#requests, options);
+    this.#scopes.add(scope);
+    let result: R;
+    try {
+      result = await write(scope);
+    } catch (error) {
+      // The caller's own error is the one to throw, and need not wait for a server to come back.
+      scope.end().catch((other) => other === error || this.#session.report(other));
+      throw error;
+    } finally {
+      this.#scopes.delete(scope);
+    }
+    await scope.end();
+    return result;
+  }
+
+  sink(subject: string, options?: PublishOptions): WritableStream<Payload> {
+    checkSubject(subject);
+    return new WritableStream({
+      write: (chunk) => {
+        this.publish(subject, chunk, options);
+        return this.ready;
+      },
+      close: () => this.#session.sent(),
+    });
+  }
+
+  subscribe<T>(
+    subject: string,
+    handler: (message: Message<T>) => unknown,
+    options: SubscribeOptions<T> = {},
+  ): Subscription {
+    return new HandlerSubscription(this.#dispatcher, subject, handler, options).start();
+  }
+
+  messages<T>(subject: string, options: MessagesOptions<T> = {}): MessageIterator<T> {
+    return new MessageQueue(this.#dispatcher, subject, options).start();
+  }
+
+  request<T>(
+    subject: string,
+    data: Payload = "",
+    options: RequestOptions<T> = {},
+  ): Promise<Message<T>> {
+    try {
+      const { headers } = options;
+      const send = (reply: string): void => this.publish(subject, data, { headers, reply });
+      return this.#requests.open(subject, options, send);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  append(subject: string, data: Payload, options?: AppendOptions): Promise<AppendResult> {
+    return append(this, subject, data, options);
+  }
+
+  log(name: string): LogReader {
+    return openLog(this, name);
+  }
+
+  publishBatch(batch: LogBatch, options?: PublishBatchOptions): Promise<void> {
+    return publishBatch(this, batch, options);
+  }
+
+  drain(): Promise<void> {
+    return this.#draining ??= this.#closing ?? this.#drain();
+  }
+
+  close(): Promise<void> {
+    return this.#closeBy(performance.now() + this.#closeTimeoutMs);
+  }
+
+  /** A failure that an earlier `close` or `drain` has thrown is not thrown again. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.#closing?.catch(() => {}) ?? this.close();
+  }
+
+  async #drain(): Promise<void> {
+    const deadline = performance.now() + this.#closeTimeoutMs;
+    this.#releaseScopes();
+    const quiet = this.#subscriptions().map((subscription) => subscription.drain());
+    const answered = Promise.allSettled(quiet).then(() => this.#requests.settled());
+    await settlesWithin(answered, this.#closeTimeoutMs / 2);
+    await this.#closeBy(deadline);
+  }
+
+  #closeBy(deadline: number): Promise<void> {
+    return this.#closing ??= this.#close(deadline);
+  }
+
+  async #close(deadline: number): Promise<void> {
+    if (this.status === "closed") return;
+    this.#releaseScopes();
+    const closed = this.#session.close(deadline);
+    for (const subscription of this.#subscriptions()) subscription.end();
+    const cause = await closed;
+    if (cause) throw cause;
+  }
+
+  #releaseScopes(): void {
+    for (const scope of this.#scopes) {
+      try {
+        scope.release();
+      } catch { /* It keeps what it holds, and so fails when its scope ends. */ }
+    }
+  }
+
+  #subscriptions(): BaseSubscription<unknown>[] {
+    return [...this.#dispatcher.receivers.values()].filter((one) =>
+      one instanceof BaseSubscription
+    );
+  }
+}

@@ -1,0 +1,93 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe, RelayError } from "../protocol/errors.ts";
+import type { Endpoint } from "./dial.ts";
+import { cannotConnect, Link, type LinkListener } from "./link.ts";
+import type { Settings } from "./settings.ts";
+
+/** Makes links: takes the servers in turn, and backs off between rounds. */
+export class Dialer {
+  readonly #endpoints: readonly Endpoint[];
+  readonly #settings: Settings;
+  readonly #listener: LinkListener;
+  readonly #stop: AbortSignal;
+  #next = 0;
+  #delayMs: number;
+  #connectedAt = 0;
+
+  constructor(
+    endpoints: readonly Endpoint[],
+    settings: Settings,
+    listener: LinkListener,
+    stop: AbortSignal,
+  ) {
+    this.#endpoints = endpoints;
+    this.#settings = settings;
+    this.#listener = listener;
+    this.#stop = stop;
+    this.#delayMs = settings.reconnectDelayMs;
+  }
+
+  /** Tries each server once, and rejects with what they all said. */
+  async connect(): Promise<Link> {
+    const failures: RelayError[] = [];
+    while (failures.length < this.#endpoints.length) {
+      this.#stop.throwIfAborted();
+      try {
+        const link = await this.#open(this.#endpoints[this.#next++ % this.#endpoints.length]);
+        this.#connectedAt = performance.now();
+        return link;
+      } catch (error) {
+        failures.push(error as RelayError);
+      }
+    }
+    if (failures.length === 1) throw failures[0];
+    const worst = failures.find((failure) => failure.code === "auth_failed") ?? failures[0];
+    throw new RelayError(worst.code, failures.map(describe).join("; "), { cause: worst });
+  }
+
+  /** Rejects only when it is stopped or out of attempts. `onFailure` hears of the other rounds. */
+  async reconnect(onFailure: (error: RelayError) => void): Promise<Link> {
+    const { reconnectDelayMs, maxReconnectDelayMs, maxReconnectAttempts } = this.#settings;
+    // A server that accepts and then hangs up at once must not be hammered.
+    const wasSteady = performance.now() - this.#connectedAt > maxReconnectDelayMs;
+    if (wasSteady) this.#delayMs = reconnectDelayMs;
+    for (let attempt = 1;; attempt++) {
+      const delayMs = Math.min(this.#delayMs, maxReconnectDelayMs);
+      this.#delayMs = 2 * delayMs;
+      await sleep(delayMs * (1 + Math.random()) / 2, undefined, { signal: this.#stop });
+      try {
+        return await this.connect();
+      } catch (error) {
+        if (this.#stop.aborted || attempt >= maxReconnectAttempts) throw error;
+        onFailure(error as RelayError);
+      }
+    }
+  }
+
+  async #open(endpoint: Endpoint): Promise<Link> {
+    const { connectTimeoutMs } = this.#settings, attempt = new AbortController();
+    let link: Link | undefined;
+    const giveUp = (): void => {
+      attempt.abort(cannotConnect(endpoint, `no NATS handshake within ${connectTimeoutMs} ms`));
+      link?.destroy(attempt.signal.reason);
+    };
+    const timer = setTimeout(giveUp, connectTimeoutMs);
+    this.#stop.addEventListener("abort", giveUp);
+    try {
+      const socket = await endpoint.dial(attempt.signal);
+      link = new Link(socket, endpoint, this.#settings, this.#listener);
+      if (attempt.signal.aborted) giveUp();
+      await link.accepted;
+      return link;
+    } catch (error) {
+      await link?.ended;
+      if (attempt.signal.aborted) throw attempt.signal.reason;
+      const code = error instanceof RelayError ? error.code : undefined;
+      if (code === "auth_failed" || code === "connect_failed") throw error;
+      throw cannotConnect(endpoint, `${describe(error)}. Check that a server runs there`, error);
+    } finally {
+      clearTimeout(timer);
+      this.#stop.removeEventListener("abort", giveUp);
+    }
+  }
+}

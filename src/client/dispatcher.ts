@@ -1,0 +1,118 @@
+import { expandEnvelope, type Expansion } from "../batch/expansion.ts";
+import { type Codec, type EnvelopeHeader, inspectEnvelope, isEnvelope } from "../batch/format.ts";
+import { RelayError } from "../protocol/errors.ts";
+import type { MessageView } from "../protocol/message_view.ts";
+import { fromWire, printable, type WireText } from "../protocol/text.ts";
+import type { Endpoint } from "./dial.ts";
+import { Session, type SessionListener } from "./session.ts";
+import type { Settings } from "./settings.ts";
+
+/** A few bytes of input can be this much work, after which the event loop gets a turn. */
+const BREATHE_AFTER_BYTES = 256 << 10;
+
+/** The client's end of one SUB. No method throws. */
+export interface Receiver {
+  readonly filter: WireText;
+  /** Empty outside a queue group. */
+  readonly queue: WireText;
+  /** How many more messages it wants, which may be Infinity. */
+  readonly remaining: number;
+  /** `view` is borrowed. */
+  receive(view: MessageView, codec?: Codec): void;
+  /** Something that was meant for it could not be read. */
+  report(error: RelayError): void;
+  /** It gets no more. Without a cause, that was asked for. */
+  end(cause?: RelayError): void;
+}
+
+/** Keeps the server's subscriptions in step with the client's, and hands out what arrives. */
+export class Dispatcher implements SessionListener {
+  readonly session: Session;
+  readonly receivers: Map<number, Receiver> = new Map();
+  /** Told of a publish that the server forbade. True means that a caller got the error. */
+  onDenied: (subject: string, error: RelayError) => boolean = () => false;
+  #lastSid = 0;
+  #expandedBytes = 0;
+
+  constructor(endpoints: readonly Endpoint[], settings: Settings) {
+    this.session = new Session(endpoints, settings, this);
+  }
+
+  /** Subscribes, and gives the subscription's id. */
+  add(receiver: Receiver): number {
+    this.session.checkOpen();
+    const sid = ++this.#lastSid;
+    this.receivers.set(sid, receiver);
+    this.#subscribe(sid, receiver);
+    return sid;
+  }
+
+  /** Asks the server for no more. What is on its way is still delivered. */
+  mute(sid: number): void {
+    this.session.sendControl(`UNSUB ${sid}\r\n`);
+  }
+
+  remove(sid: number): void {
+    if (this.receivers.delete(sid)) this.mute(sid);
+  }
+
+  onLink(): void {
+    for (const [sid, receiver] of this.receivers) this.#subscribe(sid, receiver);
+  }
+
+  onMessage(view: MessageView): void {
+    const receiver = this.receivers.get(view.sid);
+    if (receiver === undefined) return;
+    if (isEnvelope(view) && this.session.takesEnvelopes) this.#expand(view.payload(), receiver);
+    else receiver.receive(view);
+  }
+
+  onRefusal(text: string): void {
+    const denied = /^permissions violation for (\w+) to "(.*?)"(?: using queue "(.*)")?$/i.exec(
+      text,
+    );
+    const code = /^permissions/i.test(text)
+      ? "permission_denied"
+      : /^invalid batch/i.test(text)
+      ? "bad_batch"
+      : "server_error";
+    const error = new RelayError(code, `The server refused something: ${printable(text)}`);
+    if (!denied) return this.session.report(error);
+    const [, action, subject, queue = ""] = denied;
+    const handled = action.toLowerCase() === "publish"
+      ? this.onDenied(subject, error)
+      : this.#endDenied(subject, queue, error);
+    if (!handled) this.session.report(error);
+  }
+
+  onEnd(cause: RelayError | undefined): void {
+    for (const receiver of this.receivers.values()) receiver.end(cause);
+  }
+
+  #subscribe(sid: number, { filter, queue, remaining }: Receiver): void {
+    const limit = remaining < 2 ** 31 ? `UNSUB ${sid} ${remaining}\r\n` : "";
+    this.session.sendControl(`SUB ${filter}${queue && " "}${queue} ${sid}\r\n${limit}`);
+  }
+
+  #endDenied(filter: string, queue: string, error: RelayError): boolean {
+    const denied = [...this.receivers.values()]
+      .filter((one) => fromWire(one.filter) === filter && fromWire(one.queue) === queue);
+    for (const receiver of denied) receiver.end(error);
+    return denied.length > 0;
+  }
+
+  #expand(envelope: Uint8Array, receiver: Receiver): void {
+    let header: EnvelopeHeader, expansion: Expansion;
+    try {
+      header = inspectEnvelope(envelope);
+      expansion = expandEnvelope(envelope, header);
+    } catch (error) {
+      this.session.link?.breathe();
+      return receiver.report(error as RelayError);
+    }
+    expansion.forEach((view) => receiver.receive(view, header.codec));
+    if ((this.#expandedBytes += expansion.spelledOutBytes) < BREATHE_AFTER_BYTES) return;
+    this.#expandedBytes = 0;
+    this.session.link?.breathe();
+  }
+}

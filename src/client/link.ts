@@ -1,0 +1,191 @@
+import { ENVELOPE_VERSION } from "../batch/format.ts";
+import { FROM_SERVER } from "../protocol/dialect.ts";
+import { describe, ProtocolError, RelayError } from "../protocol/errors.ts";
+import { type ConnectRequest, parseJsonArgument, VERSION } from "../protocol/handshake.ts";
+import type { MessageView } from "../protocol/message_view.ts";
+import { type FrameHandler, Parser } from "../protocol/parser.ts";
+import { fromWire, printable, toWire, type WireText } from "../protocol/text.ts";
+import { BlockPool } from "../transport/block_pool.ts";
+import { Outbox } from "../transport/outbox.ts";
+import { ReadLoop } from "../transport/read_loop.ts";
+import { closeQuietly, type Socket, yieldToEventLoop } from "../transport/socket.ts";
+import type { Endpoint } from "./dial.ts";
+import type { Settings } from "./settings.ts";
+
+/** No NATS server allows more. The line is long because INFO lists a whole cluster. */
+const INPUT_LIMITS = { maxPayload: 65 << 20, maxControlLine: 1 << 20 };
+const MIN_BLOCK_BYTES = 16 << 10;
+
+/** After these the server goes on. After any other -ERR it hangs up. */
+const MILD_ERRORS =
+  /^(permissions violation|invalid (\w+ )?(subject|batch)|maximum subscriptions)/i;
+
+/** Called once: with nothing when the PONG comes, or with the reason why it never will. */
+export type PongWaiter = (error?: RelayError) => void;
+
+export interface LinkListener {
+  /** `message` is borrowed. */
+  onMessage(message: MessageView): void;
+  /** The text of an -ERR that leaves the link up. */
+  onRefusal(text: string): void;
+}
+
+/** One socket to one server, from the handshake until it breaks. */
+export class Link implements FrameHandler {
+  readonly outbox: Outbox;
+  /** Resolves with the cause, once the socket is closed. */
+  readonly ended: Promise<RelayError>;
+  /** Resolves once the server has accepted CONNECT. */
+  readonly accepted: Promise<void>;
+  maxPayload = 0;
+  takesEnvelopes = false;
+
+  readonly #socket: Socket;
+  readonly #endpoint: Endpoint;
+  readonly #settings: Settings;
+  readonly #listener: LinkListener;
+  readonly #input = new ReadLoop(new Parser(FROM_SERVER, INPUT_LIMITS, this));
+  readonly #handshake = Promise.withResolvers<void>();
+  readonly #pongWaiters: PongWaiter[] = [];
+  #greeted = false;
+  #cause: RelayError | undefined;
+  #pingTimer: ReturnType<typeof setInterval> | undefined;
+  #pingsOut = 0;
+  /** How things stood at the last keep-alive ping, and where that ping lies in the output. */
+  #last = { receivedBytes: 0, sentBytes: 0, position: 0 };
+
+  constructor(socket: Socket, endpoint: Endpoint, settings: Settings, listener: LinkListener) {
+    this.#socket = socket;
+    this.#endpoint = endpoint;
+    this.#settings = settings;
+    this.#listener = listener;
+    // A pool of its own, as a write that outlives the link must not see its block reused.
+    this.outbox = new Outbox(new BlockPool(), socket, MIN_BLOCK_BYTES);
+    this.accepted = this.#handshake.promise;
+    this.ended = this.#input.run(socket, (error) => this.#onBadInput(error)).then(
+      () => this.destroy(this.#lost("the server closed it")),
+      (error) => this.destroy(this.#lost(describe(error))),
+    );
+  }
+
+  onMessage(message: MessageView): void {
+    this.#listener.onMessage(message);
+  }
+
+  onControl(op: string, argument: WireText): void {
+    if (op === "PING") this.#onPing();
+    else if (op === "PONG") this.#pongWaiters.shift()?.();
+    else if (op === "INFO") this.#onInfo(parseJsonArgument(op, argument));
+    else if (op === "-ERR") this.#onError(fromWire(argument).replace(/^'|'$/g, ""));
+  }
+
+  ping(waiter: PongWaiter): void {
+    if (this.#cause) return waiter(this.#cause);
+    this.#pongWaiters.push(waiter);
+    this.outbox.send("PING\r\n");
+  }
+
+  /** Pauses reading for one turn of the event loop, in which consumers can catch up. */
+  breathe(): void {
+    this.#input.hold(yieldToEventLoop());
+  }
+
+  /** Resolves when the server has read all that was sent, and has hung up in turn. */
+  async hangUp(): Promise<void> {
+    clearInterval(this.#pingTimer);
+    await this.#socket.closeWrite().catch(() => {});
+    await this.ended;
+  }
+
+  /** Closes the socket now, and returns the first cause that was given. */
+  destroy(cause: RelayError): RelayError {
+    if (this.#cause) return this.#cause;
+    this.#cause = cause;
+    clearInterval(this.#pingTimer);
+    this.#input.discardInput();
+    closeQuietly(this.#socket);
+    this.#handshake.reject(cause);
+    for (const waiter of this.#pongWaiters.splice(0)) waiter(cause);
+    return cause;
+  }
+
+  #onInfo(info: Record<string, unknown>): void {
+    if (typeof info.max_payload === "number") this.maxPayload = info.max_payload;
+    if (this.#greeted) return;
+    this.#greeted = true;
+    if (info.tls_required) return this.#refuse("it requires TLS, which this client lacks");
+    if (!info.headers || !(this.maxPayload > 0)) {
+      return this.#refuse("it is not a NATS server of version 2.2 or later");
+    }
+    this.takesEnvelopes = Number(info.skerry_envelope) >= ENVELOPE_VERSION;
+    const { token, user, password } = this.#endpoint.credentials ?? this.#settings;
+    const request: ConnectRequest = {
+      verbose: false,
+      pedantic: false,
+      protocol: 1,
+      headers: true,
+      no_responders: true,
+      echo: this.#settings.echo,
+      name: this.#settings.name,
+      lang: "skerry",
+      version: VERSION,
+      auth_token: token,
+      user,
+      pass: password,
+      skerry_envelope: this.takesEnvelopes ? ENVELOPE_VERSION : undefined,
+    };
+    this.outbox.send(toWire(`CONNECT ${JSON.stringify(request)}\r\n`));
+    this.ping((error) => {
+      if (error) return;
+      this.#pingTimer = setInterval(() => this.#keepAlive(), this.#settings.pingIntervalMs);
+      this.#handshake.resolve();
+    });
+  }
+
+  #onPing(): void {
+    // A server that pings but never reads must not make the buffer grow for ever.
+    if (this.outbox.pendingBytes < 2 * this.#settings.maxPendingBytes) this.outbox.send("PONG\r\n");
+  }
+
+  #onError(text: string): void {
+    if (MILD_ERRORS.test(text)) return this.#listener.onRefusal(text);
+    const said = `it said "${printable(text)}"`;
+    if (!/auth(orization|entication) (violation|expired|revoked)/i.test(text)) {
+      this.destroy(this.#lost(said));
+      return;
+    }
+    const message = `${this.#endpoint.name} refused the credentials: ${said}. ` +
+      "Check the token, or the user and password";
+    this.destroy(new RelayError("auth_failed", message));
+  }
+
+  #keepAlive(): void {
+    const { receivedBytes } = this.#input, { sentBytes, pendingBytes } = this.outbox;
+    const last = this.#last;
+    // On a slow link a ping waits behind the backlog, and then progress is the sign of life.
+    const crawling = sentBytes < last.position && sentBytes > last.sentBytes;
+    if (receivedBytes > last.receivedBytes || crawling) this.#pingsOut = 0;
+    this.#last = { receivedBytes, sentBytes, position: sentBytes + pendingBytes };
+    if (this.#pingsOut++ < this.#settings.maxPingsOut) this.ping(() => {});
+    else this.destroy(this.#lost("it answers no pings"));
+  }
+
+  #onBadInput(error: unknown): void {
+    const code = error instanceof ProtocolError ? "protocol_error" : "connection_lost";
+    const message = `Cannot read what ${this.#endpoint.name} sent: ${describe(error)}`;
+    this.destroy(new RelayError(code, message, { cause: error }));
+  }
+
+  #refuse(why: string): void {
+    this.destroy(cannotConnect(this.#endpoint, why));
+  }
+
+  #lost(why: string): RelayError {
+    const message = `Lost the connection to ${this.#endpoint.name}: ${why}`;
+    return new RelayError("connection_lost", message);
+  }
+}
+
+export function cannotConnect(endpoint: Endpoint, why: string, cause?: unknown): RelayError {
+  return new RelayError("connect_failed", `Cannot connect to ${endpoint.name}: ${why}`, { cause });
+}

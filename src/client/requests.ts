@@ -1,0 +1,167 @@
+import type { Codec } from "../batch/format.ts";
+import { RelayError } from "../protocol/errors.ts";
+import { decodeHeaders } from "../protocol/headers.ts";
+import type { MessageView } from "../protocol/message_view.ts";
+import { NO_TEXT, type WireText } from "../protocol/text.ts";
+import type { Dispatcher, Receiver } from "./dispatcher.ts";
+import { readData, ReceivedMessage } from "./message.ts";
+import { closedError, type Session } from "./session.ts";
+import { checkDelay } from "./settings.ts";
+import type { Message, RequestOptions } from "./types.ts";
+
+const DEFAULT_TIMEOUT_MS = 5000;
+const MAX_IN_FLIGHT = 262_144;
+
+interface Pending {
+  readonly subject: string;
+  readonly reply: string;
+  readonly options: RequestOptions<unknown>;
+  readonly deadline: number;
+  readonly answer: PromiseWithResolvers<Message<unknown>>;
+  onAbort: (() => void) | undefined;
+}
+
+/** All requests in flight. They share one inbox subscription and one timer. */
+export class Requests implements Receiver {
+  readonly queue: WireText = NO_TEXT;
+  readonly remaining = Infinity;
+  readonly filter: WireText;
+
+  readonly #dispatcher: Dispatcher;
+  readonly #session: Session;
+  readonly #prefix: string;
+  readonly #pending = new Map<number, Pending>();
+  #sid = 0;
+  #lastId = 0;
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #timerDeadline = Infinity;
+
+  constructor(dispatcher: Dispatcher) {
+    this.#dispatcher = dispatcher;
+    this.#session = dispatcher.session;
+    const random = crypto.getRandomValues(new Uint8Array(12));
+    this.#prefix = `_INBOX.${random.toBase64({ alphabet: "base64url" })}.`;
+    this.filter = `${this.#prefix}*` as WireText;
+    dispatcher.onDenied = (subject, error) => this.#deny(subject, error);
+  }
+
+  /** Awaits the answer to what `send` publishes. If that throws, so does this, at once. */
+  open<T>(
+    subject: string,
+    options: RequestOptions<T>,
+    send: (reply: WireText) => void,
+  ): Promise<Message<T>> {
+    const { signal, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
+    const deadline = performance.now() + checkDelay("timeoutMs", timeoutMs);
+    signal?.throwIfAborted();
+    this.checkRoom(1);
+    this.#sid ||= this.#dispatcher.add(this);
+    const id = ++this.#lastId, reply = this.#prefix + id;
+    send(reply as WireText);
+
+    const answer = Promise.withResolvers<Message<unknown>>();
+    const pending: Pending = { subject, reply, options, deadline, answer, onAbort: undefined };
+    this.#pending.set(id, pending);
+    if (signal) {
+      pending.onAbort = () => this.#take(id)?.answer.reject(signal.reason);
+      signal.addEventListener("abort", pending.onAbort);
+    }
+    this.#wakeAt(deadline);
+    return answer.promise as Promise<Message<T>>;
+  }
+
+  /** Throws unless `count` more may be in flight. */
+  checkRoom(count: number): void {
+    if (this.#pending.size + count <= MAX_IN_FLIGHT) return;
+    const message = `${MAX_IN_FLIGHT} requests await their answers. Wait for some of them first`;
+    throw new RelayError("buffer_full", message);
+  }
+
+  /** Resolves when those now in flight are over. One with a signal may be a long poll, so not it. */
+  async settled(): Promise<void> {
+    const awaited = [...this.#pending.values()].filter((pending) => !pending.options.signal);
+    await Promise.allSettled(awaited.map((pending) => pending.answer.promise));
+  }
+
+  receive(view: MessageView, codec?: Codec): void {
+    const pending = this.#take(this.#idOf(view));
+    if (!pending) return;
+    const { subject, reply, options, answer } = pending;
+    if (view.headerSize > 0 && view.size === view.headerSize) {
+      if (decodeHeaders(view.headers()).status === 503) {
+        const message =
+          `Nobody subscribes to "${subject}". Start the responder, or check the subject`;
+        return answer.reject(new RelayError("no_responders", message));
+      }
+    }
+    try {
+      const data = readData(view, options.decode);
+      answer.resolve(new ReceivedMessage(this.#session, view, reply, data, codec));
+    } catch (error) {
+      answer.reject(error);
+    }
+  }
+
+  report(error: RelayError): void {
+    this.#session.report(error);
+  }
+
+  end(cause: RelayError = closedError()): void {
+    this.#dispatcher.remove(this.#sid);
+    this.#sid = 0;
+    clearTimeout(this.#timer);
+    this.#timerDeadline = Infinity;
+    for (const id of this.#pending.keys()) this.#take(id)!.answer.reject(cause);
+  }
+
+  /** The number after the prefix, or 0, which no request has. */
+  #idOf({ bytes, subjectStart, subjectEnd }: MessageView): number {
+    let id = 0;
+    for (let at = subjectStart + this.#prefix.length; at < subjectEnd; at++) {
+      const digit = bytes[at] - 48;
+      if (digit < 0 || digit > 9) return 0;
+      id = 10 * id + digit;
+    }
+    return id;
+  }
+
+  #take(id: number): Pending | undefined {
+    const pending = this.#pending.get(id);
+    this.#pending.delete(id);
+    if (pending?.onAbort) pending.options.signal!.removeEventListener("abort", pending.onAbort);
+    return pending;
+  }
+
+  #deny(subject: string, error: RelayError): boolean {
+    for (const [id, pending] of this.#pending) {
+      if (pending.subject !== subject) continue;
+      this.#take(id)!.answer.reject(error);
+      return true;
+    }
+    return false;
+  }
+
+  #wakeAt(deadline: number): void {
+    if (deadline >= this.#timerDeadline) return;
+    clearTimeout(this.#timer);
+    this.#timerDeadline = deadline;
+    const delayMs = Math.max(1, Math.ceil(deadline - performance.now()));
+    this.#timer = setTimeout(() => this.#expire(), delayMs);
+  }
+
+  #expire(): void {
+    const now = performance.now();
+    let next = this.#timerDeadline = Infinity;
+    for (const [id, { subject, options, deadline }] of this.#pending) {
+      if (deadline > now) {
+        next = Math.min(next, deadline);
+        continue;
+      }
+      const message =
+        `No answer on "${subject}" within ${options.timeoutMs ?? DEFAULT_TIMEOUT_MS} ` +
+        "ms. Check the responder, or raise timeoutMs";
+      this.#take(id)!.answer.reject(new RelayError("timeout", message));
+    }
+    this.#wakeAt(next);
+  }
+}

@@ -1,0 +1,241 @@
+import type { Block } from "../protocol/block.ts";
+import { RelayError } from "../protocol/errors.ts";
+import { BlockPool } from "../transport/block_pool.ts";
+import { Outbox } from "../transport/outbox.ts";
+import { settlesWithin } from "../transport/socket.ts";
+import { resend, salvage } from "./backlog.ts";
+import type { Endpoint } from "./dial.ts";
+import { Dialer } from "./dialer.ts";
+import { Draft } from "./draft.ts";
+import type { Link, LinkListener, PongWaiter } from "./link.ts";
+import { checkDelay, type Settings } from "./settings.ts";
+import type { ClientStatus, Payload, PublishOptions } from "./types.ts";
+
+const HIGH_MARK_BYTES = 1 << 20;
+const FLUSH_TIMEOUT_MS = 10_000;
+/** How long the last write of a broken link gets to tell how many bytes it took. */
+const LAST_WRITE_MS = 100;
+const READY = Promise.resolve();
+
+export interface SessionListener extends LinkListener {
+  /** A link is up, and nothing has been sent on it yet. */
+  onLink(): void;
+  onEnd(cause: RelayError | undefined): void;
+}
+
+/** The client's output, which outlasts its links. While none is up, publishes gather. */
+export class Session {
+  status: ClientStatus = "reconnecting";
+  /** What the latest server announced. */
+  maxPayload = 0;
+  takesEnvelopes = false;
+  link: Link | undefined = undefined;
+  outbox: Outbox = new Outbox(new BlockPool());
+  readonly draft: Draft = new Draft();
+  readonly closed: Promise<RelayError | undefined>;
+
+  readonly #settings: Settings;
+  readonly #listener: SessionListener;
+  readonly #dialer: Dialer;
+  readonly #highMark: number;
+  readonly #stop = new AbortController();
+  readonly #end = Promise.withResolvers<RelayError | undefined>();
+  readonly #waitingFlushes = new Set<PongWaiter>();
+  #outboxReplaced = Promise.withResolvers<void>();
+  #ready: Promise<void> | undefined;
+  #accepting = true;
+  #unsentBytes = 0;
+
+  constructor(endpoints: readonly Endpoint[], settings: Settings, listener: SessionListener) {
+    this.#settings = settings;
+    this.#listener = listener;
+    this.#dialer = new Dialer(endpoints, settings, listener, this.#stop.signal);
+    this.#highMark = Math.min(HIGH_MARK_BYTES, settings.maxPendingBytes / 2);
+    this.closed = this.#end.promise;
+  }
+
+  async start(): Promise<void> {
+    const link = await this.#dialer.connect();
+    this.#adopt(link);
+    this.#stayConnected(link).then((cause) => this.#finish(cause));
+  }
+
+  /** Pending from the high mark until the buffer is down to a quarter of that. */
+  get ready(): Promise<void> {
+    if (this.#ready) return this.#ready;
+    if (this.outbox.pendingBytes < this.#highMark) return READY;
+    return this.#ready = this.#awaitLowMark();
+  }
+
+  publish(subject: string, data: Payload, options?: PublishOptions): void {
+    const { draft } = this;
+    draft.check(subject, data, options, this.maxPayload);
+    this.checkRoom(draft.frameBytes);
+    draft.put(this.outbox.reserve(draft.frameBytes), data);
+  }
+
+  checkOpen(): void {
+    if (!this.#accepting) throw closedError();
+  }
+
+  hasRoom(bytes: number): boolean {
+    return this.outbox.pendingBytes + bytes <= this.#settings.maxPendingBytes;
+  }
+
+  /** Throws unless `bytes` more may be queued. An empty buffer takes any one message. */
+  checkRoom(bytes: number): void {
+    this.checkOpen();
+    const { pendingBytes } = this.outbox;
+    if (this.hasRoom(bytes) || pendingBytes === 0) return;
+    throw new RelayError(
+      "buffer_full",
+      `The outgoing buffer is full, with ${pendingBytes} bytes, and the client is ${this.status}. ` +
+        "Await client.ready between publishes, or raise maxPendingBytes",
+    );
+  }
+
+  /** Room for whole frames, for which `checkRoom` has already been asked. */
+  reserve(maxBytes: number): Block {
+    this.checkOpen();
+    return this.outbox.reserve(maxBytes);
+  }
+
+  /** Sends a line that only means something to the present link, if there is one. */
+  sendControl(line: string): void {
+    if (this.#accepting) this.link?.outbox.send(line);
+  }
+
+  /** Resolves once a transport has taken all that is pending now. */
+  async sent(): Promise<void> {
+    if (!await this.#taken(0)) throw (await this.closed) ?? closedError();
+  }
+
+  flush(timeoutMs: number = FLUSH_TIMEOUT_MS): Promise<void> {
+    return new Promise((resolve, reject) => {
+      checkDelay("timeoutMs", timeoutMs);
+      this.checkOpen();
+      const waiter: PongWaiter = (error) => {
+        clearTimeout(timer);
+        this.#waitingFlushes.delete(waiter);
+        if (error) reject(error);
+        else resolve();
+      };
+      const timer = setTimeout(() => {
+        const message = `No server confirmed the flush within ${timeoutMs} ms. Check the link`;
+        waiter(new RelayError("timeout", message));
+      }, timeoutMs);
+      if (this.link) this.link.ping(waiter);
+      else this.#waitingFlushes.add(waiter);
+    });
+  }
+
+  /** Gives an error that belongs to no call to the user, whose listener may itself throw. */
+  report(error: RelayError, onError: (error: RelayError) => void = this.#settings.onError): void {
+    try {
+      onError(error);
+    } catch (thrown) {
+      console.error(thrown);
+    }
+  }
+
+  /** Takes no more output, tries to send the rest until `deadline`, and ends. */
+  async close(deadline: number): Promise<RelayError | undefined> {
+    this.#accepting = false;
+    const timeLeft = (): number => Math.max(0, deadline - performance.now());
+    const sent = await settlesWithin(this.#taken(0), timeLeft());
+    if (!sent) this.#unsentBytes = this.outbox.pendingBytes;
+    this.#stop.abort();
+    // Closing with unread input would reset the server, which could lose what it has not read.
+    if (sent && this.link) await settlesWithin(this.link.hangUp(), timeLeft());
+    this.link?.destroy(closedError());
+    return await this.closed;
+  }
+
+  /** Resolves when the session is over, with the cause unless it was asked to stop. */
+  async #stayConnected(link: Link): Promise<RelayError | undefined> {
+    const stop = this.#stop.signal;
+    while (true) {
+      const cause = await link.ended, { reconnect } = this.#settings;
+      this.link = undefined;
+      if (reconnect && !stop.aborted) this.#announce("reconnecting", cause);
+      await settlesWithin(link.outbox.taken(), LAST_WRITE_MS);
+      this.#replaceOutbox(salvage(link.outbox));
+      if (stop.aborted) return;
+      if (!reconnect) return cause;
+      try {
+        link = await this.#dialer.reconnect((error) => {
+          if (error.code === "auth_failed") this.report(error);
+        });
+      } catch (error) {
+        return stop.aborted ? undefined : error as RelayError;
+      }
+      this.#adopt(link);
+      if (stop.aborted) link.destroy(closedError());
+      else this.#announce("connected");
+    }
+  }
+
+  #adopt(link: Link): void {
+    const backlog = this.outbox;
+    this.link = link;
+    this.status = "connected";
+    this.maxPayload = link.maxPayload;
+    this.takesEnvelopes = link.takesEnvelopes;
+    this.#replaceOutbox(link.outbox);
+    this.#listener.onLink();
+    resend(backlog, link, (error) => this.report(error));
+    for (const waiter of this.#waitingFlushes) link.ping(waiter);
+    this.#waitingFlushes.clear();
+  }
+
+  #finish(cause: RelayError | undefined): void {
+    this.#accepting = false;
+    this.#unsentBytes ||= this.outbox.pendingBytes;
+    if (this.#unsentBytes > 0) {
+      const message = `The client closed with ${this.#unsentBytes} bytes of messages unsent. ` +
+        (cause?.message ?? "No server took them within closeTimeoutMs");
+      cause = new RelayError("connection_lost", message, { cause });
+    }
+    this.status = "closed";
+    this.outbox.discard();
+    this.#outboxReplaced.resolve();
+    for (const waiter of this.#waitingFlushes) waiter(cause ?? closedError());
+    this.#listener.onEnd(cause);
+    this.#announce("closed", cause);
+    this.#end.resolve(cause);
+  }
+
+  #replaceOutbox(outbox: Outbox): void {
+    this.outbox = outbox;
+    this.#outboxReplaced.resolve();
+    this.#outboxReplaced = Promise.withResolvers();
+  }
+
+  /** Like `Outbox.taken`, but across links: false means that the session ended with bytes unsent. */
+  async #taken(leftBytes: number): Promise<boolean> {
+    while (this.status !== "closed") {
+      const replaced = this.#outboxReplaced.promise;
+      if (await this.outbox.taken(leftBytes)) return true;
+      await replaced;
+    }
+    return this.#unsentBytes === 0;
+  }
+
+  async #awaitLowMark(): Promise<void> {
+    do await this.#taken(this.#highMark / 4); while (this.outbox.pendingBytes >= this.#highMark);
+    this.#ready = undefined;
+  }
+
+  #announce(status: ClientStatus, cause?: RelayError): void {
+    this.status = status;
+    try {
+      this.#settings.onStatus(status, cause);
+    } catch (error) {
+      this.report(new RelayError("handler_failed", "onStatus threw", { cause: error }));
+    }
+  }
+}
+
+export function closedError(): RelayError {
+  return new RelayError("closed", "The client is closed. Connect a new one");
+}

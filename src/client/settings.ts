@@ -1,0 +1,61 @@
+// Checks the options of `connect`, and those of single calls.
+import { RelayError } from "../protocol/errors.ts";
+import { printable } from "../protocol/text.ts";
+import type { ConnectOptions } from "./types.ts";
+
+/** The longest delay that a timer can hold. */
+const MAX_DELAY_MS = 2 ** 31 - 1;
+
+const DEFAULTS = {
+  echo: true,
+  connectTimeoutMs: 5000,
+  reconnect: true,
+  maxReconnectAttempts: Infinity,
+  reconnectDelayMs: 50,
+  maxReconnectDelayMs: 2000,
+  pingIntervalMs: 15_000,
+  maxPingsOut: 2,
+  maxPendingBytes: 32 << 20,
+  closeTimeoutMs: 5000,
+  onStatus: (() => {}) as NonNullable<ConnectOptions["onStatus"]>,
+  onError: (error: RelayError): void => console.error(error),
+};
+
+const TEXT_OPTIONS = ["name", "token", "user", "password"];
+
+export type Settings = ConnectOptions & typeof DEFAULTS;
+
+export function toSettings(options: ConnectOptions): Settings {
+  const settings: Record<string, unknown> = { ...DEFAULTS };
+  const known = [...TEXT_OPTIONS, ...Object.keys(DEFAULTS)];
+  for (const [key, value] of Object.entries(options)) {
+    if (!known.includes(key)) throw invalidOption(key, `use one of ${known.join(", ")}`);
+    if (value === undefined) continue;
+    const type: string = TEXT_OPTIONS.includes(key) ? "string" : typeof settings[key];
+    const actual: string = typeof value;
+    if (actual !== type) throw invalidOption(key, `give a ${type}`);
+    if (key.endsWith("Ms")) checkDelay(key, value);
+    else if (type === "number") checkCount(key, value);
+    settings[key] = value;
+  }
+  return settings as unknown as Settings;
+}
+
+export function checkDelay(key: string, ms: number): number {
+  if (typeof ms === "number" && ms > 0 && ms <= MAX_DELAY_MS) return ms;
+  throw invalidOption(key, `give milliseconds above 0 and up to ${MAX_DELAY_MS}`);
+}
+
+export function checkCount(key: string, count: number): number {
+  if (count === Infinity || (Number.isSafeInteger(count) && count > 0)) return count;
+  throw invalidOption(key, "give a whole number above 0");
+}
+
+export function checkFunction<F>(key: string, value: F): F {
+  if (typeof value === "function") return value;
+  throw invalidOption(key, "give a function");
+}
+
+export function invalidOption(key: string, remedy: string): RelayError {
+  return new RelayError("invalid_options", `Invalid option "${printable(key)}": ${remedy}`);
+}
