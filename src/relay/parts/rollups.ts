@@ -1,0 +1,11 @@
+import { RollupService } from "../../rollup/service.ts";
+import type { RollupStats } from "../../rollup/stats.ts";
+import type { Part, PartContext } from "./part.ts";
+
+export type { RollupStats };
+
+export function startRollups(context: PartContext): Promise<Part<RollupStats>> {
+  const { settings: { rollups = [], dataDir }, registry, logger } = context;
+  const directory = dataDir === undefined ? undefined : `${dataDir}/rollups`;
+  return RollupService.start({ rules: rollups, registry, logger, directory });
+}
