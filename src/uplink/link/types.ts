@@ -48,6 +48,13 @@ export interface HubLink {
   ): SendOutcome;
   /** Resolves true when `send` has room for a message of any size, or false if the link is down. */
   room(): Promise<boolean>;
+  /** Resolves true once the hub has read all that was sent, or false if the link goes down first. */
+  flush(): Promise<boolean>;
+  /**
+   * Keeps from the site those of the hub's messages with headers for which `test` is true. Returns
+   * a function that ends it.
+   */
+  dropInbound(test: (message: MessageView) => boolean): () => void;
   /** `onMessage` gets a borrowed message, and must not throw. */
   openInbox(onMessage: (message: MessageView) => void): LinkInbox;
   /** Keeps local messages on `filters` off the live link. Returns a function that ends it. */

@@ -1,0 +1,94 @@
+import * as v from "valibot";
+import { isUserSeed } from "../../uplink/link/credentials.ts";
+import { parseHubUrl } from "../../uplink/link/hub_address.ts";
+import {
+  type Duration,
+  duration,
+  filters,
+  flag,
+  section,
+  type Size,
+  size,
+  text,
+} from "./values.ts";
+
+/** The link to a NATS server or cluster, which the relay joins as a leaf node. */
+export interface UplinkOptions {
+  /** The hub's leaf ports, as `nats-leaf://[user:password@]host[:7422]`, or `tls://` for TLS. */
+  urls: string[];
+  /** Whether to fail over to the addresses that the hub announces, too. Default false. */
+  discover?: boolean;
+  /** The user for URLs that name none. */
+  user?: string;
+  /** That user's password. */
+  password?: string;
+  /** A user's nkey seed, which starts with `SU`. */
+  nkey?: string;
+  /** The path of a NATS `.creds` file. */
+  credsFile?: string;
+  /**
+   * Refuses a hub without TLS. `caFile` adds a CA to trust, in PEM form. `handshakeFirst` is for a
+   * hub with `handshake_first`.
+   */
+  tls?: boolean | { caFile?: string; handshakeFirst?: boolean };
+  /** Only these subjects cross. A list holds both ways; `out` leaves the site and `in` enters it. */
+  allow?: string[] | { out?: string[]; in?: string[] };
+  /** These subjects never cross, even if `allow` has them. */
+  deny?: string[] | { out?: string[]; in?: string[] };
+  /** A link that drops everything is given up within this time. Default 60 s. */
+  timeout?: Duration;
+  /** Live output that may wait for the link, before more is dropped. Default 16 MiB. */
+  maxPending?: Size;
+  /** The largest message to send, if the hub's account takes less than its server announces. */
+  maxPayload?: Size;
+}
+
+const url = v.pipe(
+  text,
+  v.check(
+    (value) => parseHubUrl(value) !== undefined,
+    'give a URL such as "nats-leaf://user:password@hub:7422", with the password percent-encoded',
+  ),
+  v.transform((value) => parseHubUrl(value)!),
+  v.check(({ user, password }) => !user === !password, "give both a user and a password, or none"),
+);
+
+const eachWay = section({ out: v.optional(filters), in: v.optional(filters) });
+const bothWays = v.pipe(filters, v.transform((list) => ({ out: list, in: list })));
+const directions = v.lazy((input) =>
+  typeof input === "object" && !Array.isArray(input) ? eachWay : bothWays
+);
+
+const tlsSection = section({ caFile: v.optional(text), handshakeFirst: v.optional(flag, false) });
+const tlsFlag = v.pipe(flag, v.transform((on) => on ? { handshakeFirst: false } : undefined));
+
+export const uplinkSchema = v.pipe(
+  section({
+    urls: v.pipe(
+      v.array(url, 'give a list of URLs, such as ["nats-leaf://hub:7422"]'),
+      v.minLength(1, "give at least one URL"),
+    ),
+    discover: v.optional(flag, false),
+    user: v.optional(text),
+    password: v.optional(text),
+    nkey: v.optional(
+      v.pipe(
+        text,
+        v.check(isUserSeed, "give a user's nkey seed: 58 characters that start with SU"),
+      ),
+    ),
+    credsFile: v.optional(text),
+    tls: v.optional(v.lazy((input) => typeof input === "boolean" ? tlsFlag : tlsSection)),
+    allow: v.optional(directions),
+    deny: v.optional(directions),
+    timeout: v.optional(duration(100), "60s"),
+    maxPending: v.optional(size(1024), "16MiB"),
+    maxPayload: v.optional(size(1, 64 << 20), "64MiB"),
+  }),
+  v.check(({ user, password }) => !user === !password, "give both a user and a password, or none"),
+  v.check(
+    ({ urls, user, nkey, credsFile }) =>
+      [user || urls.some((address) => address.user), nkey, credsFile].filter(Boolean).length <= 1,
+    "give one way to log in: a user and a password, an nkey, or a credsFile",
+  ),
+);

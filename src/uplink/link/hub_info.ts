@@ -1,0 +1,38 @@
+import * as v from "valibot";
+import { ProtocolError } from "../../protocol/errors.ts";
+import { parseJsonArgument } from "../../protocol/handshake.ts";
+import type { WireText } from "../../protocol/text.ts";
+import { SubjectRule } from "./subject_rule.ts";
+
+/** The longest line taken from the hub. An INFO lists all of a user's permissions. */
+export const MAX_HUB_LINE_BYTES = 1 << 20;
+
+const names = v.nullish(v.array(v.string()));
+const permission = v.nullish(v.object({ allow: names, deny: names }));
+
+const infoSchema = v.object({
+  server_name: v.nullish(v.string()),
+  max_payload: v.nullish(v.number()),
+  nonce: v.nullish(v.string()),
+  tls_required: v.nullish(v.boolean()),
+  tls_available: v.nullish(v.boolean()),
+  tls_verify: v.nullish(v.boolean()),
+  leafnode_urls: names,
+  /** Marks the INFO that answers CONNECT, the only one with permissions. */
+  connect_info: v.nullish(v.boolean()),
+  /** What the relay may publish, and what it may subscribe to. */
+  export: permission,
+  import: permission,
+});
+
+export type HubInfo = v.InferOutput<typeof infoSchema>;
+
+export function parseHubInfo(argument: WireText): HubInfo {
+  const result = v.safeParse(infoSchema, parseJsonArgument("INFO", argument));
+  if (result.success) return result.output;
+  throw new ProtocolError(`${v.getDotPath(result.issues[0])} in INFO has the wrong type`);
+}
+
+export function toRule(granted: HubInfo["export"]): SubjectRule {
+  return new SubjectRule(granted?.allow ?? undefined, granted?.deny ?? undefined);
+}

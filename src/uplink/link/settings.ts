@@ -1,0 +1,41 @@
+import type { Login } from "./credentials.ts";
+import type { HubAddress } from "./hub_address.ts";
+import type { SubjectRule } from "./subject_rule.ts";
+
+/** Sizes are in bytes. */
+export interface LinkSettings {
+  /** The hub tells relays apart by this. */
+  readonly name: string;
+  readonly addresses: readonly HubAddress[];
+  /** Whether to try the addresses that the hub announces, too. */
+  readonly discover: boolean;
+  readonly login: Login;
+  /** Set if TLS is a must. */
+  readonly tls: { readonly caFile?: string; readonly handshakeFirst: boolean } | undefined;
+  readonly outbound: SubjectRule;
+  readonly inbound: SubjectRule;
+  readonly timeoutMs: number;
+  readonly maxPending: number;
+  /** A bound on messages to the hub, besides the one that it announces. */
+  readonly maxPayload: number;
+  /** The relay's own limits, which hold for the hub as they do for a client. */
+  readonly local: {
+    readonly maxPayload: number;
+    readonly maxControlLine: number;
+    readonly maxStallMs: number;
+  };
+}
+
+/** Plain counts since the start. `UplinkStats` says what each means. */
+export class LinkCounters {
+  connects = 0;
+  failedAttempts = 0;
+  sentMsgs = 0;
+  receivedMsgs = 0;
+  sentBytes = 0;
+  receivedBytes = 0;
+  droppedMsgs = 0;
+  droppedBytes = 0;
+  refusedMsgs = 0;
+  refusedSubscriptions = 0;
+}
