@@ -1,0 +1,178 @@
+import type { Chain } from "./chain.ts";
+import { Compaction } from "./compaction.ts";
+import type { LogContext } from "./context.ts";
+import type { DedupeWindow } from "./dedupe.ts";
+import type { Target } from "./segment.ts";
+import { Serial } from "./serial.ts";
+import type { Writer } from "./writer.ts";
+
+/** How hard to try: what cannot wait, what is worth the writes, or everything. */
+export const URGENT = 0, WORTHWHILE = 1, THOROUGH = 2;
+
+/** Starting a segment costs several syncs, which a trickle should not cause every second. */
+const WORTHWHILE_BYTES = 16 << 10;
+/** Even a trickle is compacted after this long, or after 100 times what the last pass took. */
+const COMPACT_AFTER_MS = 60_000;
+
+/** Does all that removes data, one thing at a time: release, retention and compaction. */
+export class Housekeeper {
+  /** The records before this offset are no longer wanted. */
+  releasedEnd = 0;
+  /** Whether an append has been refused for want of room since the last compaction. */
+  wantsRoom = false;
+
+  readonly #log: LogContext;
+  readonly #chain: Chain;
+  readonly #ids: DedupeWindow;
+  readonly #writer: Writer;
+  readonly #turns = new Serial();
+  #queued: Promise<void> | undefined;
+  #effort = URGENT;
+  /** The segments before this offset have been through compaction. */
+  #compactedEnd: number;
+  #compactAt: number;
+  #compactionFailed = false;
+
+  constructor(
+    log: LogContext,
+    { chain, ids }: { chain: Chain; ids: DedupeWindow },
+    writer: Writer,
+  ) {
+    this.#log = log;
+    this.#chain = chain;
+    this.#ids = ids;
+    this.#writer = writer;
+    this.#compactedEnd = chain.segments.findLast((each) => each.compactedEnd)?.compactedEnd ?? 0;
+    this.#compactAt = log.now() + COMPACT_AFTER_MS;
+  }
+
+  /** Asks for a round that starts after this call. Requests share one, and it never rejects. */
+  request(effort: number): Promise<void> {
+    this.#effort = Math.max(this.#effort, effort);
+    return this.#queued ??= this.#turns.run(() => {
+      const effort = this.#effort;
+      this.#queued = undefined;
+      this.#effort = URGENT;
+      return this.#round(effort);
+    });
+  }
+
+  /** Only the part of a round that goes by age. */
+  expire(): Promise<void> {
+    return this.#turns.run(() => this.#attempt(() => this.#releaseAndExpire()));
+  }
+
+  /** Cheap enough for every commit. */
+  get needed(): boolean {
+    return this.#overfull || this.#compactionDue(URGENT);
+  }
+
+  idle(): Promise<void> {
+    return this.#turns.idle();
+  }
+
+  get #overfull(): boolean {
+    const { whenFull, maxBytes } = this.#log.settings;
+    return whenFull === "drop" && this.#chain.bytes > maxBytes;
+  }
+
+  /** The bytes that compaction has not yet seen. */
+  get #freshBytes(): number {
+    const { segments, bytes } = this.#chain;
+    let fresh = 0;
+    for (let i = segments.length - 1; segments[i]?.base >= this.#compactedEnd; i--) {
+      fresh += segments[i].recordBytes;
+    }
+    return Math.min(fresh, bytes);
+  }
+
+  /** Each step is tried on its own: on a full disk, those that only delete still work. */
+  async #round(effort: number): Promise<void> {
+    await this.#attempt(() => this.#releaseAndExpire());
+    await this.#attempt(() => this.#chain.sweep());
+    // Before dropping, which would give up the only message of a quiet subject.
+    if (this.#compactionDue(effort)) await this.#attempt(() => this.#compact());
+    await this.#attempt(() => this.#dropOldest());
+    await this.#attempt(() => this.#retireActive(effort));
+    await this.#attempt(() => this.#chain.sweep());
+    await this.#attempt(() => this.#ids.expire());
+  }
+
+  async #attempt(step: () => Promise<void>): Promise<void> {
+    try {
+      await step();
+    } catch (cause) {
+      if (this.#log.closing) return;
+      const error = this.#log.failure("tidy up", cause).message;
+      this.#log.report("warn", "A log could not free space, and will try again", { error });
+    }
+  }
+
+  async #releaseAndExpire(): Promise<void> {
+    const chain = this.#chain, cutoff = this.#cutoff();
+    if (this.releasedEnd > chain.firstOffset) await chain.advance({ offset: this.releasedEnd });
+    if ((chain.oldestTime ?? Infinity) < cutoff) await this.#drop({ time: cutoff }, "maxAge");
+  }
+
+  async #dropOldest(): Promise<void> {
+    const { segments } = this.#chain;
+    // What compaction has yet to see may well shrink, so it is no reason to drop anything.
+    const { compact, maxBytes } = this.#log.settings;
+    const trusted = compact && (!this.#compactionFailed || this.#log.closing);
+    while (this.#overfull && segments.length > 1) {
+      if (trusted && this.#chain.bytes - this.#freshBytes <= maxBytes) break;
+      await this.#drop({ offset: segments[1].base }, "maxBytes");
+    }
+  }
+
+  async #drop(target: Target, limit: string): Promise<void> {
+    const messages = await this.#chain.advance(target);
+    if (messages === 0) return;
+    this.#log.counters.dropped += messages;
+    this.#log.report(limit === "maxAge" ? "info" : "warn", "A log dropped its oldest messages", {
+      messages,
+      limit,
+      firstOffset: this.#chain.firstOffset,
+    });
+  }
+
+  /** Only a sealed segment can be deleted, so the last is sealed once nothing in it is wanted. */
+  async #retireActive(effort: number): Promise<void> {
+    const chain = this.#chain, { recordBytes, latestTime } = chain.active;
+    if (effort === URGENT || chain.bytes > 0 || recordBytes === 0 || this.#log.closing) return;
+    if (effort < THOROUGH && recordBytes < WORTHWHILE_BYTES && latestTime >= this.#cutoff()) return;
+    await this.#writer.seal();
+    await chain.advance({ offset: chain.firstOffset });
+  }
+
+  #cutoff(): number {
+    return this.#log.now() - this.#log.settings.maxAgeMs;
+  }
+
+  /** A pass reads the whole log, so it waits until the new part is a fair share of that. */
+  #compactionDue(effort: number): boolean {
+    const { compact, segmentBytes } = this.#log.settings;
+    if (!compact || this.#log.closing || (this.#compactionFailed && effort === URGENT)) {
+      return false;
+    }
+    const fresh = this.#freshBytes, old = this.#chain.bytes - fresh;
+    if (fresh === 0) return false;
+    if (effort === THOROUGH) return true;
+    if (fresh >= segmentBytes && (fresh >= old || this.#overfull)) return true;
+    if (effort === URGENT) return false;
+    return this.wantsRoom || this.#overfull || fresh >= Math.max(old / 2, WORTHWHILE_BYTES) ||
+      this.#log.now() >= this.#compactAt;
+  }
+
+  async #compact(): Promise<void> {
+    const log = this.#log, chain = this.#chain, startedAt = log.now();
+    this.#compactionFailed = true;
+    this.wantsRoom = false;
+    await this.#writer.seal();
+    const end = chain.active.base;
+    await new Compaction(log, chain).run(chain.segments.slice(0, -1));
+    this.#compactionFailed = false;
+    this.#compactedEnd = end;
+    this.#compactAt = log.now() + Math.max(COMPACT_AFTER_MS, 100 * (log.now() - startedAt));
+  }
+}

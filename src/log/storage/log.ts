@@ -1,0 +1,248 @@
+import { describe, RelayError } from "../../protocol/errors.ts";
+import type { MessageView } from "../../protocol/message_view.ts";
+import { NO_TEXT, type WireText } from "../../protocol/text.ts";
+import type { Chain } from "./chain.ts";
+import type { LogContext } from "./context.ts";
+import { type DedupeWindow, keyOf } from "./dedupe.ts";
+import { encodeJson } from "./folder.ts";
+import { ENVELOPE, recordSize } from "./format.ts";
+import { Housekeeper, THOROUGH, URGENT, WORTHWHILE } from "./housekeeper.ts";
+import { type Recovered, saveState } from "./recovery.ts";
+import { Serial } from "./serial.ts";
+import {
+  type CommitWatcher,
+  FROM_HUB,
+  LOG_FULL,
+  type LogStorage,
+  type ReadResult,
+  type StorageStats,
+  TOO_LARGE,
+  UNAVAILABLE,
+} from "./types.ts";
+import { Writer } from "./writer.ts";
+
+const MAX_PENDING_BYTES = 64 << 20;
+const TICK_MS = 1000;
+
+const REFUSALS: Record<number, string> = {
+  [LOG_FULL]: "it is full; raise its maxBytes",
+  [TOO_LARGE]: "a message is larger than its maxBytes",
+  [UNAVAILABLE]: "it is closing, or its disk is too far behind",
+};
+
+/** One open log. `LogStorage` says what each member promises. */
+export class Log implements LogStorage {
+  readonly name: string;
+  readonly epoch: string;
+
+  readonly #log: LogContext;
+  readonly #chain: Chain;
+  readonly #ids: DedupeWindow;
+  readonly #writer: Writer;
+  readonly #housekeeper: Housekeeper;
+  readonly #watchers = new Set<CommitWatcher>();
+  readonly #waiters = new Set<{ offset: number; settle(reached: boolean): void }>();
+  readonly #notes = new Serial();
+  readonly #timer: ReturnType<typeof setInterval>;
+  /** Messages refused since that was last logged, and why the last one was. */
+  #unreported = 0;
+  #refusal = 0;
+  #closed = false;
+
+  constructor(log: LogContext, recovered: Recovered) {
+    this.name = log.name;
+    this.epoch = log.identity.epoch;
+    this.#log = log;
+    this.#chain = recovered.chain;
+    this.#ids = recovered.ids;
+    this.#writer = new Writer(log, recovered, {
+      beforeWrite: () => this.#awaitRoom(),
+      committed: (lastOffset) => this.#committed(lastOffset),
+      failed: (error) => this.#watchers.forEach((watcher) => watcher.failed(error)),
+    });
+    this.#housekeeper = new Housekeeper(log, recovered, this.#writer);
+    const tickMs = Math.max(10, Math.min(TICK_MS, log.settings.maxAgeMs / 4));
+    this.#timer = setInterval(() => this.#tick(), tickMs);
+  }
+
+  /** Drops what expired while the relay was down. Compaction can wait until it is up. */
+  expire(): Promise<void> {
+    return this.#housekeeper.expire();
+  }
+
+  get firstOffset(): number {
+    return this.#chain.firstOffset;
+  }
+
+  get lastOffset(): number {
+    return this.#chain.lastOffset;
+  }
+
+  get congestion(): Promise<void> | undefined {
+    return this.#writer.congestion?.promise;
+  }
+
+  append(message: MessageView, flags = 0, id?: WireText): number {
+    return this.#append(message, 1, flags & FROM_HUB, id);
+  }
+
+  appendEnvelope(carrier: MessageView, count: number, flags = 0, id?: WireText): number {
+    return this.#append(carrier, count, flags & FROM_HUB | ENVELOPE, id);
+  }
+
+  #append(message: MessageView, count: number, flags: number, id: WireText | undefined): number {
+    const { settings, closing } = this.#log, { pendingBytes } = this.#writer;
+    const key = id ? keyOf(id) : NO_TEXT, size = recordSize(message, key);
+    if (closing || pendingBytes >= MAX_PENDING_BYTES) return this.#refuse(UNAVAILABLE, count);
+    if (size > settings.maxBytes) return this.#refuse(TOO_LARGE, count);
+    if (this.#chain.bytes + pendingBytes + size > settings.maxBytes) {
+      if (settings.whenFull === "refuse") return this.#refuse(LOG_FULL, count);
+    }
+    return this.#writer.add(message, count, flags, key);
+  }
+
+  /** The first of a run is logged at once, and the rest as one sum at each tick. */
+  #refuse(refusal: number, count: number): number {
+    const first = this.#refusal !== refusal;
+    if (first) this.#reportRefusals();
+    this.#refusal = refusal;
+    this.#unreported += count;
+    this.#log.counters.refused += count;
+    if (first) this.#reportRefusals();
+    if (refusal === LOG_FULL) this.#housekeeper.wantsRoom = true;
+    return refusal;
+  }
+
+  #reportRefusals(): void {
+    const messages = this.#unreported, reason = REFUSALS[this.#refusal];
+    if (messages > 0) this.#log.report("warn", "A log refused messages", { messages, reason });
+    else this.#refusal = 0;
+    this.#unreported = 0;
+  }
+
+  offsetOfId(id: WireText): number {
+    return this.#ids.offsetOf(keyOf(id));
+  }
+
+  watch(watcher: CommitWatcher): () => void {
+    this.#watchers.add(watcher);
+    return () => void this.#watchers.delete(watcher);
+  }
+
+  waitFor(offset: number, signal?: AbortSignal): Promise<boolean> {
+    if (this.lastOffset >= offset) return Promise.resolve(true);
+    if (this.#closed || signal?.aborted) return Promise.resolve(false);
+    return new Promise((resolve) => {
+      const abort = (): void => waiter.settle(false);
+      const waiter = {
+        offset,
+        settle: (reached: boolean): void => {
+          this.#waiters.delete(waiter);
+          signal?.removeEventListener("abort", abort);
+          resolve(reached);
+        },
+      };
+      this.#waiters.add(waiter);
+      signal?.addEventListener("abort", abort);
+    });
+  }
+
+  #committed(lastOffset: number): void {
+    for (const watcher of this.#watchers) watcher.committed(lastOffset);
+    for (const waiter of this.#waiters) if (waiter.offset <= lastOffset) waiter.settle(true);
+    if (this.#housekeeper.needed) this.#housekeeper.request(URGENT);
+  }
+
+  #awaitRoom(): Promise<void> | undefined {
+    const { maxBytes, segmentBytes } = this.#log.settings;
+    if (this.#chain.bytes > maxBytes + segmentBytes) return this.#housekeeper.request(URGENT);
+  }
+
+  #tick(): void {
+    this.#reportRefusals();
+    this.#writer.shrink();
+    this.#housekeeper.request(WORTHWHILE);
+  }
+
+  read(from: number, maxBytes: number): Promise<ReadResult> {
+    return this.#guarded("be read", () => this.#chain.read(from, maxBytes));
+  }
+
+  offsetAt(time: number): Promise<number> {
+    return this.#guarded("be read", () => this.#chain.offsetAt(time));
+  }
+
+  release(offset: number): Promise<void> {
+    const housekeeper = this.#housekeeper;
+    if (this.#closed) return Promise.resolve();
+    const end = Math.min(offset, this.lastOffset) + 1;
+    if (end > housekeeper.releasedEnd) housekeeper.releasedEnd = end;
+    return housekeeper.request(URGENT);
+  }
+
+  tidy(): Promise<void> {
+    return this.#closed ? Promise.resolve() : this.#housekeeper.request(THOROUGH);
+  }
+
+  saveNote(name: string, value: unknown): Promise<void> {
+    return this.#guarded(`save its ${name}`, () => {
+      const file = noteFile(name), bytes = encodeJson(value);
+      return this.#notes.run(() => this.#log.folder.replace(file, bytes));
+    });
+  }
+
+  loadNote(name: string): Promise<unknown> {
+    return this.#guarded(`load its ${name}`, async () => {
+      const file = noteFile(name);
+      const note = await this.#notes.run(() => this.#log.folder.readJson(file));
+      if (note && note.value === undefined) throw new Error(`the file ${file} is damaged`);
+      return note?.value;
+    });
+  }
+
+  async #guarded<T>(doing: string, task: () => Promise<T>): Promise<T> {
+    if (this.#closed) throw new RelayError("closed", `Log "${this.name}" is closed`);
+    try {
+      return await task();
+    } catch (error) {
+      throw this.#log.failure(doing, error);
+    }
+  }
+
+  stats(): StorageStats {
+    const { firstOffset, lastOffset, messages, bytes, oldestTime, diskBytes } = this.#chain;
+    const { pendingBytes, diskError } = this.#writer;
+    return {
+      firstOffset,
+      lastOffset,
+      messages,
+      bytes,
+      oldestTime,
+      diskBytes,
+      segments: this.#chain.segments.length,
+      pendingBytes,
+      ...this.#log.counters,
+      diskError,
+    };
+  }
+
+  async close(): Promise<void> {
+    this.#log.closing = true;
+    clearInterval(this.#timer);
+    await this.#writer.drain();
+    this.#closed = true;
+    this.#reportRefusals();
+    for (const waiter of this.#waiters) waiter.settle(false);
+    await this.#housekeeper.idle();
+    await Promise.all([this.#chain.idle(), this.#notes.idle(), this.#writer.close()]);
+    // The next start can do without it, as it must after a crash.
+    await saveState(this.#log, this.firstOffset, this.lastOffset + 1).catch((error) =>
+      this.#log.report("warn", "A log could not save its state", { error: describe(error) })
+    );
+  }
+}
+
+function noteFile(name: string): string {
+  if (/^[a-z-]+$/.test(name)) return `${name}.note`;
+  throw new RelayError("invalid_options", "Name a note with small letters and hyphens only");
+}

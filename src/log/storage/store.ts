@@ -1,0 +1,78 @@
+import { join } from "node:path";
+import { describe, RelayError } from "../../protocol/errors.ts";
+import type { Logger } from "../../protocol/logger.ts";
+import { printable } from "../../protocol/text.ts";
+import { LogContext } from "./context.ts";
+import { type Disk, realDisk } from "./disk.ts";
+import { Folder } from "./folder.ts";
+import { Log } from "./log.ts";
+import { recover, survey } from "./recovery.ts";
+import type { LogSettings, Store } from "./types.ts";
+
+export interface StoreOptions {
+  logger: Logger;
+  disk?: Disk;
+  /** Whole milliseconds since 1970. */
+  now?: () => number;
+}
+
+/** Locks `dataDir`, and opens or creates each log in it. Other logs there are left alone. */
+export async function openStore(
+  dataDir: string,
+  settings: Readonly<Record<string, LogSettings>>,
+  { logger, disk = realDisk, now = Date.now }: StoreOptions,
+): Promise<Store> {
+  const names = Object.keys(settings), logs = new Map<string, Log>();
+  checkNames(names);
+  let unlock: (() => void) | undefined, closed: Promise<void> | undefined;
+  const close = (): Promise<void> =>
+    closed ??= Promise.all([...logs.values()].map((log) => log.close())).then(() => unlock?.());
+
+  try {
+    await disk.makeDirectory(dataDir);
+    unlock = await disk.lock(join(dataDir, "lock"));
+    if (!unlock) {
+      throw new RelayError(
+        "storage_failed",
+        `The data directory ${dataDir} is in use by another relay: stop that one, or use another`,
+      );
+    }
+    // All are looked at before any is repaired, so that a refusal leaves every file as it was.
+    const surveyed = [];
+    for (const name of names) {
+      const folder = new Folder(disk, join(dataDir, "logs", name));
+      surveyed.push({ name, folder, found: await survey(folder) });
+    }
+    for (const { name, folder, found } of surveyed) {
+      const context = new LogContext(name, folder, found.identity, settings[name], { logger, now });
+      const log = new Log(context, await recover(context, found));
+      logs.set(name, log);
+      await log.expire();
+    }
+    return { logs, close };
+  } catch (cause) {
+    await close();
+    if (cause instanceof RelayError) throw cause;
+    throw new RelayError(
+      "storage_failed",
+      `Cannot open the data directory ${dataDir}: check that it is writable and has room ` +
+        `(${describe(cause)})`,
+      { cause },
+    );
+  }
+}
+
+/** A name becomes a directory, on file systems that may not tell capitals from small letters. */
+function checkNames(names: readonly string[]): void {
+  const seen = new Set<string>();
+  for (const name of names) {
+    if (!/^[\w-]{1,128}$/.test(name) || seen.has(name.toLowerCase())) {
+      throw new RelayError(
+        "invalid_options",
+        `Invalid log name "${printable(name)}": use letters, digits, _ and -, ` +
+          "and let names differ in more than case",
+      );
+    }
+    seen.add(name.toLowerCase());
+  }
+}
