@@ -19,7 +19,12 @@ const json = bare.map((_, i) => readingOf(i, `{"ts":${Date.now()},"temp":${value
 
 /** All that a rollup does: the clock, the parse, the search for the series and the update. */
 function whole(windows: string[], messages: MessageView[], more?: Partial<RollupOptions>): Pass {
-  const engine = new RollupEngine(rulesFor(windows, more), () => {}, logger, systemClock);
+  const engine = new RollupEngine(
+    rulesFor(windows, more),
+    { send(): void {} },
+    logger,
+    systemClock,
+  );
   return () => {
     for (let i = 0; i < SERIES; i++) engine.deliver(messages[i], INTERNAL);
   };

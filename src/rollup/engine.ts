@@ -8,10 +8,9 @@ import { type Rule, shapeOf } from "./rule.ts";
 import { NO_RULE, RuleMatcher } from "./rule_matcher.ts";
 import type { SavedRule, SavedState } from "./state_format.ts";
 import type { RollupStats } from "./stats.ts";
+import type { SummarySink } from "./summary.ts";
 import { Tally } from "./tally.ts";
 
-/** Readings can close windows too. After this many summaries, their publisher waits a turn. */
-const SUMMARIES_PER_TURN = 256;
 /** Past this many messages waiting for a decoder, their publisher waits for them. */
 const MAX_UNDECODED = 1024;
 
@@ -24,17 +23,13 @@ export class RollupEngine implements Subscriber {
   readonly #rollups: Rollup[];
   readonly #matcher: RuleMatcher;
   readonly #undecoded: [Rollup, MessageView][] = [];
-  #summariesThisTurn = 0;
+  /** The last backlog that decoded readings added to. */
+  #decodedBacklog: Promise<void> | undefined;
 
-  constructor(
-    rules: readonly Rule[],
-    publish: (message: MessageView) => void,
-    logger: Logger,
-    clock: Clock,
-  ) {
+  constructor(rules: readonly Rule[], sink: SummarySink, logger: Logger, clock: Clock) {
     this.time = new Timeline(clock);
     this.tally = new Tally(logger, this.time);
-    this.#context = { time: this.time, tally: this.tally, publish };
+    this.#context = { time: this.time, tally: this.tally, sink };
     this.#rollups = rules.map((rule) => new Rollup(rule, this.#context));
     this.#matcher = new RuleMatcher(rules);
   }
@@ -51,9 +46,8 @@ export class RollupEngine implements Subscriber {
     const rollup = this.#rollups[index];
     if (rollup.rule.decode) this.#decodeLater(rollup, message, origin);
     else {
-      const { counts } = this.tally, before = counts.summaries;
-      rollup.take(message);
-      if (counts.summaries !== before) this.#pace(counts.summaries - before, origin);
+      const backlog = this.#take(rollup, message);
+      if (backlog) origin.hold(backlog);
     }
     return false;
   }
@@ -124,16 +118,20 @@ export class RollupEngine implements Subscriber {
     const waiting = this.#undecoded.push([rollup, copy]);
     if (waiting === 1) queueMicrotask(() => this.#decodeAll());
     if (waiting === MAX_UNDECODED) origin.hold(yieldToEventLoop());
+    if (this.#decodedBacklog && this.#context.sink.backlog) origin.hold(this.#decodedBacklog);
+    else this.#decodedBacklog = undefined;
   }
 
   #decodeAll(): void {
-    for (const [rollup, message] of this.#undecoded.splice(0)) rollup.take(message);
+    for (const [rollup, message] of this.#undecoded.splice(0)) {
+      this.#decodedBacklog = this.#take(rollup, message) ?? this.#decodedBacklog;
+    }
   }
 
-  #pace(summaries: number, origin: Origin): void {
-    this.#summariesThisTurn += summaries;
-    if (this.#summariesThisTurn < SUMMARIES_PER_TURN) return;
-    this.#summariesThisTurn = 0;
-    origin.hold(yieldToEventLoop());
+  /** Gives the backlog of summaries, if this reading closed a window that added to it. */
+  #take(rollup: Rollup, message: MessageView): Promise<void> | undefined {
+    const { counts } = this.tally, before = counts.summaries;
+    rollup.take(message);
+    return counts.summaries === before ? undefined : this.#context.sink.backlog;
   }
 }

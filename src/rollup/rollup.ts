@@ -2,12 +2,13 @@ import type { MessageView } from "../protocol/message_view.ts";
 import { isLiteralSubject } from "../protocol/subject.ts";
 import type { WireText } from "../protocol/text.ts";
 import { Cascade, CLOSED_UNTIL, HEARD_AT, LATEST, NEXT_END, type Row, SEEN_AT } from "./cascade.ts";
+import { COUNT, LAST, MAX, MIN, SUM } from "./cascade.ts";
 import type { Timeline } from "./clock.ts";
 import { Reader } from "./reader.ts";
 import { fieldCount, MAX_SUBJECT_BYTES, type Rule } from "./rule.ts";
 import { SeriesTable } from "./series_table.ts";
 import type { SavedSeries } from "./state_format.ts";
-import { SummaryFormat } from "./summary.ts";
+import { SummaryFormat, type SummarySink } from "./summary.ts";
 import type { Tally } from "./tally.ts";
 
 /** A shorter pause in a stream of old readings is the network's doing, and closes nothing. */
@@ -19,7 +20,7 @@ const ROWS_PER_STEP = 1024, SUMMARIES_PER_STEP = 16;
 export interface RollupContext {
   readonly time: Timeline;
   readonly tally: Tally;
-  publish(message: MessageView): void;
+  readonly sink: SummarySink;
 }
 
 /** The series of one rule. It decides which readings count, and when windows close. */
@@ -28,7 +29,7 @@ export class Rollup {
   /** Windows that start before this may have lost readings. */
   partialUntil = 0;
 
-  readonly #context: RollupContext;
+  readonly #sink: SummarySink;
   readonly #time: Timeline;
   readonly #tally: Tally;
   readonly #reader: Reader;
@@ -41,7 +42,7 @@ export class Rollup {
 
   constructor(rule: Rule, context: RollupContext) {
     this.rule = rule;
-    this.#context = context;
+    this.#sink = context.sink;
     this.#time = context.time;
     this.#tally = context.tally;
     this.#reader = new Reader(rule, context.tally);
@@ -186,7 +187,18 @@ export class Rollup {
     const partial = this.#cutShort || end - format.lengthMs < this.partialUntil;
     counts.summaries++;
     if (partial) counts.partialSummaries++;
-    const subject = format.subject(this.#table.subjectOf(row), field);
-    this.#context.publish(format.compose(subject, row.data, cell, end, partial));
+    const { data } = row;
+    this.#sink.send({
+      format,
+      source: this.#table.subjectOf(row),
+      field,
+      end,
+      count: data[cell + COUNT],
+      sum: data[cell + SUM],
+      min: data[cell + MIN],
+      max: data[cell + MAX],
+      last: data[cell + LAST],
+      partial,
+    });
   }
 }

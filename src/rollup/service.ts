@@ -2,10 +2,10 @@ import { describe } from "../protocol/errors.ts";
 import type { Logger } from "../protocol/logger.ts";
 import { toWire } from "../protocol/text.ts";
 import type { Registry } from "../registry/registry.ts";
-import { INTERNAL, type Origin } from "../registry/subscriber.ts";
 import { yieldToEventLoop } from "../transport/socket.ts";
 import { type Clock, systemClock } from "./clock.ts";
 import { RollupEngine } from "./engine.ts";
+import { Outlet } from "./outlet.ts";
 import type { Rule } from "./rule.ts";
 import { StateStore } from "./state_store.ts";
 import type { RollupStats } from "./stats.ts";
@@ -33,10 +33,7 @@ export class RollupService {
   readonly #engine: RollupEngine;
   readonly #logger: Logger;
   readonly #store: StateStore | undefined;
-  /** Subscribers that are behind, for which the job under way waits as a publisher would. */
-  readonly #holds = new Set<Promise<void>>();
-  readonly #pacedOrigin: Origin = { ...INTERNAL, hold: (released) => this.#holds.add(released) };
-  #origin = INTERNAL;
+  readonly #outlet: Outlet;
   #untap: (() => void) | undefined;
   #timer: ReturnType<typeof setInterval> | undefined;
   #sweeping: Promise<void> | undefined;
@@ -46,12 +43,8 @@ export class RollupService {
 
   private constructor(options: RollupServiceOptions, store: StateStore | undefined) {
     const { rules, registry, logger, clock = systemClock } = options;
-    this.#engine = new RollupEngine(
-      rules,
-      (message) => registry.publish(message, this.#origin),
-      logger,
-      clock,
-    );
+    this.#outlet = new Outlet(registry);
+    this.#engine = new RollupEngine(rules, this.#outlet, logger, clock);
     this.#logger = logger;
     this.#store = store;
   }
@@ -83,6 +76,7 @@ export class RollupService {
     await this.#saving;
     const saved = this.#store && await this.#save(this.#store, { clean: true });
     if (!saved) await this.#run(this.#engine.flush());
+    await this.#outlet.close();
     this.#store?.close();
   }
 
@@ -107,22 +101,11 @@ export class RollupService {
   }
 
   async #run(job: Iterator<void>): Promise<void> {
-    while (this.#runSlice(job)) {
-      const holds = [...this.#holds];
-      this.#holds.clear();
-      await Promise.allSettled([...holds, yieldToEventLoop()]);
+    for (let deadline = performance.now() + SLICE_MS; !job.next().done;) {
+      if (!this.#outlet.backlog && performance.now() < deadline) continue;
+      await (this.#outlet.backlog ?? yieldToEventLoop());
+      deadline = performance.now() + SLICE_MS;
     }
-    this.#holds.clear();
-  }
-
-  /** Tells whether there is more to do. */
-  #runSlice(job: Iterator<void>): boolean {
-    const deadline = performance.now() + SLICE_MS;
-    let done: boolean | undefined;
-    this.#origin = this.#pacedOrigin;
-    do done = job.next().done; while (!done && !this.#holds.size && performance.now() < deadline);
-    this.#origin = INTERNAL;
-    return !done;
   }
 
   #reportJump(): void {
@@ -147,7 +130,10 @@ export class RollupService {
     const { tally: { counts }, time } = this.#engine;
     const { readings, summaries } = counts, startedAt = performance.now();
     try {
-      await store.save(this.#engine.save());
+      await store.prepare(this.#engine.save());
+      // The new state lacks the windows that have closed, so their summaries must be out first.
+      await this.#outlet.backlog;
+      await store.commit();
       if (clean) await store.markClean();
       this.#saved = {
         at: time.elapsed,

@@ -58,8 +58,8 @@ export class StateStore {
     }
   }
 
-  /** Replaces the saved state whole, or not at all. */
-  async save(state: SavedState): Promise<void> {
+  /** Writes a state beside the saved one. */
+  async prepare(state: SavedState): Promise<void> {
     try {
       using file = await Deno.create(this.#path(UNFINISHED));
       for (const chunk of encodeState(state)) {
@@ -71,7 +71,11 @@ export class StateStore {
       await Deno.remove(this.#path(UNFINISHED)).catch(() => {});
       throw error;
     }
-    await this.#rename(UNFINISHED, RUNNING);
+  }
+
+  /** Replaces the saved state with the prepared one, whole or not at all. */
+  commit(): Promise<void> {
+    return this.#rename(UNFINISHED, RUNNING);
   }
 
   /** Declares that the state last saved holds every reading. */

@@ -1,7 +1,27 @@
 import { composeMessage, type MessageView } from "../protocol/message_view.ts";
 import { toWire, type WireText } from "../protocol/text.ts";
-import { COUNT, LAST, MAX, MIN, SUM } from "./cascade.ts";
 import { OUTPUT_PREFIX, type Shape } from "./rule.ts";
+
+/** A closed window of one series. Spelling it costs far more than this, and so can be put off. */
+export interface Summary {
+  readonly format: SummaryFormat;
+  readonly source: WireText;
+  readonly field: number;
+  readonly end: number;
+  readonly count: number;
+  readonly sum: number;
+  readonly min: number;
+  readonly max: number;
+  readonly last: number;
+  readonly partial: boolean;
+}
+
+/** Where summaries go. */
+export interface SummarySink {
+  send(summary: Summary): void;
+  /** Set while some are waiting. It resolves once those sent so far are published. */
+  readonly backlog?: Promise<void>;
+}
 
 /** Spells the summaries of one tier. */
 export class SummaryFormat {
@@ -19,27 +39,15 @@ export class SummaryFormat {
     this.#suffixes = fields?.map((field) => toWire(`.${field}`)) ?? [""];
   }
 
-  subject(source: WireText, field: number): WireText {
-    return this.#prefix + source + this.#suffixes[field] as WireText;
-  }
-
-  compose(
-    subject: WireText,
-    data: Float64Array,
-    cell: number,
-    end: number,
-    partial: boolean,
-  ): MessageView {
+  compose({ source, field, end, count, sum, min, max, last, partial }: Summary): MessageView {
     if (end !== this.#end) {
       this.#end = end;
       this.#bounds = `"start":"${rfc3339(end - this.lengthMs)}","end":"${rfc3339(end)}"`;
     }
-    const count = data[cell + COUNT], sum = data[cell + SUM];
     return composeMessage(
-      subject,
-      `{${this.#bounds},"count":${count},"sum":${sum},"min":${data[cell + MIN]},` +
-        `"max":${data[cell + MAX]},"mean":${sum / count},"last":${data[cell + LAST]}` +
-        (partial ? ',"partial":true}' : "}"),
+      this.#prefix + source + this.#suffixes[field] as WireText,
+      `{${this.#bounds},"count":${count},"sum":${sum},"min":${min},"max":${max},` +
+        `"mean":${sum / count},"last":${last}${partial ? ',"partial":true' : ""}}`,
     );
   }
 }

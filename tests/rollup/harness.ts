@@ -49,8 +49,8 @@ export function surroundings(start = T0) {
 /** An engine with no timer: `wait` lets time pass and then sweeps. */
 export function engineWith(options, start = T0) {
   const site = surroundings(start), rules = toRules(options);
-  const publish = (message) => site.registry.publish(message, INTERNAL);
-  const engine = new RollupEngine(rules, publish, site.logger, site.clock);
+  const send = (summary) => site.registry.publish(summary.format.compose(summary), INTERNAL);
+  const engine = new RollupEngine(rules, { send }, site.logger, site.clock);
   site.registry.tap(engine, rules.flatMap(({ subjects }) => subjects.map(toWire)));
   return {
     ...site,

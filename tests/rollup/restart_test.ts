@@ -1,16 +1,9 @@
 import { Buffer } from "node:buffer";
 import { crc32 } from "node:zlib";
 import { RelayError } from "../../src/protocol/errors.ts";
-import { toWire } from "../../src/protocol/text.ts";
 import { RollupService } from "../../src/rollup/service.ts";
 import { decodeState, encodeState } from "../../src/rollup/state_format.ts";
-import {
-  assert,
-  assertEquals,
-  assertMatch,
-  assertRejects,
-  assertThrows,
-} from "../support/assert.ts";
+import { assertEquals, assertMatch, assertRejects, assertThrows } from "../support/assert.ts";
 import { tempDir } from "../support/processes.ts";
 import { until } from "../support/wait.ts";
 import { engineWith, finish, HOUR, iso, MINUTE, SECOND } from "./harness.ts";
@@ -149,21 +142,6 @@ Deno.test("Two relays cannot share their saved state", async () => {
   await using dir = await tempDir();
   await using _first = await start(dir.path);
   await assertRejects(() => start(dir.path), RelayError, "another relay");
-});
-
-Deno.test("The timer waits for a subscriber that is behind", async () => {
-  await using site = await start(undefined);
-  const caughtUp = Promise.withResolvers();
-  const deliver = (_, origin) => void origin.hold(caughtUp.promise);
-  site.registry.tap({ deliver }, [toWire("rollup.>")]);
-  for (let i = 0; i < 500; i++) site.publish(`s.${i}`, "1");
-  site.pass(SECOND);
-  await until(() => site.summaries.length > 0);
-  for (let turn = 0; turn < 100; turn++) await new Promise(setImmediate);
-  const published = site.summaries.length;
-  caughtUp.resolve();
-  assert(published < 50, `${published} were published`);
-  await until(() => site.summaries.length === 500);
 });
 
 const GOLDEN_RULES = [

@@ -2,11 +2,10 @@ import * as fc from "fast-check";
 import { composeMessage } from "../../src/protocol/message_view.ts";
 import { matches } from "../../src/protocol/subject.ts";
 import { toWire } from "../../src/protocol/text.ts";
-import { INTERNAL } from "../../src/registry/subscriber.ts";
 import { RuleMatcher } from "../../src/rollup/rule_matcher.ts";
 import { SeriesTable } from "../../src/rollup/series_table.ts";
 import { assert, assertEquals, assertFalse } from "../support/assert.ts";
-import { engineWith, finish, HOUR, MINUTE } from "./harness.ts";
+import { engineWith, HOUR, MINUTE } from "./harness.ts";
 
 const RULE = { subjects: ["s.>"], windows: ["1m"] };
 const subjectsOf = (site) => site.summaries.map(({ subject }) => subject);
@@ -93,21 +92,4 @@ Deno.test("The table stays right and bounded while subjects come and go during c
   }
   assertEquals([table.size, table.idLimit], [600, 601]);
   assert(table.indexed < 2000, `${table.indexed} subjects are indexed`);
-});
-
-Deno.test("Closing many windows at once is done in small steps, by the timer or by readings", () => {
-  const site = engineWith([RULE]);
-  let holds = 0;
-  const origin = { ...INTERNAL, hold: () => holds++ };
-  const publishAll = () =>
-    Array.from({ length: 3000 }, (_, i) => site.publish(`s.${i}`, "1", origin));
-  publishAll();
-  assertEquals(holds, 0);
-  site.pass(MINUTE);
-  publishAll();
-  assert(holds >= 10, "the publisher is made to give way");
-  site.pass(MINUTE);
-  assert(finish(site.engine.sweep()) >= 100);
-  assertEquals(site.summaries.length, 6000);
-  return new Promise((resolve) => setImmediate(resolve));
 });
