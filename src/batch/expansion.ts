@@ -13,7 +13,8 @@ const FIELDS = 5;
 /** Opens an envelope that has passed `inspectEnvelope`, or throws a `bad_batch` error. */
 export function expandEnvelope(envelope: Uint8Array, header: EnvelopeHeader): Expansion {
   const { codec, expandedBytes, subjects, count, bodyStart } = header;
-  let body = envelope.subarray(bodyStart);
+  // An expansion may outlive the borrowed envelope.
+  let body = codec ? envelope.subarray(bodyStart) : new Uint8Array(envelope.subarray(bodyStart));
   try {
     const options = { maxOutputLength: expandedBytes };
     if (codec === "zstd") body = zlib().zstdDecompressSync(body, options);
@@ -70,6 +71,12 @@ export class Expansion {
 
   /** Shows each message in order. The view is borrowed. */
   forEach(visit: (message: MessageView, subjectIndex: number) => void): void {
+    const next = this.stepper(visit);
+    while (next());
+  }
+
+  /** Gives a function that shows the next message, and returns false when none was left. */
+  stepper(visit: (message: MessageView, subjectIndex: number) => void): () => boolean {
     const fields = this.#fields, words = wordsOf(this.#body), message = new MessageView();
     // A view needs all its parts in one buffer: the table first, then one message at a time.
     const scratch = new Block(0), starts = [0];
@@ -78,7 +85,9 @@ export class Expansion {
     scratch.grow(tableEnd + 256);
     for (const subject of this.#subjects) scratch.putWire(subject);
 
-    for (let i = 0; i < fields.length; i += FIELDS) {
+    let i = 0;
+    return () => {
+      if (i === fields.length) return false;
       const index = fields[i], start = fields[i + 1], end = fields[i + 4];
       scratch.length = tableEnd;
       scratch.grow(end - start + 2);
@@ -91,8 +100,10 @@ export class Expansion {
       message.replyEnd = message.headerStart = tableEnd + fields[i + 2] - start;
       message.payloadStart = tableEnd + fields[i + 3] - start;
       message.payloadEnd = tableEnd + end - start;
+      i += FIELDS;
       visit(message, index);
-    }
+      return true;
+    };
   }
 
   #varint(): number {

@@ -68,5 +68,6 @@ export class NotAuthorized extends ProtocolError {
 
 /** The message of anything that was thrown. */
 export function describe(error: unknown): string {
+  if (error instanceof SuppressedError) return describe(error.suppressed);
   return error instanceof Error ? error.message : String(error);
 }

@@ -87,6 +87,11 @@ export class Registry {
     return this.dispatch(this.#cache.get(message), message, origin);
   }
 
+  /** Like `publish`, for a subject that will not come again soon. It leaves the cache alone. */
+  publishOnce(message: MessageView, origin: Origin): boolean {
+    return this.dispatch(this.#resolve(message.subject()), message, origin);
+  }
+
   /** Like `publish`, along a route that the caller has chosen or narrowed. */
   dispatch(route: Route, message: MessageView, origin: Origin): boolean {
     const { topics, groups, taps } = route;

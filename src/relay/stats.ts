@@ -1,7 +1,23 @@
 import type { Server } from "../server/server.ts";
+import type { ForwardStats } from "./parts/forward.ts";
+import type { LogsStats } from "./parts/logs.ts";
+import type { RollupStats } from "./parts/rollups.ts";
+import type { UplinkStats } from "./parts/uplink.ts";
+
+/** The counters of the optional parts that are in use. */
+export interface PartStats {
+  /** The logs. */
+  logs?: LogsStats;
+  /** The link to the hub. */
+  uplink?: UplinkStats;
+  /** The logs that are forwarded to the hub. */
+  forward?: ForwardStats;
+  /** The rollups. */
+  rollups?: RollupStats;
+}
 
 /** A snapshot of a relay's counters. Counts run from its start. */
-export interface RelayStats {
+export interface RelayStats extends PartStats {
   /** Clients connected now. */
   connections: number;
   /** Clients ever accepted. */

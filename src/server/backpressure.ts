@@ -32,33 +32,35 @@ export interface Lag {
  */
 export class Backpressure {
   readonly pool: BlockPool = new BlockPool();
+  /** All whose backlog can still be dropped, which includes those that are closing. */
+  readonly consumers: Set<Consumer> = new Set();
 
   readonly #limits: Limits;
   readonly #counters: Counters;
-  readonly #consumers: Iterable<Consumer>;
   readonly #highBytes: number;
-  readonly #strainedBytes: number;
   #impatientUntil = 0;
   #shared: { message: MessageView; serial: number; start: number; body: PooledBlock } | undefined;
 
-  constructor(limits: Limits, counters: Counters, consumers: Iterable<Consumer>) {
+  constructor(limits: Limits, counters: Counters) {
     this.#limits = limits;
     this.#counters = counters;
-    this.#consumers = consumers;
     this.#highBytes = limits.maxPending / 4;
-    this.#strainedBytes = limits.maxTotalPending / 2;
+    this.pool.strainedBytes = limits.maxTotalPending / 2;
   }
 
   /** Call after adding to a consumer's outbox. */
   check(consumer: Consumer, origin: Origin): void {
-    if (consumer.outbox.pendingBytes > this.#highBytes || this.#isStrained) {
+    const { pendingBytes } = consumer.outbox;
+    if (
+      pendingBytes > this.#highBytes || (this.pool.isStrained && pendingBytes > this.#shareBytes)
+    ) {
       this.#relieve(consumer, origin);
     }
   }
 
   /** Copies for a large message's many subscribers could exceed the total limit in one fan-out. */
   shouldShare(message: MessageView): boolean {
-    return this.#isStrained && message.size >= MIN_SHARED_BYTES;
+    return this.pool.isStrained && message.size >= MIN_SHARED_BYTES;
   }
 
   /** One copy of `message` from `start` on, for all the outboxes that ask during its fan-out. */
@@ -68,6 +70,7 @@ export class Backpressure {
       return last.body;
     }
     if (last) this.pool.release(last.body);
+    else queueMicrotask(() => this.#forgetSharedBody());
     const body = this.pool.take(message.payloadEnd + 2 - start);
     body.shared = true;
     putRest(body, message, start);
@@ -75,8 +78,14 @@ export class Backpressure {
     return body;
   }
 
-  get #isStrained(): boolean {
-    return this.pool.lentBytes > this.#strainedBytes;
+  #forgetSharedBody(): void {
+    this.pool.release(this.#shared!.body);
+    this.#shared = undefined;
+  }
+
+  /** The mark when memory is short. All could reach it and still leave most of the room free. */
+  get #shareBytes(): number {
+    return (this.#limits.maxTotalPending - this.pool.lentBytes) / (8 * this.consumers.size);
   }
 
   #relieve(consumer: Consumer, origin: Origin): void {
@@ -101,7 +110,9 @@ export class Backpressure {
       patienceMs,
       Math.max(this.#limits.maxStallMs - stuckMs, patienceMs / 8),
     );
-    const caughtUp = outbox.taken(outbox.pendingBytes / 8).then(() => consumer.lag = undefined);
+    // A block is freed only by its last byte, so when memory is short all must go.
+    const leftBytes = this.pool.isStrained ? 0 : outbox.pendingBytes / 8;
+    const caughtUp = outbox.taken(leftBytes).then(() => consumer.lag = undefined);
     const released = settlesWithin(caughtUp, waitMs).then((inTime) => {
       lag.released = undefined;
       if (!inTime) this.#impatientUntil = performance.now() + IMPATIENT_MS;
@@ -112,7 +123,7 @@ export class Backpressure {
 
   /** Cuts off the largest backlogs, and enough of them not to be needed again at once. */
   #shed(): void {
-    const largestFirst = [...this.#consumers]
+    const largestFirst = [...this.consumers]
       .sort((a, b) => b.outbox.pendingBytes - a.outbox.pendingBytes);
     for (const consumer of largestFirst) {
       if (this.pool.lentBytes <= this.#limits.maxTotalPending * 7 / 8) break;

@@ -7,7 +7,7 @@ import type { LogFields } from "../protocol/logger.ts";
 import type { MessageView } from "../protocol/message_view.ts";
 import { type FrameHandler, Parser } from "../protocol/parser.ts";
 import { toWire, type WireText } from "../protocol/text.ts";
-import type { Origin } from "../registry/subscriber.ts";
+import { INTERNAL, type Origin } from "../registry/subscriber.ts";
 import { Outbox } from "../transport/outbox.ts";
 import { ReadLoop } from "../transport/read_loop.ts";
 import { closeQuietly, settlesWithin, type Socket } from "../transport/socket.ts";
@@ -64,6 +64,7 @@ export class Connection implements FrameHandler, Origin, Consumer {
     this.peer = peer;
     this.#socket = socket;
     this.outbox = new Outbox(server.backpressure.pool, socket);
+    server.backpressure.consumers.add(this);
     this.outbox.send(toWire(`INFO ${JSON.stringify(server.info(this))}\r\n`));
     this.#connectTimer = setTimeout(() => this.#timeOut(), server.limits.connectTimeoutMs);
     this.#parser = new Parser(FROM_CLIENT, server.limits, this);
@@ -107,6 +108,14 @@ export class Connection implements FrameHandler, Origin, Consumer {
     this.#input.hold(released);
   }
 
+  takeHolds(): Promise<unknown> | undefined {
+    return this.#input.takeHolds();
+  }
+
+  answer(message: MessageView): boolean {
+    return this.subscriptions.find(message)?.deliver(message, INTERNAL) ?? false;
+  }
+
   maySee(_subject: WireText): boolean {
     return true;
   }
@@ -119,7 +128,8 @@ export class Connection implements FrameHandler, Origin, Consumer {
     const { outbox, traffic } = this, { backpressure } = this.server;
     const overhead = deliveryOverhead(message, sid);
     if (backpressure.shouldShare(message)) {
-      const bodyStart = putDeliveryLine(outbox.reserve(overhead), message, sid, this.takesHeaders);
+      const line = outbox.reserveLine(overhead);
+      const bodyStart = putDeliveryLine(line, message, sid, this.takesHeaders);
       outbox.share(backpressure.sharedBody(message, bodyStart));
     } else {
       putDelivery(outbox.reserve(overhead + message.size), message, sid, this.takesHeaders);
@@ -154,6 +164,7 @@ export class Connection implements FrameHandler, Origin, Consumer {
     const { outbox } = this, { counters, logger } = this.server, { pendingBytes } = outbox;
     counters.slowConsumers++;
     logger.warn("Cut off a slow consumer", { ...this.logFields, pendingBytes, limit });
+    this.server.backpressure.consumers.delete(this);
     outbox.dropBacklog();
     counters.droppedBytes += pendingBytes - outbox.pendingBytes;
     this.close("Slow Consumer");
@@ -186,6 +197,7 @@ export class Connection implements FrameHandler, Origin, Consumer {
     closeQuietly(this.#socket);
     counters.droppedBytes += outbox.pendingBytes;
     outbox.discard();
+    this.server.backpressure.consumers.delete(this);
     await this.#inputEnded;
   }
 

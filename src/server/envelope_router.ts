@@ -37,12 +37,17 @@ export class ArrivedEnvelope implements Envelope {
   }
 
   forEach(visit: (message: MessageView, subjectIndex: number) => void): boolean {
-    if (!this.expansion && !this.failure) this.#open();
-    this.expansion?.forEach(visit);
+    this.open()?.forEach(visit);
     return !this.failure;
   }
 
-  #open(): void {
+  /** Gives nothing if it is damaged. */
+  open(): Expansion | undefined {
+    if (!this.expansion && !this.failure) this.#expand();
+    return this.expansion;
+  }
+
+  #expand(): void {
     try {
       const expansion = expandEnvelope(this.carrier.payload(), this.#header);
       if (expansion.largestBytes > this.#maxPayload) {
@@ -89,7 +94,10 @@ export class EnvelopeRouter {
       topics.length + groups.length + taps.length > 0 ||
       registry.remote?.wants(envelope.subjects[i])
     );
-    if (wanted) envelope.forEach((message, i) => registry.dispatch(rest[i], message, origin));
+    const next = wanted &&
+      envelope.open()?.stepper((message, i) => registry.dispatch(rest[i], message, origin));
+    const paused = next && deliverInSteps(next, origin);
+    if (paused) origin.hold(paused);
     this.#account(envelope, origin);
     return answered;
   }
@@ -104,6 +112,14 @@ export class EnvelopeRouter {
       origin.hold(yieldToEventLoop());
     }
     if (failure) throw failure;
+  }
+}
+
+/** Waits wherever a publisher of the same messages would, or copies could fill all the memory. */
+function deliverInSteps(next: () => boolean, origin: Origin): Promise<void> | undefined {
+  while (next()) {
+    const released = origin.takeHolds?.();
+    if (released) return released.then(() => deliverInSteps(next, origin));
   }
 }
 

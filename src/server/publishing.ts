@@ -3,7 +3,6 @@ import { isEnvelope } from "../batch/format.ts";
 import { describe, ProtocolError } from "../protocol/errors.ts";
 import { composeMessage, type MessageView } from "../protocol/message_view.ts";
 import { utf8Encoder } from "../protocol/text.ts";
-import { INTERNAL } from "../registry/subscriber.ts";
 import type { Connection } from "./connection.ts";
 import { ArrivedEnvelope } from "./envelope_router.ts";
 
@@ -23,8 +22,7 @@ export function publish(connection: Connection, message: MessageView): void {
     ? publishEnvelope(connection, message)
     : registry.dispatch(route, message, connection);
   if (!answerable && message.hasReply && connection.wantsNoResponders) {
-    const status = composeMessage(message.reply(), "", { headers: NO_RESPONDERS });
-    connection.subscriptions.find(status.subject())?.deliver(status, INTERNAL);
+    connection.answer(composeMessage(message.reply(), "", { headers: NO_RESPONDERS }));
   }
 }
 

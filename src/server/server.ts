@@ -43,7 +43,7 @@ export class Server {
     this.logger = logger;
     this.limits = settings.limits;
     this.auth = settings.auth;
-    this.backpressure = new Backpressure(this.limits, this.counters, this.connections);
+    this.backpressure = new Backpressure(this.limits, this.counters);
     this.envelopes = new EnvelopeRouter(registry, this.counters);
     this.#pingTimer = setInterval(() => {
       for (const connection of this.connections) connection.ping();

@@ -1,13 +1,17 @@
 import { ProtocolError } from "../protocol/errors.ts";
+import type { MessageView } from "../protocol/message_view.ts";
 import { isValidFilter } from "../protocol/subject.ts";
 import { NO_TEXT, type WireText } from "../protocol/text.ts";
 import { ClientSubscription } from "./client_subscription.ts";
 import type { Connection } from "./connection.ts";
 
+const DOT = 46;
+
 /** One connection's subscriptions by sid, and the SUB and UNSUB that change them. */
 export class SubscriptionTable {
   readonly #connection: Connection;
   readonly #bySid = new Map<WireText, ClientSubscription>();
+  #inbox: ClientSubscription | undefined;
 
   constructor(connection: Connection) {
     this.#connection = connection;
@@ -51,9 +55,18 @@ export class SubscriptionTable {
     for (const subscription of this.#bySid.values()) this.remove(subscription);
   }
 
-  /** One of its plain subscriptions that matches `subject`. */
-  find(subject: WireText): ClientSubscription | undefined {
-    for (const topic of this.#connection.server.registry.routeOf(subject).topics) {
+  /** One of its plain subscriptions that matches an answer's subject. */
+  find(answer: MessageView): ClientSubscription | undefined {
+    // Each request has a new subject in one inbox, which would be a miss in the route cache.
+    const inbox = this.#inbox;
+    if (inbox?.topic && isInInbox(answer, inbox.topic.filter)) return inbox;
+    const found = this.#search(answer), filter = found?.topic?.filter;
+    if (filter?.endsWith(".*")) this.#inbox = found;
+    return found;
+  }
+
+  #search(answer: MessageView): ClientSubscription | undefined {
+    for (const topic of this.#connection.server.registry.route(answer).topics) {
       // Search the shorter list: a topic may have very many members, and so may a connection.
       const candidates = topic.members.length < this.size ? topic.members : this.values();
       for (const candidate of candidates) {
@@ -63,6 +76,17 @@ export class SubscriptionTable {
       }
     }
   }
+}
+
+/** Whether the subject is `filter`, which ends in `*`, with one token in that place. */
+function isInInbox({ bytes, subjectStart, subjectEnd }: MessageView, filter: WireText): boolean {
+  const tokenStart = subjectStart + filter.length - 1;
+  if (tokenStart >= subjectEnd) return false;
+  for (let at = subjectStart; at < tokenStart; at++) {
+    if (bytes[at] !== filter.charCodeAt(at - subjectStart)) return false;
+  }
+  for (let at = tokenStart; at < subjectEnd; at++) if (bytes[at] === DOT) return false;
+  return true;
 }
 
 function splitFields(op: string, argument: WireText, min: number, max: number): WireText[] {

@@ -17,8 +17,14 @@ export class PooledBlock extends Block {
 export class BlockPool {
   /** The memory behind all pending output. */
   lentBytes = 0;
+  /** Above this, memory is short. */
+  strainedBytes = Infinity;
   readonly #idle = new Map<number, PooledBlock[]>();
   #idleBytes = 0;
+
+  get isStrained(): boolean {
+    return this.lentBytes > this.strainedBytes;
+  }
 
   take(minBytes: number): PooledBlock {
     const capacity = sizeClass(minBytes);

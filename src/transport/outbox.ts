@@ -89,7 +89,13 @@ export class Outbox {
   /** Gives a block with room for `maxBytes`. Write whole frames to it at once, and keep no hold. */
   reserve(maxBytes: number): Block {
     const open = this.#open;
-    return open.room >= maxBytes ? open : this.#openBlock(maxBytes);
+    return open.room >= maxBytes ? open : this.#openBlock(maxBytes, this.#guessBytes());
+  }
+
+  /** Like `reserve`, for a line that `share` will follow, so that spare room would be wasted. */
+  reserveLine(maxBytes: number): Block {
+    const open = this.#open;
+    return open.room >= maxBytes ? open : this.#openBlock(maxBytes, 0);
   }
 
   /** Queues wire text or ASCII. */
@@ -144,8 +150,14 @@ export class Outbox {
     this.#sealedBytes = this.#sentBytes;
   }
 
-  #openBlock(minBytes: number): Block {
-    const guess = Math.max(this.#burstBytes, 2 * this.#open.length, this.#minBlockBytes);
+  #guessBytes(): number {
+    // In a fan-out all guess alike, so when memory is short nobody borrows far ahead.
+    return this.#pool.isStrained
+      ? this.pendingBytes / 8
+      : Math.max(this.#burstBytes, 2 * this.#open.length, this.#minBlockBytes);
+  }
+
+  #openBlock(minBytes: number, guess: number): Block {
     this.#seal();
     this.#open = this.#pool.take(Math.max(minBytes, Math.min(guess, STANDARD_BYTES)));
     this.#blocks.push(this.#open);

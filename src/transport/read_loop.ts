@@ -45,6 +45,13 @@ export class ReadLoop {
     (this.#holds ??= []).push(released);
   }
 
+  /** Hands over the wait for the holds asked so far. The caller must `hold` until it is over. */
+  takeHolds(): Promise<unknown> | undefined {
+    const holds = this.#holds;
+    this.#holds = undefined;
+    return holds && Promise.allSettled(holds);
+  }
+
   /** From now on input is read and thrown away: closing with unread input would reset the peer. */
   discardInput(): void {
     this.#parser.halt();
@@ -90,10 +97,7 @@ export class ReadLoop {
 
   async #awaitHolds(): Promise<void> {
     this.#held = true;
-    for (let holds; (holds = this.#holds);) {
-      this.#holds = undefined;
-      await Promise.allSettled(holds);
-    }
+    while (this.#holds) await this.takeHolds();
     this.#held = false;
   }
 }

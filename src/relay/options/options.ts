@@ -4,6 +4,9 @@ import { printable } from "../../protocol/text.ts";
 import { type AuthOptions, authSchema } from "./auth.ts";
 import { type LimitOptions, limitsSchema } from "./limits.ts";
 import { type LoggingOptions, loggingSchema } from "./logging.ts";
+import { type LogOptions, logsSchema } from "./logs.ts";
+import { type RollupOptions, rollupsSchema } from "./rollups.ts";
+import { type UplinkOptions, uplinkSchema } from "./uplink.ts";
 import { port, section, text } from "./values.ts";
 
 /** The options of `startRelay`. The config file has the same shape. */
@@ -14,6 +17,14 @@ export interface RelayOptions {
   hostname?: string;
   /** Default 4222. With 0, the system picks a free one. */
   port?: number;
+  /** The folder for logs and other state. It is made if it is missing. */
+  dataDir?: string;
+  /** Durable logs, by name. They need `dataDir`. */
+  logs?: Record<string, LogOptions>;
+  /** The NATS hub to join as a leaf. */
+  uplink?: UplinkOptions;
+  /** Rules that summarise numeric messages over windows of time. */
+  rollups?: RollupOptions[];
   /** Who may connect. By default, anyone who can reach the port. */
   auth?: AuthOptions;
   /** Bounds on what clients may ask. */
@@ -29,6 +40,10 @@ export const optionsSchema = section({
   )),
   hostname: v.optional(text, "127.0.0.1"),
   port: v.optional(port, 4222),
+  dataDir: v.optional(text),
+  logs: v.optional(logsSchema),
+  uplink: v.optional(uplinkSchema),
+  rollups: v.optional(rollupsSchema),
   auth: v.optional(authSchema),
   limits: v.optional(limitsSchema, {}),
   logging: v.optional(loggingSchema, {}),
@@ -51,8 +66,26 @@ export class OptionError extends RelayError {
 
 export function checkOptions(options: unknown): Settings {
   const result = v.safeParse(optionsSchema, options);
-  if (result.success) return result.output;
+  if (result.success) return checkTogether(result.output);
   // A misspelt key also makes the right one missing, and the spelling is the better news.
   const issue = result.issues.find(({ expected }) => expected === "never") ?? result.issues[0];
   throw new OptionError(issue.path?.map(({ key }) => key as string | number) ?? [], issue.message);
+}
+
+function checkTogether(settings: Settings): Settings {
+  for (const [name, log] of Object.entries(settings.logs ?? {})) {
+    if (!settings.dataDir) {
+      throw new OptionError(["dataDir"], `the log "${name}" needs a folder. Set this, or --data`);
+    }
+    if (log.forward && !settings.uplink) {
+      throw new OptionError(["uplink"], "forwarding needs a hub. Set this, or --uplink");
+    }
+    if (log.forward && !settings.name) {
+      throw new OptionError(
+        ["name"],
+        "forwarding needs a unique, lasting name. Set this, or --name",
+      );
+    }
+  }
+  return settings;
 }

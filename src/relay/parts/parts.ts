@@ -1,0 +1,38 @@
+import type { PartStats } from "../stats.ts";
+import type { Part, PartContext } from "./part.ts";
+
+/** The optional parts of one relay. Each is imported only if its option is set. */
+export class Parts {
+  readonly #running: [name: keyof PartStats, part: Part<unknown>][] = [];
+
+  async start(context: PartContext): Promise<void> {
+    const { settings } = context;
+    const logs = settings.logs &&
+      this.#add("logs", await (await import("./logs.ts")).startLogs(context));
+    const uplink = settings.uplink &&
+      this.#add("uplink", await (await import("./uplink.ts")).startUplink(context));
+    if (logs && uplink && Object.values(settings.logs!).some((log) => log.forward)) {
+      const { startForward } = await import("./forward.ts");
+      this.#add("forward", await startForward(context, logs, uplink));
+    }
+    // Last, so that the summaries it publishes as it starts and closes are logged and forwarded.
+    if (settings.rollups) {
+      this.#add("rollups", await (await import("./rollups.ts")).startRollups(context));
+    }
+  }
+
+  stats(): PartStats {
+    return Object.fromEntries(this.#running.map(([name, part]) => [name, part.stats()]));
+  }
+
+  /** Closes all that started, the last first, even if one fails. */
+  async close(): Promise<void> {
+    await using closing = new AsyncDisposableStack();
+    for (const [, part] of this.#running) closing.defer(() => part.close());
+  }
+
+  #add<P extends Part<unknown>>(name: keyof PartStats, part: P): P {
+    this.#running.push([name, part]);
+    return part;
+  }
+}
