@@ -1,0 +1,71 @@
+import { type Command, InvalidArgumentError } from "commander";
+import { Buffer, isUtf8 } from "node:buffer";
+import { connect, type LogRecord } from "../../mod.ts";
+import { printable } from "../protocol/text.ts";
+import { clientCommand, type ClientFlags, parseCount, serverUrls } from "./client_flags.ts";
+import { readablePayload } from "./message_format.ts";
+import { note, writeOut } from "./output.ts";
+
+interface ReplayFlags extends ClientFlags {
+  from?: number | Date | "end";
+  follow?: boolean;
+  count?: number;
+  json?: boolean;
+}
+
+const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;
+
+export function addReplayCommand(program: Command): void {
+  clientCommand(program, "replay", [
+    "skerry replay telemetry --from 1200 --follow",
+    "skerry replay telemetry --from 2026-03-01T08:00:00Z --json",
+  ])
+    .description("Print the messages of a log, with their offsets")
+    .argument("<log>", "name of the log")
+    .option("--from <start>", 'an offset, a time, or "end" (default: the oldest)', parseFrom)
+    .option("-f, --follow", "wait for new messages at the end")
+    .option("--count <n>", "stop after this many messages", parseCount)
+    .option("--json", "print one JSON object for each message")
+    .action(replay);
+}
+
+function parseFrom(text: string): number | Date | "end" {
+  if (text === "end") return text;
+  if (/^[1-9]\d{0,14}$/.test(text)) return Number(text);
+  if (RFC_3339.test(text) && !Number.isNaN(Date.parse(text))) return new Date(text);
+  const remedy = 'Give an offset from 1 on, a time such as 2026-03-01T08:00:00Z, or "end".';
+  throw new InvalidArgumentError(remedy);
+}
+
+async function replay(log: string, flags: ReplayFlags): Promise<void> {
+  const { from, follow, count = Infinity, json } = flags;
+  await using client = await connect(serverUrls(flags), { name: "skerry replay" });
+  let printed = 0, failures = 0;
+  const onError = (error: Error): void => {
+    failures++;
+    note(`warning: ${error.message.replace(/\. Go on from .*$/, "")}`);
+  };
+  for await (const record of client.log(log).replay({ from, follow, onError })) {
+    writeOut(`${json ? toJson(record) : toText(record)}\n`);
+    if (++printed === count) break;
+  }
+  if (failures > 0) throw new Error("Some messages could not be read; the rest are printed");
+}
+
+function toText({ offset, time, subject, data }: LogRecord): string {
+  return `${offset} ${new Date(time).toISOString()} ${printable(subject)} ${readablePayload(data)}`;
+}
+
+/** A payload that is not UTF-8 goes as `base64`, in the place of `data`. */
+function toJson({ offset, time, subject, headers, codec, data }: LogRecord): string {
+  const bytes = Buffer.from(data);
+  // What `printable` escapes beyond JSON's own rules, it spells as JSON does.
+  return printable(JSON.stringify({
+    offset,
+    time: new Date(time).toISOString(),
+    subject,
+    headers: headers && Object.fromEntries([...headers].map(([key]) => [key, headers.getAll(key)])),
+    codec,
+    ...isUtf8(bytes) ? { data: bytes.toString() } : { base64: bytes.toString("base64") },
+  }));
+}

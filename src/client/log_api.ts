@@ -1,0 +1,87 @@
+// What a client does with logs. All of it is ordinary requests, which docs/log.md describes.
+import { expandEnvelope } from "../batch/expansion.ts";
+import { ENVELOPE_SUBJECT, inspectEnvelope } from "../batch/format.ts";
+import { RelayError } from "../protocol/errors.ts";
+import { decodeHeaders, type HeaderValues } from "../protocol/headers.ts";
+import { fromWire, printable } from "../protocol/text.ts";
+import { DEFAULT_TIMEOUT_MS, type LogHost, readAnswer } from "./log_host.ts";
+import { RemoteLog } from "./log_reader.ts";
+import type {
+  AppendOptions,
+  AppendResult,
+  LogBatch,
+  LogReader,
+  PublishBatchOptions,
+} from "./log_types.ts";
+
+export type { LogHost };
+
+/** Publishes a message, or an envelope on its own subject, and waits until a log has synced it. */
+export async function append(
+  host: LogHost,
+  subject: string,
+  data: string | Uint8Array,
+  { id, headers, timeoutMs = DEFAULT_TIMEOUT_MS }: AppendOptions = {},
+): Promise<AppendResult> {
+  if (id !== undefined) headers = { ...headers, "Nats-Msg-Id": id };
+  try {
+    return readAck((await host.request(subject, data, { headers, timeoutMs })).data);
+  } catch (error) {
+    if (!(error instanceof RelayError && error.code === "no_responders")) throw error;
+    const what = subject === ENVELOPE_SUBJECT ? "the batch's subjects" : `"${printable(subject)}"`;
+    throw new RelayError("no_such_log", `No log stores ${what}: add one to the relay's logs`);
+  }
+}
+
+/** Reads a log's answer to a publish, and throws if it is a refusal. */
+export function readAck(answer: Uint8Array): AppendResult {
+  const { stream, seq, duplicate } = readAnswer(answer);
+  if (typeof stream !== "string" || typeof seq !== "number") {
+    throw new RelayError("no_such_log", "A subscriber answered, not a log: check the relay's logs");
+  }
+  return { log: stream, offset: seq, duplicate: duplicate === true };
+}
+
+export function openLog(host: LogHost, name: string): LogReader {
+  return new RemoteLog(host, name);
+}
+
+/** Sends a batch as it is. A server that takes no envelopes, or none so large, gets its messages. */
+export async function publishBatch(
+  host: LogHost,
+  { bytes }: LogBatch,
+  { durable = false, id, timeoutMs }: PublishBatchOptions = {},
+): Promise<void> {
+  const header = inspectEnvelope(bytes);
+  await host.ready;
+  const idBytes = id === undefined ? 0 : 32 + 3 * id.length;
+  if (host.takesEnvelopes && bytes.length + idBytes <= host.maxPayload) {
+    if (durable) await append(host, ENVELOPE_SUBJECT, bytes, { id, timeoutMs });
+    else host.publish(ENVELOPE_SUBJECT, bytes);
+    return;
+  }
+  const messages: { subject: string; data: Uint8Array; headers?: HeaderValues }[] = [];
+  expandEnvelope(bytes, header).forEach((message) => {
+    const headers = message.headerSize > 0 ? headerValues(message.headers()) : undefined;
+    messages.push({
+      subject: fromWire(message.subject()),
+      data: message.payload().slice(),
+      headers,
+    });
+  });
+  const acks: Promise<unknown>[] = [];
+  for (const [i, { subject, data, headers }] of messages.entries()) {
+    await host.ready;
+    if (durable) {
+      const ack = append(host, subject, data, { id: id && `${id}.${i}`, headers, timeoutMs });
+      ack.catch(() => {}); // It is awaited below, but may fail before then.
+      acks.push(ack);
+    } else host.publish(subject, data, { headers });
+  }
+  await Promise.all(acks);
+}
+
+function headerValues(block: Uint8Array): HeaderValues {
+  const headers = decodeHeaders(block);
+  return Object.fromEntries([...headers].map(([name]) => [name, headers.getAll(name)]));
+}

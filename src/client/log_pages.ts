@@ -1,0 +1,61 @@
+// Walks through a log, one fetch after another.
+import { decodePage, FETCH_PREFIX, isPage, type Page } from "../batch/log_page.ts";
+import { RelayError } from "../protocol/errors.ts";
+import { askLog, DEFAULT_TIMEOUT_MS, type LogHost, readAnswer } from "./log_host.ts";
+import type { LogReadOptions } from "./log_types.ts";
+
+/** How long the relay holds a follower's fetch while there is nothing new. */
+const WAIT_MS = 10_000;
+/** The pause before a follower asks again, after a fetch was lost. */
+const RETRY_MS = 100;
+
+type Position = { from?: number | "end"; time?: number };
+
+/** Each fetch names the offset where the last ended, so that asking again can repeat nothing. */
+export async function* pagesOf(
+  host: LogHost,
+  log: string,
+  { from, follow = false, signal, timeoutMs = DEFAULT_TIMEOUT_MS }: LogReadOptions,
+): AsyncGenerator<Page, void> {
+  let position = positionOf(from), first: Page | undefined;
+  while (!signal?.aborted) {
+    // The first fetch never waits, so that "the end" is pinned to an offset at once.
+    const waitMs = follow && first ? WAIT_MS : 0;
+    let reply: Uint8Array;
+    try {
+      const body = JSON.stringify({ ...position, waitMs });
+      reply = await askLog(host, FETCH_PREFIX + log, body, timeoutMs + waitMs, signal);
+    } catch (error) {
+      if (signal?.aborted) return;
+      if (!follow || !first || !isPassing(error)) throw error;
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      continue;
+    }
+    if (!isPage(reply)) readAnswer(reply);
+    const page = decodePage(reply);
+    first ??= page;
+    if (page.epoch !== first.epoch) {
+      const why = `Log "${log}" has been replaced by another with offsets of its own`;
+      throw new RelayError("offset_expired", `${why}: read that one from its start`);
+    }
+    yield page;
+    // The end as it was at first, or a busy log would never have one.
+    if (!follow && page.next >= first.end) return;
+    position = { from: page.next };
+  }
+}
+
+function positionOf(from: LogReadOptions["from"]): Position {
+  if (from instanceof Date) {
+    if (!Number.isNaN(from.getTime())) return { time: Math.max(0, from.getTime()) };
+  } else if (from === undefined || from === "end" || (Number.isSafeInteger(from) && from >= 1)) {
+    return { from };
+  }
+  throw new RelayError("invalid_options", 'Option from: give an offset from 1 on, a Date or "end"');
+}
+
+/** Whether the relay is only away or busy. */
+function isPassing(error: unknown): boolean {
+  return error instanceof RelayError &&
+    ["timeout", "connection_lost", "buffer_full"].includes(error.code);
+}

@@ -1,0 +1,75 @@
+import { Block } from "../protocol/block.ts";
+import type { ErrorCode, RelayError } from "../protocol/errors.ts";
+import { composeMessage, MessageView } from "../protocol/message_view.ts";
+import type { WireText } from "../protocol/text.ts";
+import type { Registry } from "../registry/registry.ts";
+import { INTERNAL, type Origin } from "../registry/subscriber.ts";
+
+/** Who wants an answer, and where. */
+export interface Asker {
+  readonly origin: Origin;
+  readonly reply: WireText;
+}
+
+/** The uplink sends nothing from a remote origin, and the askers are all on this side of it. */
+const STAYS_HERE: Origin = { ...INTERNAL, isRemote: true };
+
+/** JetStream's `code` and `err_code` for the nearest failure, so that stock clients raise it. */
+const JETSTREAM_CODES: Partial<Record<ErrorCode, [number, number]>> = {
+  invalid_header: [400, 10003],
+  invalid_options: [400, 10003],
+  no_such_log: [404, 10059],
+  offset_expired: [404, 10037],
+  payload_too_large: [400, 10054],
+};
+const STORE_FAILED = [503, 10077];
+
+/** The JSON of an acknowledgement, with a name of 64 characters and the largest offset. */
+const MAX_ACK_BYTES = 128;
+
+/** Sends the logs' answers. They reach no log, rollup or uplink, so that none can feed on them. */
+export class Answers {
+  readonly #registry: Registry;
+  readonly #block = new Block(256);
+  readonly #ack = new MessageView();
+
+  constructor(registry: Registry) {
+    this.#registry = registry;
+  }
+
+  /** Sends a JetStream PubAck. A log's name needs no escaping. */
+  acknowledge({ origin, reply }: Asker, log: string, offset: number, duplicate: boolean): void {
+    const block = this.#block, ack = this.#ack;
+    block.length = 0;
+    block.grow(reply.length + MAX_ACK_BYTES);
+    ack.point(block.bytes, block.words);
+    block.putWire(reply);
+    ack.subjectEnd = ack.replyStart = ack.replyEnd = block.length;
+    ack.headerStart = ack.payloadStart = block.length;
+    block.putWire('{"stream":"');
+    block.putWire(log);
+    block.putWire('","seq":');
+    if (offset < 2 ** 31) block.putDecimal(offset);
+    else block.putWire(String(offset));
+    block.putWire(duplicate ? ',"duplicate":true}' : "}");
+    ack.payloadEnd = block.length;
+    block.putLineEnd();
+    this.#deliver(ack, origin);
+  }
+
+  refuse(asker: Asker, error: RelayError, details: Record<string, number> = {}): void {
+    const [code, err_code] = JETSTREAM_CODES[error.code] ?? STORE_FAILED;
+    const fields = { code, err_code, description: error.message, skerry_code: error.code };
+    this.send(asker, JSON.stringify({ error: { ...fields, ...details } }));
+  }
+
+  send({ origin, reply }: Asker, body: string | Uint8Array): void {
+    this.#deliver(composeMessage(reply, body), origin);
+  }
+
+  #deliver(answer: MessageView, origin: Origin): void {
+    // Each reply subject is used once, so routing it would only churn the route cache.
+    if (origin.answer?.(answer)) return;
+    this.#registry.dispatch({ ...this.#registry.route(answer), taps: [] }, answer, STAYS_HERE);
+  }
+}

@@ -1,0 +1,85 @@
+import * as v from "valibot";
+import { type ForwardOptions, forwardSchema } from "./forward.ts";
+import {
+  count,
+  type Duration,
+  duration,
+  filters,
+  flag,
+  section,
+  type Size,
+  size,
+} from "./values.ts";
+
+/** What one log stores, and for how long. */
+export interface LogOptions {
+  /** Whatever any client publishes on these subjects is stored. Wildcards are allowed. */
+  subjects: string[];
+  /** The most that it may hold. Default 1 GiB. */
+  maxBytes?: Size;
+  /** Older messages are dropped. Default: never. */
+  maxAge?: Duration;
+  /**
+   * At `maxBytes`, whether to drop the oldest data or refuse the new. Default `"drop"`, and
+   * `"refuse"` with `forward`, since all that such a log holds has yet to reach the hub.
+   */
+  whenFull?: "drop" | "refuse";
+  /** Drops messages that a later one on the same subject has replaced. */
+  compact?: boolean;
+  /** The size of one file, the unit of dropping. Default: an eighth of `maxBytes`, up to 16 MiB. */
+  segmentBytes?: Size;
+  /** How long a `Nats-Msg-Id` is remembered. Default 2 minutes. */
+  duplicateWindow?: Duration;
+  /** How many of them are remembered. Default 100,000. */
+  duplicateIds?: number;
+  /** Sends the log up the uplink, to the hub's JetStream. */
+  forward?: boolean | ForwardOptions;
+}
+
+const logSchema = v.pipe(
+  section({
+    subjects: v.pipe(
+      filters,
+      v.minLength(1, 'give at least one subject, such as "sensor.>"'),
+      v.check(
+        (subjects) => !subjects.some((subject) => subject.startsWith("$SKERRY.")),
+        "subjects under $SKERRY. are the relay's own, and cannot be logged",
+      ),
+    ),
+    maxBytes: v.optional(size(4096), "1GiB"),
+    maxAge: v.optional(duration(1, Number.MAX_SAFE_INTEGER)),
+    whenFull: v.optional(v.picklist(["drop", "refuse"], 'give "drop" or "refuse"')),
+    compact: v.optional(flag, false),
+    segmentBytes: v.optional(size(1024, 1 << 30)),
+    duplicateWindow: v.optional(duration(), "2m"),
+    duplicateIds: v.optional(count(1, 10_000_000), 100_000),
+    forward: v.optional(forwardSchema),
+  }),
+  v.check(
+    ({ maxBytes, segmentBytes = 0 }) => 2 * segmentBytes <= maxBytes,
+    "segmentBytes must be at most half of maxBytes, or one drop could empty the log",
+  ),
+  v.transform((log) => ({ ...log, whenFull: log.whenFull ?? (log.forward ? "refuse" : "drop") })),
+);
+
+/** `v.record` passes over these keys without a word. */
+const RESERVED_NAMES = ["__proto__", "constructor", "prototype"];
+
+export const logsSchema = v.pipe(
+  v.custom<Record<string, LogOptions>>(
+    (logs) => typeof logs === "object" && logs !== null && !Array.isArray(logs),
+    'give logs by name, such as { "telemetry": { "subjects": ["sensor.>"] } }',
+  ),
+  v.check(
+    (logs) => !RESERVED_NAMES.some((name) => Object.hasOwn(logs, name)),
+    `a log cannot be named ${RESERVED_NAMES.join(", ")}`,
+  ),
+  v.record(
+    // A name is both a folder and one token of a subject.
+    v.pipe(
+      v.string(),
+      v.regex(/^[\w-]{1,64}$/, "name a log with up to 64 letters, digits, hyphens and underscores"),
+    ),
+    logSchema,
+  ),
+);

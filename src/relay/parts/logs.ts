@@ -1,0 +1,52 @@
+import { Answers } from "../../log/answers.ts";
+import { FetchService, SERVICE_FILTER } from "../../log/fetch_service.ts";
+import { Log } from "../../log/log.ts";
+import type { LogsStats, LogStats } from "../../log/stats.ts";
+import { openStore } from "../../log/storage/store.ts";
+import type { LogSettings, LogStorage } from "../../log/storage/types.ts";
+import { LogTap } from "../../log/tap.ts";
+import { toWire } from "../../protocol/text.ts";
+import type { Part, PartContext } from "./part.ts";
+
+export type { LogsStats, LogStats };
+
+export interface LogsPart extends Part<LogsStats> {
+  /** The open logs by name, for forwarding. */
+  readonly logs: ReadonlyMap<string, LogStorage>;
+}
+
+/** Opens and recovers the logs, then lets them take messages and serve readers. */
+export async function startLogs(context: PartContext): Promise<LogsPart> {
+  const { settings, limits, registry, logger } = context;
+  const options = Object.entries(settings.logs ?? {});
+  const storageSettings = options.map(([name, log]): [string, LogSettings] => [name, {
+    maxBytes: log.maxBytes,
+    maxAgeMs: log.maxAge,
+    whenFull: log.whenFull,
+    compact: log.compact,
+    segmentBytes: log.segmentBytes,
+    dedupeMs: log.duplicateWindow,
+    dedupeIds: log.duplicateIds,
+  }]);
+  const store = await openStore(settings.dataDir!, Object.fromEntries(storageSettings), { logger });
+
+  const logs = options.map(([name, log]) =>
+    new Log(store.logs.get(name)!, log.subjects.map(toWire))
+  );
+  const answers = new Answers(registry);
+  const service = new FetchService(logs, answers, limits.maxPayload, logger);
+  const untap = registry.tap(new LogTap(logs, answers), logs.flatMap((log) => log.filters));
+  // A tap, so that the uplink does not offer this site's logs to the whole cluster.
+  const unserve = registry.tap(service, [SERVICE_FILTER]);
+
+  return {
+    logs: store.logs,
+    stats: () => Object.fromEntries(logs.map((log) => [log.name, log.stats()])),
+    async close(): Promise<void> {
+      untap();
+      unserve();
+      await service.close();
+      await store.close();
+    },
+  };
+}
