@@ -1,0 +1,61 @@
+import { join } from "node:path";
+import { matches, overlaps } from "../../protocol/subject.ts";
+import { toWire } from "../../protocol/text.ts";
+import { AsideFolder } from "../../uplink/forward/aside_folder.ts";
+import { sourceOf } from "../../uplink/forward/entry.ts";
+import { Forwarder } from "../../uplink/forward/forwarder.ts";
+import { loadCheckpoint } from "../../uplink/forward/log_checkpoint.ts";
+import type { ForwardedLogStats, ForwardStats } from "../../uplink/forward/stats.ts";
+import { OptionError } from "../options/options.ts";
+import type { LogsPart } from "./logs.ts";
+import type { Part, PartContext } from "./part.ts";
+import type { UplinkPart } from "./uplink.ts";
+
+export type { ForwardedLogStats, ForwardStats };
+
+/** Joins each log that has `forward` to the link. */
+export async function startForward(
+  { settings, logger }: PartContext,
+  { logs }: LogsPart,
+  { link }: UplinkPart,
+): Promise<Part<ForwardStats>> {
+  const forwarded = Object.entries(settings.logs ?? {}).flatMap(([name, { forward, subjects }]) =>
+    forward ? [{ ...forward, log: logs.get(name)!, subjects: subjects.map(toWire) }] : []
+  );
+  forwarded.forEach(({ log, subjects }, i) => {
+    const twin = forwarded.slice(0, i)
+      .find((other) => other.subjects.some((a) => subjects.some((b) => overlaps(a, b))));
+    if (!twin) return;
+    const remedy =
+      `they overlap those of "${twin.log.name}", so the hub would store messages twice`;
+    throw new OptionError(["logs", log.name, "subjects"], remedy);
+  });
+
+  await using starting = new AsyncDisposableStack();
+  // A live copy would be stored by the hub's stream as well.
+  const filters = forwarded.flatMap(({ subjects }) => subjects);
+  starting.defer(link.withhold(filters));
+  // `skerry unpack` publishes this site's own messages at the hub, and they have been seen here.
+  const epochs = new Set(forwarded.map(({ log }) => log.epoch));
+  starting.defer(link.dropInbound((message) => {
+    if (!epochs.has(sourceOf(message.headers())?.epoch ?? "")) return false;
+    // On an inbox, it is a copy that a client asked the stream for.
+    const subject = message.subject();
+    return !subject.startsWith("_INBOX.") && filters.some((filter) => matches(filter, subject));
+  }));
+
+  const forwarders = new Map<string, Forwarder>();
+  for (const { log, ...options } of forwarded) {
+    const checkpoint = await loadCheckpoint(log, logger);
+    const aside = new AsideFolder(join(settings.dataDir!, "set-aside", log.name));
+    const parts = { log, checkpoint, link, aside, logger };
+    const forwarder = new Forwarder({ ...options, name: settings.name! }, parts);
+    forwarders.set(log.name, forwarder);
+    starting.defer(() => forwarder.close());
+  }
+  const running = starting.move();
+  return {
+    stats: () => Object.fromEntries([...forwarders].map(([name, each]) => [name, each.stats()])),
+    close: () => running.disposeAsync(),
+  };
+}

@@ -1,0 +1,80 @@
+import { Buffer } from "node:buffer";
+import { dirname, join } from "node:path";
+import { describe, RelayError } from "../../protocol/errors.ts";
+import { fromWire, utf8Decoder, utf8Encoder } from "../../protocol/text.ts";
+import type { Entry } from "./entry.ts";
+
+const VERSION = 1;
+const MAX_FILES = 10_000;
+const MAX_BYTES = 256 << 20;
+
+/** Keeps the messages that the hub refuses for good, one JSON file each, until someone deletes it. */
+export class AsideFolder {
+  readonly #path: string;
+  readonly #maxFiles: number;
+  #usage: { files: number; bytes: number } | undefined;
+
+  constructor(path: string, maxFiles: number = MAX_FILES) {
+    this.#path = path;
+    this.#maxFiles = maxFiles;
+  }
+
+  /** Resolves once it is synced. An entry that is refused again after a failure has one file. */
+  async keep(
+    epoch: string,
+    entry: Entry,
+    reason: string,
+  ): Promise<{ file: string; isNew: boolean }> {
+    const { offset, last = offset, time = 0, subject, headers, payload } = entry;
+    const path = join(this.#path, `${epoch}-${offset}.json`);
+    const bytes = utf8Encoder.encode(`${
+      JSON.stringify({
+        version: VERSION,
+        offset,
+        count: last - offset + 1,
+        time: new Date(time).toISOString(),
+        reason,
+        subject: fromWire(subject),
+        headers: utf8Decoder.decode(headers),
+        payload: Buffer.from(payload).toString("base64"),
+      })
+    }\n`);
+    try {
+      const isNew = await Deno.stat(path).then(() => false, () => true);
+      if (isNew) await this.#makeRoom(bytes.length);
+      await Deno.writeFile(path, bytes, { mode: 0o600 });
+      for (const each of [path, this.#path, dirname(this.#path)]) await sync(each);
+      return { file: path, isNew };
+    } catch (error) {
+      this.#usage = undefined;
+      throw new RelayError(
+        "storage_failed",
+        `Cannot set a refused message aside in ${this.#path}: ${describe(error)}`,
+      );
+    }
+  }
+
+  async #makeRoom(bytes: number): Promise<void> {
+    const isFull = (): boolean =>
+      this.#usage!.files >= this.#maxFiles || this.#usage!.bytes + bytes > MAX_BYTES;
+    await Deno.mkdir(this.#path, { recursive: true });
+    if (!this.#usage || isFull()) this.#usage = await this.#measure();
+    if (isFull()) throw new Error("the folder is full. Move or delete its files");
+    this.#usage.files++;
+    this.#usage.bytes += bytes;
+  }
+
+  async #measure(): Promise<{ files: number; bytes: number }> {
+    const usage = { files: 0, bytes: 0 };
+    for await (const { name } of Deno.readDir(this.#path)) {
+      usage.files++;
+      usage.bytes += (await Deno.stat(join(this.#path, name))).size;
+    }
+    return usage;
+  }
+}
+
+async function sync(path: string): Promise<void> {
+  using file = await Deno.open(path);
+  await file.sync();
+}

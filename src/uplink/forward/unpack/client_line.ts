@@ -1,0 +1,78 @@
+import { RelayError } from "../../../protocol/errors.ts";
+import {
+  decodeHeaders,
+  type HeaderValues,
+  type MessageHeaders,
+} from "../../../protocol/headers.ts";
+import { composeMessage } from "../../../protocol/message_view.ts";
+import { fromWire, toWire } from "../../../protocol/text.ts";
+import type { Line } from "../hub_session.ts";
+
+export interface HubMessage {
+  readonly subject: string;
+  readonly data: Uint8Array;
+  readonly reply: string | undefined;
+  readonly headers: MessageHeaders | undefined;
+}
+
+/** What unpacking needs of a client. It must not reconnect, or a send could pass a lost one. */
+export interface HubClient {
+  readonly status: string;
+  readonly closed: Promise<unknown>;
+  readonly ready: Promise<void>;
+  readonly maxPayload: number;
+  publish(
+    subject: string,
+    data?: string | Uint8Array,
+    options?: { reply?: string; headers?: HeaderValues },
+  ): void;
+  subscribe(subject: string, handler: (message: HubMessage) => void): { unsubscribe(): void };
+  flush(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export function newInbox(): string {
+  return `_INBOX.${crypto.randomUUID()}`;
+}
+
+/** Lets an ordinary client stand where a relay has its leaf link. */
+export function lineOver(client: HubClient): Line {
+  const succeeds = (promise: Promise<void>) => promise.then(() => true, () => false);
+  return {
+    maxPayload: client.maxPayload,
+    room: () => succeeds(client.ready),
+    flush: () => succeeds(client.flush()),
+    send(subject, payload, { reply, headers } = {}) {
+      if (client.status !== "connected") return "down";
+      try {
+        client.publish(fromWire(subject), payload, {
+          reply,
+          headers: headers && valuesOf(headers),
+        });
+        return "sent";
+      } catch (error) {
+        const code = error instanceof RelayError ? error.code : undefined;
+        if (code === "payload_too_large") return "too_large";
+        if (code === "invalid_subject") return "forbidden";
+        throw error;
+      }
+    },
+    openInbox(onMessage) {
+      const prefix = `${newInbox()}.`;
+      const subscription = client.subscribe(
+        `${prefix}*`,
+        ({ subject, data }) => onMessage(composeMessage(toWire(subject), data)),
+      );
+      return { prefix: toWire(prefix), close: () => subscription.unsubscribe() };
+    },
+  };
+}
+
+/** Lines that no client could read as a header are left out. */
+function valuesOf(block: Uint8Array): HeaderValues {
+  const values: Record<string, string[]> = Object.create(null);
+  for (const [name, value] of decodeHeaders(block)) {
+    if (/^[!-~]+$/.test(name)) (values[name] ??= []).push(value.replaceAll("\r", " "));
+  }
+  return values;
+}

@@ -1,0 +1,108 @@
+import { describe, RelayError } from "../../../protocol/errors.ts";
+import { HubSession, linkLost } from "../hub_session.ts";
+import { pause, retryDelayMs } from "../pause.ts";
+import { type HubClient, type HubMessage, lineOver, newInbox } from "./client_line.ts";
+import { ACK_WAIT_MS, CONSUMER, PARCEL_STREAM, prepareHub } from "./hub_state.ts";
+import { ANSWER_TIMEOUT_MS, unpackParcel, type UnpackRules } from "./unpack_parcel.ts";
+
+const PULL_MS = 5000;
+const MAX_RETRY_MS = 5000;
+const REQUEST_EXPIRED = 408;
+
+export interface UnpackSettings extends UnpackRules {
+  /** For the streams that it creates. */
+  readonly replicas: number;
+  /** Ends it once the parcel in hand is done. */
+  readonly signal: AbortSignal;
+}
+
+/** Unpacks parcels until `signal` aborts. Only a failure of the first connection rejects. */
+export async function runUnpacker(
+  connect: () => Promise<HubClient>,
+  settings: UnpackSettings,
+): Promise<void> {
+  const { logger, signal } = settings;
+  let client: HubClient | undefined = await connect();
+  let problem: { text: string; since: number } | undefined, isAnnounced = false;
+  const working = (): void => {
+    if (problem) logger.info("Unpacking has resumed");
+    problem = undefined;
+  };
+  do {
+    try {
+      client ??= await connect();
+      {
+        using hub = new HubSession(lineOver(client), ANSWER_TIMEOUT_MS);
+        await prepareHub(hub, settings.replicas);
+      }
+      if (!isAnnounced) logger.info("Unpacking", { stream: PARCEL_STREAM });
+      isAnnounced = true;
+      await serve(client, settings, working);
+    } catch (error) {
+      const text = describe(error);
+      if (text !== problem?.text) {
+        logger.warn("Unpacking is waiting, and the hub keeps the data", { cause: text });
+      }
+      problem = { text, since: problem?.since ?? performance.now() };
+    }
+    await client?.close().catch(() => {});
+    client = undefined;
+    await pause(retryDelayMs(problem?.since ?? 0, MAX_RETRY_MS), signal);
+  } while (!signal.aborted);
+}
+
+async function serve(client: HubClient, settings: UnpackSettings, working: () => void) {
+  const line = lineOver(client), inbox = newInbox();
+  let arrival = new AbortController(), arrived: HubMessage | undefined;
+  client.subscribe(inbox, (message) => {
+    arrived = message;
+    arrival.abort();
+  });
+  const wake = (): void => arrival.abort();
+  client.closed.then(wake);
+  settings.signal.addEventListener("abort", wake);
+
+  async function pull(): Promise<HubMessage | undefined> {
+    arrival = new AbortController();
+    arrived = undefined;
+    const request = JSON.stringify({ batch: 1, expires: PULL_MS * 1e6 });
+    client.publish(`$JS.API.CONSUMER.MSG.NEXT.${PARCEL_STREAM}.${CONSUMER}`, request, {
+      reply: inbox,
+    });
+    await pause(PULL_MS + ANSWER_TIMEOUT_MS, arrival.signal);
+    return arrived;
+  }
+
+  try {
+    while (!settings.signal.aborted) {
+      const message = await pull();
+      if (settings.signal.aborted && !message) return;
+      if (client.status !== "connected") throw linkLost();
+      if (message?.reply) {
+        await handle(client, message, () => unpackParcel(line, message, settings));
+      } else if (message?.headers?.status !== REQUEST_EXPIRED) {
+        throw new RelayError("server_error", `The stream ${PARCEL_STREAM} is not answering`);
+      }
+      working();
+    }
+  } finally {
+    settings.signal.removeEventListener("abort", wake);
+  }
+}
+
+/** Keeps the hub from handing the parcel out again while `work` runs, and then settles it. */
+async function handle(client: HubClient, parcel: HubMessage, work: () => Promise<void>) {
+  const tell = (word: string): void => {
+    if (client.status === "connected") client.publish(parcel.reply!, word);
+  };
+  const timer = setInterval(() => tell("+WPI"), ACK_WAIT_MS / 3);
+  try {
+    await work();
+    tell("+ACK");
+  } catch (error) {
+    tell("-NAK");
+    throw error;
+  } finally {
+    clearInterval(timer);
+  }
+}
