@@ -46,7 +46,7 @@ await service.close();
 
 printRow(`${formatFigure(SERIES)} series, 3 tiers`, "measured", "target");
 printRow("Memory, MiB", formatFigure(seriesMiB), "under 60");
-printRow("With the summaries' routes, MiB", formatFigure(closedMiB));
+printRow("After closing all windows, MiB", formatFigure(closedMiB));
 printRow("Closing all windows, ms", formatFigure(holds.reduce((sum, ms) => sum + ms)));
 printRow("Longest hold of the event loop, ms", formatFigure(percentile(holds, 1)), "at most 10");
 printRow("99th percentile, ms", formatFigure(percentile(holds, 0.99)));

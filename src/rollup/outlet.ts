@@ -45,7 +45,7 @@ export class Outlet implements SummarySink {
 
   #publish(summary: Summary): void {
     this.#allowance--;
-    this.#registry.publish(summary.format.compose(summary), this.#origin);
+    this.#registry.publishOnce(summary.format.compose(summary), this.#origin);
   }
 
   async #pace(): Promise<void> {
