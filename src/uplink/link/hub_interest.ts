@@ -7,8 +7,11 @@ import { Subscription } from "../../registry/subscriber.ts";
 
 export const MAX_HUB_SUBSCRIPTIONS = 500_000;
 
-/** The hub takes messages on these without ever advertising them. */
-const UNSPOKEN = ["$KV.>", "$OBJ.>"] as WireText[];
+/**
+ * The filters and queues on which the hub takes messages without ever advertising them. A direct
+ * get, as KV reads with, goes unanswered unless its frame names the hub's internal queue group.
+ */
+const UNSPOKEN = [["$KV.>"], ["$OBJ.>"], ["$JS.API.DIRECT.GET.>", "_sys_"]] as WireText[][];
 
 /** Only holds a place in the table. The link sends one frame for all that match. */
 class Placeholder extends Subscription {
@@ -23,7 +26,7 @@ export class HubInterest {
   readonly #entries = new Map<string, Placeholder>();
 
   constructor() {
-    for (const filter of UNSPOKEN) this.#table.subscribe(new Placeholder(), filter);
+    for (const [filter, queue] of UNSPOKEN) this.#table.subscribe(new Placeholder(), filter, queue);
   }
 
   get size(): number {

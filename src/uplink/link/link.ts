@@ -110,8 +110,8 @@ export class Link implements HubLink, Remote, SessionOwner {
   openInbox(onMessage: (message: MessageView) => void): LinkInbox {
     const { inboxes } = this.inbound, prefix = this.inbound.newInboxPrefix();
     inboxes.set(prefix, onMessage);
-    this.#advertiseInbox(prefix, 1);
-    return { prefix, close: () => inboxes.delete(prefix) && this.#advertiseInbox(prefix, -1) };
+    this.#advertiseInbox(prefix, true);
+    return { prefix, close: () => inboxes.delete(prefix) && this.#advertiseInbox(prefix, false) };
   }
 
   withhold(filters: readonly WireText[]): () => void {
@@ -153,7 +153,7 @@ export class Link implements HubLink, Remote, SessionOwner {
     for (const { filter, queue, members } of this.#registry.topics()) {
       outbound.interest.update(filter, queue, members.length);
     }
-    for (const prefix of this.inbound.inboxes.keys()) this.#advertiseInbox(prefix, 1);
+    for (const prefix of this.inbound.inboxes.keys()) this.#advertiseInbox(prefix, true);
     outbound.advertise();
     const server = info.server_name ?? undefined;
     this.logger.info("The uplink is up", { address: labelOf(address), server });
@@ -223,9 +223,9 @@ export class Link implements HubLink, Remote, SessionOwner {
     this.logger.warn("Cannot join the hub; trying again", { address: label, cause: message });
   }
 
-  #advertiseInbox(prefix: WireText, change: number): void {
+  #advertiseInbox(prefix: WireText, isOpen: boolean): void {
     const outbound = this.#session?.outbound;
-    outbound?.interest.adjust(`${prefix}>` as WireText, change);
+    outbound?.interest.updateInbox(prefix, isOpen);
     outbound?.advertise();
   }
 

@@ -43,13 +43,19 @@ export class LocalInterest {
     store(this.#topics, topic, now);
     for (const part of this.#site.narrow(filter)) {
       if (part.startsWith(OWN_PREFIX)) continue;
-      if (this.#isSafe(part, suffix)) this.adjust(part + suffix as WireText, now - before);
+      if (this.#isSafe(part, suffix)) this.#adjust(part + suffix as WireText, now - before);
       else if (before === 0) this.#onRefused(part);
     }
   }
 
-  /** Changes what is advertised, with no check. */
-  adjust(key: WireText, change: number): void {
+  /** Advertises one of the link's own inboxes, or ceases to. The site's rules do not apply. */
+  updateInbox(prefix: WireText, isOpen: boolean): void {
+    const filter = `${prefix}>` as WireText;
+    if (isOpen && !this.#granted.passes(filter)) this.#onRefused(filter);
+    this.#adjust(filter, isOpen ? 1 : -1);
+  }
+
+  #adjust(key: WireText, change: number): void {
     const before = this.#totals.get(key) ?? 0, now = before + change;
     const heard = this.#unsent.get(key) ?? before;
     store(this.#totals, key, now);

@@ -1,6 +1,6 @@
 import type { Logger } from "../../protocol/logger.ts";
 import type { MessageView } from "../../protocol/message_view.ts";
-import { isLiteralSubject } from "../../protocol/subject.ts";
+import { isValidFilter } from "../../protocol/subject.ts";
 import { SubjectMemo } from "../../protocol/subject_memo.ts";
 import { fromWire, type WireText } from "../../protocol/text.ts";
 import type { Origin } from "../../registry/subscriber.ts";
@@ -53,8 +53,9 @@ export class Outbound {
     });
   }
 
+  /** A wildcard may pass: the request that creates a consumer ends in that consumer's filter. */
   permits(subject: WireText): boolean {
-    return isLiteralSubject(subject) && this.#granted.passes(subject);
+    return isValidFilter(subject) && this.#granted.passes(subject);
   }
 
   /** Sends the changes in `interest`. While the link is full they gather, and may cancel out. */

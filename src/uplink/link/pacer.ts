@@ -12,6 +12,8 @@ interface Mark {
   readonly bytes: number;
   readonly background: number;
   readonly sentAt: number;
+  /** Whether so little was ahead of it that its round trip is the path's own. */
+  readonly isClear: boolean;
   onRead?: (wasRead: boolean) => void;
 }
 
@@ -25,6 +27,7 @@ export class Pacer {
   rttMs: number | undefined = undefined;
 
   readonly #outbox: Outbox;
+  readonly #now: () => number;
   readonly #marks: Mark[] = [];
   #markedBytes = 0;
   #unmarkedBackground = 0;
@@ -33,7 +36,8 @@ export class Pacer {
   #bestRttMs = Infinity;
   #room: PromiseWithResolvers<boolean> | undefined;
 
-  constructor(outbox: Outbox) {
+  constructor(outbox: Outbox, now: () => number = () => performance.now()) {
+    this.#now = now;
     this.#outbox = outbox;
   }
 
@@ -66,7 +70,8 @@ export class Pacer {
   ping(): void {
     this.#outbox.send("PING\r\n");
     const bytes = this.queuedBytes - this.#markedBytes;
-    this.#marks.push({ bytes, background: this.#unmarkedBackground, sentAt: performance.now() });
+    const isClear = this.#marks.length === 0 && bytes < 2 * MARK_BYTES;
+    this.#marks.push({ bytes, background: this.#unmarkedBackground, sentAt: this.#now(), isClear });
     this.#markedBytes += bytes;
     this.#unmarkedBackground = 0;
   }
@@ -81,12 +86,16 @@ export class Pacer {
     const mark = this.#marks.shift();
     if (!mark) return;
     mark.onRead?.(true);
-    const rttMs = this.rttMs = performance.now() - mark.sentAt;
-    this.#bestRttMs = Math.min(this.#bestRttMs, rttMs);
-    if (rttMs > this.#bestRttMs + TARGET_DELAY_MS) {
+    const rttMs = this.rttMs = this.#now() - mark.sentAt;
+    // A path can get longer, and its old time would then keep the window shut for good.
+    this.#bestRttMs = mark.isClear ? rttMs : Math.min(this.#bestRttMs, rttMs);
+    const spareMs = this.#bestRttMs + TARGET_DELAY_MS - rttMs;
+    if (spareMs < 0) {
       this.#windowBytes = Math.max(this.#windowBytes - mark.background / 2, MIN_WINDOW_BYTES);
     } else if (2 * this.#backgroundUnderWay >= this.#windowBytes) {
-      this.#windowBytes = Math.min(this.#windowBytes + mark.background, MAX_WINDOW_BYTES);
+      // On a slow link one mark's worth would overshoot by far, so it grows by what fits the time.
+      const growth = Math.min(mark.background, this.#backgroundUnderWay * spareMs / (rttMs + 1));
+      this.#windowBytes = Math.min(this.#windowBytes + growth, MAX_WINDOW_BYTES);
     }
     this.#backgroundUnderWay -= mark.background;
     if (this.hasRoom) this.#wake(true);
