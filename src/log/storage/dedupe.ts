@@ -1,4 +1,3 @@
-import { Buffer } from "node:buffer";
 import process from "node:process";
 import type { WireText } from "../../protocol/text.ts";
 import type { LogContext } from "./context.ts";
@@ -40,7 +39,7 @@ export class DedupeWindow {
 
   add(key: WireText, offset: number, time: number): void {
     // A copy, since a slice would keep all the headers that it was cut from alive.
-    const entry: Entry = [Buffer.from(key, "latin1").toString("latin1") as WireText, offset, time];
+    const entry: Entry = [` ${key}`.slice(1) as WireText, offset, time];
     this.#byKey.set(entry[0], entry);
     this.#entries.push(entry);
     if (this.#entries.length - this.#oldest > this.#log.settings.dedupeIds) this.#dropOldest();

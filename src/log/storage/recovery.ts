@@ -1,6 +1,6 @@
 // Opening a log in whatever state it was left: first a look that changes nothing, then the repairs.
 import { Buffer } from "node:buffer";
-import { MAX_MESSAGES } from "../../batch/format.ts";
+import { inspectEnvelope, MAX_MESSAGES } from "../../batch/format.ts";
 import { wordsOf } from "../../protocol/block.ts";
 import { RelayError } from "../../protocol/errors.ts";
 import { Chain } from "./chain.ts";
@@ -9,11 +9,11 @@ import { DedupeWindow } from "./dedupe.ts";
 import type { AppendFile } from "./disk.ts";
 import { basesOf, encodeJson, fileName, type Folder, TEMPORARY } from "./folder.ts";
 import {
-  countAt,
   decodeSegmentHeader,
   FORMAT_VERSION,
   type Identity,
   isWholeButForSize,
+  LogRecord,
   markerAt,
   offsetAt,
   RECORD_HEAD_BYTES,
@@ -198,8 +198,17 @@ function spoiledOffsets(tail: Uint8Array, first: number, marker: number): number
     if (markerAt(words, at) !== marker && offsetAt(words, at) !== next) break;
     const size = sizeAt(words, at);
     if (at + size > tail.length && !isWholeButForSize(tail.subarray(at))) break;
-    next += Math.min(Math.max(countAt(words, at), 1), MAX_MESSAGES);
+    next += likelyCount(new LogRecord(tail, words, at));
     at += Math.max(size, RECORD_HEAD_BYTES);
   }
   return next - first;
+}
+
+/** Any field of a spoiled record may be the wrong one, but an envelope has its own checksum. */
+function likelyCount(record: LogRecord): number {
+  try {
+    return inspectEnvelope(record.payload).count;
+  } catch {
+    return record.isEnvelope ? Math.min(Math.max(record.count, 1), MAX_MESSAGES) : 1;
+  }
 }
