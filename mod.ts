@@ -25,3 +25,5 @@ export type { LogsStats } from "./src/relay/parts/logs.ts";
 export type { UplinkOptions } from "./src/relay/options/uplink.ts";
 export type { UplinkStats } from "./src/relay/parts/uplink.ts";
 export type { ForwardStats } from "./src/relay/parts/forward.ts";
+export type { LogStats } from "./src/log/stats.ts";
+export type { ForwardedLogStats } from "./src/uplink/forward/stats.ts";
