@@ -21,6 +21,8 @@ export interface Receiver {
   receive(view: MessageView, codec?: Codec): void;
   /** Something that was meant for it could not be read. */
   report(error: RelayError): void;
+  /** The link broke, and the subscription will be made again on the next. */
+  onBreak?(cause: RelayError): void;
   /** It gets no more. Without a cause, that was asked for. */
   end(cause?: RelayError): void;
 }
@@ -83,6 +85,10 @@ export class Dispatcher implements SessionListener {
       ? this.onDenied(subject, error)
       : this.#endDenied(subject, queue, error);
     if (!handled) this.session.report(error);
+  }
+
+  onBreak(cause: RelayError): void {
+    for (const receiver of this.receivers.values()) receiver.onBreak?.(cause);
   }
 
   onEnd(cause: RelayError | undefined): void {

@@ -68,6 +68,10 @@ export class Link implements FrameHandler {
     );
   }
 
+  get isUp(): boolean {
+    return this.#cause === undefined;
+  }
+
   onMessage(message: MessageView): void {
     this.#listener.onMessage(message);
   }

@@ -1,4 +1,5 @@
 import type { Codec } from "../batch/format.ts";
+import { FETCH_PREFIX } from "../batch/log_page.ts";
 import { RelayError } from "../protocol/errors.ts";
 import { decodeHeaders } from "../protocol/headers.ts";
 import type { MessageView } from "../protocol/message_view.ts";
@@ -77,9 +78,11 @@ export class Requests implements Receiver {
     throw new RelayError("buffer_full", message);
   }
 
-  /** Resolves when those now in flight are over. One with a signal may be a long poll, so not it. */
+  /** Resolves when those now in flight are over. A log's follower never is, so not its fetch. */
   async settled(): Promise<void> {
-    const awaited = [...this.#pending.values()].filter((pending) => !pending.options.signal);
+    const awaited = [...this.#pending.values()].filter(({ subject }) =>
+      !subject.startsWith(FETCH_PREFIX)
+    );
     await Promise.allSettled(awaited.map((pending) => pending.answer.promise));
   }
 
@@ -104,6 +107,13 @@ export class Requests implements Receiver {
 
   report(error: RelayError): void {
     this.#session.report(error);
+  }
+
+  /** A log forgets a fetch with its link. Any other answer may still come over the next one. */
+  onBreak(cause: RelayError): void {
+    for (const [id, { subject }] of this.#pending) {
+      if (subject.startsWith(FETCH_PREFIX)) this.#take(id)!.answer.reject(cause);
+    }
   }
 
   end(cause: RelayError = closedError()): void {

@@ -20,6 +20,8 @@ const READY = Promise.resolve();
 export interface SessionListener extends LinkListener {
   /** A link is up, and nothing has been sent on it yet. */
   onLink(): void;
+  /** The link is gone, and another will be sought. */
+  onBreak(cause: RelayError): void;
   onEnd(cause: RelayError | undefined): void;
 }
 
@@ -29,7 +31,6 @@ export class Session {
   /** What the latest server announced. */
   maxPayload = 0;
   takesEnvelopes = false;
-  link: Link | undefined = undefined;
   outbox: Outbox = new Outbox(new BlockPool());
   readonly draft: Draft = new Draft();
   readonly closed: Promise<RelayError | undefined>;
@@ -41,6 +42,7 @@ export class Session {
   readonly #stop = new AbortController();
   readonly #end = Promise.withResolvers<RelayError | undefined>();
   readonly #waitingFlushes = new Set<PongWaiter>();
+  #link: Link | undefined;
   #outboxReplaced = Promise.withResolvers<void>();
   #ready: Promise<void> | undefined;
   #accepting = true;
@@ -58,6 +60,10 @@ export class Session {
     const link = await this.#dialer.connect();
     this.#adopt(link);
     this.#stayConnected(link).then((cause) => this.#finish(cause));
+  }
+
+  get link(): Link | undefined {
+    return this.#link?.isUp ? this.#link : undefined;
   }
 
   /** Pending from the high mark until the buffer is down to a quarter of that. */
@@ -156,8 +162,10 @@ export class Session {
     const stop = this.#stop.signal;
     while (true) {
       const cause = await link.ended, { reconnect } = this.#settings;
-      this.link = undefined;
-      if (reconnect && !stop.aborted) this.#announce("reconnecting", cause);
+      if (reconnect && !stop.aborted) {
+        this.#listener.onBreak(cause);
+        this.#announce("reconnecting", cause);
+      }
       await settlesWithin(link.outbox.taken(), LAST_WRITE_MS);
       this.#replaceOutbox(salvage(link.outbox));
       if (stop.aborted) return;
@@ -177,7 +185,7 @@ export class Session {
 
   #adopt(link: Link): void {
     const backlog = this.outbox;
-    this.link = link;
+    this.#link = link;
     this.status = "connected";
     this.maxPayload = link.maxPayload;
     this.takesEnvelopes = link.takesEnvelopes;
