@@ -4,7 +4,8 @@
  * @module
  */
 export { type ErrorCode, RelayError } from "./src/protocol/errors.ts";
-export type { AuthOptions } from "./src/relay/options/auth.ts";
+export type { AuthOptions, SubjectRule, UserOptions } from "./src/relay/options/auth.ts";
+export type { TlsOptions, WebSocketOptions } from "./src/relay/options/listeners.ts";
 export type { LimitOptions } from "./src/relay/options/limits.ts";
 export type { LoggingOptions } from "./src/relay/options/logging.ts";
 export type { RelayOptions } from "./src/relay/options/options.ts";

@@ -1,15 +1,15 @@
 import type { Client, ConnectOptions } from "../client/types.ts";
 import { Registry } from "../registry/registry.ts";
 import { Server } from "../server/server.ts";
-import { formatAddress, TcpListener } from "../transport/tcp.ts";
+import { prepareEntrances } from "./entrances.ts";
+import { ClientListener } from "./listeners.ts";
 import { LocalClients } from "./local_clients.ts";
 import { createLogger } from "./logger.ts";
 import { toLimits } from "./options/limits.ts";
 import { checkOptions, type RelayOptions } from "./options/options.ts";
 import { Parts } from "./parts/parts.ts";
+import { checkReload } from "./reload.ts";
 import { type RelayStats, serverStats } from "./stats.ts";
-
-const LOOPBACK_OF = new Map([["0.0.0.0", "127.0.0.1"], ["::", "::1"]]);
 
 /** A running relay. */
 export interface Relay extends AsyncDisposable {
@@ -17,12 +17,19 @@ export interface Relay extends AsyncDisposable {
   readonly port: number;
   /** The URL that clients on this machine connect to. */
   readonly url: string;
+  /** The URL of the WebSocket listener, if there is one. */
+  readonly websocketUrl: string | undefined;
   /** Resolves once the relay has shut down. */
   readonly closed: Promise<void>;
   /** Connects a client with no socket and no credentials. It is closed with the relay. */
   connect(options?: ConnectOptions): Promise<Client>;
   /** A snapshot of its counters. */
   stats(): RelayStats;
+  /**
+   * Takes users, permissions and certificates from `options`, and drops only the clients that are
+   * no longer allowed. Other options need a restart. If it rejects, nothing has changed.
+   */
+  reload(options: RelayOptions): Promise<void>;
   /** Stops taking input, sends what is pending, and resolves when all is shut down. */
   close(): Promise<void>;
 }
@@ -39,35 +46,55 @@ export interface Relay extends AsyncDisposable {
  * ```
  */
 export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
-  const settings = checkOptions(options), { name, hostname, auth } = settings;
+  const settings = checkOptions(options), { name, hostname, auth: users } = settings;
   const logger = createLogger(settings.logging), registry = new Registry();
-  const limits = toLimits(settings.limits, auth !== undefined);
+  const limits = toLimits(settings.limits, users !== undefined);
+  const entrances = await prepareEntrances(settings);
 
   // Undone in reverse, also when a later step of the start fails.
   await using starting = new AsyncDisposableStack();
-  const listener = new TcpListener(hostname, settings.port, logger), { port } = listener;
-  const server = new Server({ name, hostname, port, limits, auth }, registry, logger);
-  const parts = new Parts();
-  const localClients = new LocalClients(server);
+  const closeListener = (listener?: ClientListener): Promise<void> | undefined => listener?.close();
+  const main = starting.adopt(new ClientListener(settings, entrances.main, logger), closeListener);
+  const websocket = starting.adopt(
+    settings.websocket && new ClientListener(settings.websocket, entrances.websocket!, logger),
+    closeListener,
+  );
+  const server = new Server({ name, hostname, port: main.port, limits, users }, registry, logger);
+  const parts = new Parts(), localClients = new LocalClients(server);
+  const stats = (): RelayStats => ({ ...serverStats(server), ...parts.stats() });
   starting.defer(() => server.close());
   starting.defer(() => parts.close());
   starting.defer(() => server.stopInput());
   starting.defer(() => localClients.close());
-  starting.defer(() => listener.close());
 
-  await parts.start({ settings, limits, registry, logger });
-  listener.accept((conn) => server.accept(conn, { ...conn.remoteAddr, transport: "tcp" }));
-  logger.info("Listening", { url: `nats://${formatAddress(hostname, port)}` });
+  await parts.start({ settings, limits, registry, logger, server, stats });
+  websocket?.serve(server);
+  main.serve(server);
 
   const running = starting.move(), closed = Promise.withResolvers<void>();
   let closing: Promise<void> | undefined;
-  const close = (): Promise<void> => closing ??= running.disposeAsync().finally(closed.resolve);
+  const close = (): Promise<void> =>
+    closing ??= Promise.all([main.close(), websocket?.close()])
+      .then(() => running.disposeAsync()).finally(closed.resolve);
+
+  async function reload(options: RelayOptions): Promise<void> {
+    const next = checkOptions(options), entrances = await prepareEntrances(next);
+    checkReload(settings, next, logger);
+    main.entrance = entrances.main;
+    if (websocket) websocket.entrance = entrances.websocket!;
+    await server.setUsers(next.auth);
+    for (const listener of [main, websocket]) listener?.warnIfOpen(server);
+    logger.info("Reloaded users, permissions and certificates");
+  }
+
   return {
-    port,
-    url: `nats://${formatAddress(LOOPBACK_OF.get(hostname) ?? hostname, port)}`,
+    port: main.port,
+    url: main.url,
+    websocketUrl: websocket?.url,
     closed: closed.promise,
     connect: (options) => localClients.connect(options),
-    stats: () => ({ ...serverStats(server), ...parts.stats() }),
+    stats,
+    reload,
     close,
     [Symbol.asyncDispose]: close,
   };

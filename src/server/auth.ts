@@ -1,22 +1,78 @@
 import process from "node:process";
 import type { ConnectRequest } from "../protocol/handshake.ts";
+import { verifyNonce } from "../protocol/nkey.ts";
+import type { PasswordChecker } from "./password_checker.ts";
+import { Rule, type RuleSettings } from "./permissions.ts";
 
-export interface AuthSettings {
-  readonly token?: string;
+export interface UserSettings {
   readonly user?: string;
   readonly password?: string;
+  readonly token?: string;
+  readonly nkey?: string;
+  readonly permissions?: { readonly publish?: RuleSettings; readonly subscribe?: RuleSettings };
 }
 
-/** Whether `request` carries the credentials that `auth` asks for. */
-export function isAuthorized(auth: AuthSettings, request: ConnectRequest): boolean {
-  if (auth.token !== undefined) return sameSecret(auth.token, request.auth_token);
-  const userMatches = sameSecret(auth.user, request.user);
-  return sameSecret(auth.password, request.pass) && userMatches;
+/** Who a client proved to be. With no rule, everything is allowed. */
+export interface User {
+  /** Never a secret, so a token's user has none unless it was given one. */
+  readonly name: string | undefined;
+  readonly publish: Rule | undefined;
+  readonly subscribe: Rule | undefined;
 }
 
-/** Compares digests, so that the time taken tells neither a prefix nor the length. */
-function sameSecret(expected: string | undefined, given: string | undefined): boolean {
-  const { createHash, timingSafeEqual } = process.getBuiltinModule("node:crypto");
-  const digest = (text: string = ""): Uint8Array => createHash("sha256").update(text).digest();
-  return timingSafeEqual(digest(expected), digest(given));
+export const ANYONE: User = { name: undefined, publish: undefined, subscribe: undefined };
+
+export function isBcryptHash(text: string): boolean {
+  return /^\$2[aby]\$(0[4-9]|[12]\d|3[01])\$[./A-Za-z0-9]{53}$/.test(text);
+}
+
+/** The users of a relay. Secrets are compared as digests, so time tells no prefix and no length. */
+export class Users {
+  readonly #checker: PasswordChecker;
+  readonly #byName = new Map<string, { user: User; password: string }>();
+  readonly #byTokenDigest = new Map<string, User>();
+  readonly #byKey = new Map<string, User>();
+  /** A hash to check for an unknown name, so that time does not tell which names exist. */
+  #decoy = "";
+
+  constructor(users: readonly UserSettings[], checker: PasswordChecker) {
+    this.#checker = checker;
+    for (const { user: name, password, token, nkey, permissions } of users) {
+      const user: User = {
+        name: name ?? nkey,
+        publish: permissions?.publish && new Rule(permissions.publish),
+        subscribe: permissions?.subscribe && new Rule(permissions.subscribe),
+      };
+      if (nkey) this.#byKey.set(nkey, user);
+      else if (token) this.#byTokenDigest.set(digest(token), user);
+      else this.#byName.set(name!, { user, password: password! });
+      if (password && isBcryptHash(password)) this.#decoy = password;
+    }
+  }
+
+  get needsNonce(): boolean {
+    return this.#byKey.size > 0;
+  }
+
+  /** Only a bcrypt password takes a promise, which rejects if too many are waiting. */
+  identify(request: ConnectRequest, nonce?: string): User | undefined | Promise<User | undefined> {
+    const { nkey = "", sig = "", auth_token: token = "", user: name, pass = "" } = request;
+    if (this.#byKey.has(nkey)) {
+      return nonce && verifyNonce(nkey, nonce, sig) ? this.#byKey.get(nkey) : undefined;
+    }
+    const tokenUser = this.#byTokenDigest.get(digest(token));
+    if (tokenUser || !name) return tokenUser;
+    const { user, password } = this.#byName.get(name) ?? { password: this.#decoy };
+    if (!isBcryptHash(password)) return digest(password) === digest(pass) ? user : undefined;
+    return this.#checker.check(pass, password, digest(pass))
+      .then((right) => right ? user : undefined);
+  }
+}
+
+/** Keyed for each process, so that how far two digests agree says nothing about the secrets. */
+const DIGEST_KEY = crypto.randomUUID();
+
+function digest(secret: string): string {
+  const { createHmac } = process.getBuiltinModule("node:crypto");
+  return createHmac("sha256", DIGEST_KEY).update(secret).digest("base64");
 }

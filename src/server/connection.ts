@@ -1,4 +1,3 @@
-import { ENVELOPE_VERSION } from "../batch/format.ts";
 import { deliveryOverhead, putDelivery, putDeliveryLine } from "../protocol/delivery.ts";
 import { FROM_CLIENT } from "../protocol/dialect.ts";
 import { describe, NotAuthorized, ProtocolError } from "../protocol/errors.ts";
@@ -6,15 +5,16 @@ import { type ConnectRequest, parseConnect, parseJsonArgument } from "../protoco
 import type { LogFields } from "../protocol/logger.ts";
 import type { MessageView } from "../protocol/message_view.ts";
 import { type FrameHandler, Parser } from "../protocol/parser.ts";
-import { toWire, type WireText } from "../protocol/text.ts";
+import { fromWire, type WireText } from "../protocol/text.ts";
 import { INTERNAL, type Origin } from "../registry/subscriber.ts";
 import { Outbox } from "../transport/outbox.ts";
 import { ReadLoop } from "../transport/read_loop.ts";
 import { closeQuietly, settlesWithin, type Socket } from "../transport/socket.ts";
-import { isAuthorized } from "./auth.ts";
+import { ANYONE, type User } from "./auth.ts";
 import type { Consumer, Lag } from "./backpressure.ts";
+import { logIn } from "./login.ts";
 import { publish } from "./publishing.ts";
-import type { Server } from "./server.ts";
+import type { Greeting, Server } from "./server.ts";
 import { Traffic } from "./settings.ts";
 import { SubscriptionTable } from "./subscription_table.ts";
 
@@ -31,8 +31,7 @@ export interface Peer {
 /** One client, from its INFO to its last byte. */
 export class Connection implements FrameHandler, Origin, Consumer {
   readonly server: Server;
-  readonly id: number;
-  readonly peer: Peer;
+  readonly greeting: Greeting;
   readonly startedAt: number = Date.now();
   readonly outbox: Outbox;
   readonly subscriptions: SubscriptionTable = new SubscriptionTable(this);
@@ -41,6 +40,7 @@ export class Connection implements FrameHandler, Origin, Consumer {
 
   // What its CONNECT said. Until then, the protocol's defaults hold.
   request: ConnectRequest | undefined = undefined;
+  user: User = ANYONE;
   verbose = true;
   pedantic = true;
   echo = true;
@@ -58,50 +58,56 @@ export class Connection implements FrameHandler, Origin, Consumer {
   #pingsOut = 0;
   #receivedAtLastPing = 0;
 
-  constructor(server: Server, id: number, socket: Socket, peer: Peer) {
+  constructor(server: Server, socket: Socket, greeting: Greeting) {
     this.server = server;
-    this.id = id;
-    this.peer = peer;
+    this.greeting = greeting;
     this.#socket = socket;
     this.outbox = new Outbox(server.backpressure.pool, socket);
     server.backpressure.consumers.add(this);
-    this.outbox.send(toWire(`INFO ${JSON.stringify(server.info(this))}\r\n`));
     this.#connectTimer = setTimeout(() => this.#timeOut(), server.limits.connectTimeoutMs);
     this.#parser = new Parser(FROM_CLIENT, server.limits, this);
-    this.#parser.connectOnly = this.needsAuth;
+    this.#parser.connectOnly = server.usersFor(greeting) !== undefined;
     this.#input = new ReadLoop(this.#parser);
     const close = (): void => this.close();
-    this.#inputEnded = this.#input.run(socket, (error) => this.#fail(error)).then(close, close);
+    this.#inputEnded = this.#input.run(socket, (error) => this.fail(error)).then(close, close);
   }
 
-  /** A client in the relay's own process has the relay itself in hand, so it needs no password. */
-  get needsAuth(): boolean {
-    return this.server.auth !== undefined && this.peer.transport !== "local";
+  get isAdmitted(): boolean {
+    return this.#admitted;
   }
 
   get logFields(): LogFields {
-    return { cid: this.id, address: this.peer.hostname, name: this.request?.name };
+    const { id, peer } = this.greeting;
+    return { cid: id, address: peer.hostname, name: this.request?.name, user: this.user.name };
   }
 
   onMessage(message: MessageView): void {
-    if (!this.#admitted) this.#admit();
+    if (!this.#admitted) this.#admitWithoutConnect();
     publish(this, message);
   }
 
   onControl(op: string, argument: WireText): void {
-    if (op === "CONNECT") return this.#onConnect(parseConnect(argument));
-    if (!this.#admitted) this.#admit();
+    if (op === "CONNECT") return logIn(this, parseConnect(argument));
+    if (!this.#admitted) this.#admitWithoutConnect();
     if (op === "PING") this.#sendLine("PONG\r\n");
     else if (op === "-ERR") this.close();
     else if (op === "INFO") parseJsonArgument(op, argument);
-    else if (op === "SUB") {
-      const refusal = this.subscriptions.onSub(argument);
-      if (refusal) this.sendError(refusal);
-      else this.acknowledge();
-    } else if (op === "UNSUB") {
-      this.subscriptions.onUnsub(argument);
-      this.acknowledge();
-    }
+    else if (op === "SUB") this.subscriptions.onSub(argument);
+    else if (op === "UNSUB") this.subscriptions.onUnsub(argument);
+  }
+
+  /** Lets it in as `user`, or changes whom it acts as. */
+  become(user: User): void {
+    this.stopConnectTimer();
+    this.#parser.connectOnly = false;
+    this.#admitted = true;
+    this.user = user;
+    this.subscriptions.removeForbidden();
+  }
+
+  stopConnectTimer(): void {
+    clearTimeout(this.#connectTimer);
+    this.#connectTimer = undefined;
   }
 
   hold(released: Promise<void>): void {
@@ -113,15 +119,17 @@ export class Connection implements FrameHandler, Origin, Consumer {
   }
 
   answer(message: MessageView): boolean {
-    return this.subscriptions.find(message)?.deliver(message, INTERNAL) ?? false;
+    if (this.subscriptions.find(message)?.deliver(message, INTERNAL)) return true;
+    // A reply subject must not make the relay publish where the client itself may not.
+    return this.user.publish?.permits(message.subject()) === false;
   }
 
-  maySee(_subject: WireText): boolean {
-    return true;
+  maySee(subject: WireText): boolean {
+    return this.user.subscribe?.permits(subject) ?? true;
   }
 
-  accepts(_message: MessageView, origin: Origin): boolean {
-    return origin !== this || this.echo;
+  accepts(message: MessageView, origin: Origin): boolean {
+    return (origin !== this || this.echo) && (this.user.subscribe?.permitsMessage(message) ?? true);
   }
 
   sendMessage(message: MessageView, sid: WireText, origin: Origin): void {
@@ -148,6 +156,14 @@ export class Connection implements FrameHandler, Origin, Consumer {
     this.#sendLine(`-ERR '${text}'\r\n`);
   }
 
+  /** Reports a permission violation, which does not end the connection. */
+  refuse(violation: string): void {
+    const cause = fromWire(violation as WireText);
+    this.server.counters.permissionViolations++;
+    this.server.logger.warn("Refused what a user may not do", { ...this.logFields, cause });
+    this.sendError(violation);
+  }
+
   /** Called once per ping interval. Any input is a sign of life, not only a PONG. */
   ping(): void {
     const { receivedBytes, isHeld } = this.#input;
@@ -170,6 +186,23 @@ export class Connection implements FrameHandler, Origin, Consumer {
     this.close("Slow Consumer");
   }
 
+  /** Closes it over something that was thrown while its input was handled. */
+  fail(error: unknown): void {
+    const { counters, logger } = this.server, cause = describe(error);
+    if (error instanceof NotAuthorized) {
+      counters.authFailures++;
+      logger.warn("Refused a client with wrong or missing credentials", this.logFields);
+      this.close(cause);
+    } else if (error instanceof ProtocolError) {
+      counters.protocolErrors++;
+      logger.warn("Closed a client that broke the protocol", { ...this.logFields, cause });
+      this.close(cause);
+    } else {
+      logger.error("Closed a client after an internal error", { ...this.logFields, cause });
+      this.close("Internal Error");
+    }
+  }
+
   stopInput(): void {
     this.#input.discardInput();
   }
@@ -178,7 +211,7 @@ export class Connection implements FrameHandler, Origin, Consumer {
   close(error?: string): void {
     if (this.#closing) return;
     this.#closing = true;
-    clearTimeout(this.#connectTimer);
+    this.stopConnectTimer();
     this.stopInput();
     this.subscriptions.clear();
     if (error) this.outbox.send(`-ERR '${error}'\r\n`);
@@ -207,50 +240,14 @@ export class Connection implements FrameHandler, Origin, Consumer {
     this.server.backpressure.check(this, this);
   }
 
-  #onConnect(update: ConnectRequest): void {
-    // A second CONNECT keeps what the first one said, as in nats-server.
-    const request = this.request = { ...this.request, ...update };
-    if (this.needsAuth && !isAuthorized(this.server.auth!, request)) throw new NotAuthorized();
-    this.#admit();
-    if (![0, 1].includes(request.protocol ?? 0)) throw new ProtocolError("Invalid Client Protocol");
-    this.verbose = request.verbose ?? true;
-    this.pedantic = request.pedantic ?? true;
-    this.echo = request.echo ?? true;
-    this.takesHeaders = request.headers ?? false;
-    this.takesEnvelopes = (request.skerry_envelope ?? 0) >= ENVELOPE_VERSION;
-    this.wantsNoResponders = request.no_responders ?? false;
-    if (this.wantsNoResponders && !this.takesHeaders) {
-      throw new ProtocolError("no responders requires headers support");
-    }
-    this.acknowledge();
-  }
-
   /** With no auth, CONNECT is optional and any operation will do. */
-  #admit(): void {
-    clearTimeout(this.#connectTimer);
-    this.#connectTimer = undefined;
-    this.#parser.connectOnly = false;
-    this.#admitted = true;
+  #admitWithoutConnect(): void {
+    if (this.server.usersFor(this.greeting)) throw new NotAuthorized();
+    this.become(ANYONE);
   }
 
   #timeOut(): void {
     this.server.counters.refusedConnections++;
-    this.close(this.needsAuth ? "Authentication Timeout" : "Connect Timeout");
-  }
-
-  #fail(error: unknown): void {
-    const { counters, logger } = this.server, cause = describe(error);
-    if (error instanceof NotAuthorized) {
-      counters.authFailures++;
-      logger.warn("Refused a client with wrong or missing credentials", this.logFields);
-      this.close(cause);
-    } else if (error instanceof ProtocolError) {
-      counters.protocolErrors++;
-      logger.warn("Closed a client that broke the protocol", { ...this.logFields, cause });
-      this.close(cause);
-    } else {
-      logger.error("Closed a client after an internal error", { ...this.logFields, cause });
-      this.close("Internal Error");
-    }
+    this.close(this.#parser.connectOnly ? "Authentication Timeout" : "Connect Timeout");
   }
 }

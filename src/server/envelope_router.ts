@@ -102,6 +102,16 @@ export class EnvelopeRouter {
     return answered;
   }
 
+  /** Delivers, as ordinary messages, those whose subjects are not `denied`. */
+  routeExcept(denied: ReadonlySet<WireText>, envelope: ArrivedEnvelope, origin: Origin): void {
+    const next = envelope.open()?.stepper((message, i) => {
+      if (!denied.has(envelope.subjects[i])) this.#registry.publish(message, origin);
+    });
+    const paused = next && deliverInSteps(next, origin);
+    if (paused) origin.hold(paused);
+    this.#account(envelope, origin);
+  }
+
   #account({ expansion, failure }: ArrivedEnvelope, origin: Origin): void {
     this.#counters.envelopes++;
     if (!expansion && !failure) return;

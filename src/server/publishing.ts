@@ -5,6 +5,7 @@ import { composeMessage, type MessageView } from "../protocol/message_view.ts";
 import { utf8Encoder } from "../protocol/text.ts";
 import type { Connection } from "./connection.ts";
 import { ArrivedEnvelope } from "./envelope_router.ts";
+import { violation } from "./permissions.ts";
 
 const NO_RESPONDERS = utf8Encoder.encode("NATS/1.0 503\r\n\r\n");
 
@@ -12,34 +13,48 @@ export function publish(connection: Connection, message: MessageView): void {
   if (message.headed && !connection.takesHeaders) {
     throw new ProtocolError("Parser Error: HPUB needs headers to be set in CONNECT");
   }
-  const { registry } = connection.server, route = registry.route(message);
-  // Like nats-server, it complains and carries on.
-  if (!route.isLiteral && connection.pedantic) connection.sendError("Invalid Publish Subject");
   connection.traffic.inMsgs++;
   connection.traffic.inBytes += message.size;
-  connection.acknowledge();
-  const answerable = isEnvelope(message)
+  const settled = isEnvelope(message)
     ? publishEnvelope(connection, message)
-    : registry.dispatch(route, message, connection);
-  if (!answerable && message.hasReply && connection.wantsNoResponders) {
+    : publishPlain(connection, message);
+  if (!settled && message.hasReply && connection.wantsNoResponders) {
     connection.answer(composeMessage(message.reply(), "", { headers: NO_RESPONDERS }));
   }
 }
 
+/** False means that the publisher will hear nothing about it. */
+function publishPlain(connection: Connection, message: MessageView): boolean {
+  if (connection.user.publish?.permitsMessage(message) === false) {
+    connection.refuse(violation("Publish", message.subject()));
+    return true;
+  }
+  const { registry } = connection.server, route = registry.route(message);
+  // Like nats-server, it complains and carries on.
+  if (!route.isLiteral && connection.pedantic) connection.sendError("Invalid Publish Subject");
+  connection.acknowledge();
+  return registry.dispatch(route, message, connection);
+}
+
 /** A bad envelope is refused alone: its frame was whole, so the connection can go on. */
 function publishEnvelope(connection: Connection, carrier: MessageView): boolean {
-  const { server } = connection;
+  const { server, user } = connection;
   try {
     const envelope = new ArrivedEnvelope(carrier, server.limits.maxPayload);
     connection.traffic.inMsgs += envelope.count - 1;
-    return server.envelopes.route(envelope, connection);
+    const denied = envelope.subjects.filter((subject) => user.publish?.permits(subject) === false);
+    for (const subject of denied) connection.refuse(violation("Publish", subject));
+    if (denied.length === 0) {
+      connection.acknowledge();
+      return server.envelopes.route(envelope, connection);
+    }
+    // The rest goes as it would one by one, unless one answer would have to speak for all of it.
+    if (!carrier.hasReply) server.envelopes.routeExcept(new Set(denied), envelope, connection);
   } catch (error) {
+    const cause = describe(error);
     server.counters.badEnvelopes++;
-    server.logger.warn("Refused a damaged batch", {
-      ...connection.logFields,
-      cause: describe(error),
-    });
-    connection.sendError(describe(error));
-    return false;
+    server.logger.warn("Refused a damaged batch", { ...connection.logFields, cause });
+    connection.sendError(cause);
   }
+  return false;
 }

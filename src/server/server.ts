@@ -1,23 +1,38 @@
 import { ENVELOPE_VERSION } from "../batch/format.ts";
 import { type ServerInfo, VERSION } from "../protocol/handshake.ts";
 import type { Logger } from "../protocol/logger.ts";
+import { utf8Encoder } from "../protocol/text.ts";
 import type { Registry } from "../registry/registry.ts";
-import type { Socket } from "../transport/socket.ts";
-import type { AuthSettings } from "./auth.ts";
+import { closeQuietly, type Socket } from "../transport/socket.ts";
+import { Users, type UserSettings } from "./auth.ts";
 import { Backpressure } from "./backpressure.ts";
 import { Connection, type Peer } from "./connection.ts";
 import { EnvelopeRouter } from "./envelope_router.ts";
+import { logInAgain } from "./login.ts";
+import { PasswordChecker } from "./password_checker.ts";
 import { Counters, type Limits, Traffic } from "./settings.ts";
+import { type Upgrade, Upgrades } from "./upgrades.ts";
 
 /** Stock clients switch features on by this, so it names the protocol level, not our release. */
 const NATS_VERSION = "2.9.10";
+
+/** Beyond the connection limit, so that a client can be told of that limit over TLS too. */
+const SPARE_HANDSHAKES = 16;
 
 export interface ServerSettings {
   readonly name: string | undefined;
   readonly hostname: string;
   readonly port: number;
   readonly limits: Limits;
-  readonly auth: AuthSettings | undefined;
+  readonly users: readonly UserSettings[] | undefined;
+}
+
+/** What is known of a client before it has said anything. */
+export interface Greeting {
+  readonly id: number;
+  readonly peer: Peer;
+  /** What it must sign to log in with an nkey. */
+  readonly nonce: string | undefined;
 }
 
 /** All client connections, whatever their transport, and what they share. */
@@ -26,12 +41,15 @@ export class Server {
   readonly registry: Registry;
   readonly logger: Logger;
   readonly limits: Limits;
-  readonly auth: AuthSettings | undefined;
   readonly counters: Counters = new Counters();
   readonly connections: Set<Connection> = new Set();
   readonly backpressure: Backpressure;
   readonly envelopes: EnvelopeRouter;
+  /** Unset if anyone may connect. */
+  users: Users | undefined;
 
+  readonly #passwords = new PasswordChecker();
+  readonly #upgrades = new Upgrades(this);
   readonly #settings: ServerSettings;
   readonly #pastTraffic = new Traffic();
   readonly #closing = new Set<Promise<void>>();
@@ -42,7 +60,7 @@ export class Server {
     this.registry = registry;
     this.logger = logger;
     this.limits = settings.limits;
-    this.auth = settings.auth;
+    this.users = settings.users && new Users(settings.users, this.#passwords);
     this.backpressure = new Backpressure(this.limits, this.counters);
     this.envelopes = new EnvelopeRouter(registry, this.counters);
     this.#pingTimer = setInterval(() => {
@@ -55,19 +73,49 @@ export class Server {
     return this.#settings.name ?? this.id;
   }
 
-  accept(socket: Socket, peer: Peer): void {
-    const connection = new Connection(this, ++this.counters.totalConnections, socket, peer);
-    this.connections.add(connection);
-    const { maxConnections } = this.limits;
-    if (this.connections.size > maxConnections) {
-      this.counters.refusedConnections++;
-      this.logger.warn("Refused a client: too many connections", { maxConnections });
-      connection.close("Maximum Connections Exceeded");
+  accept(socket: Socket, peer: Peer, upgrade?: Upgrade): void {
+    const nonce = this.users?.needsNonce ? crypto.randomUUID() : undefined;
+    const greeting = { id: ++this.counters.totalConnections, peer, nonce };
+    if (!upgrade) this.open(socket, greeting, true);
+    else if (this.#upgrades.size < this.limits.maxConnections + SPARE_HANDSHAKES) {
+      this.#upgrades.start(socket, greeting, upgrade);
+    } else {
+      this.#countRefusal();
+      closeQuietly(socket);
     }
   }
 
-  info(connection: Connection): ServerInfo {
-    return {
+  /** Begins the NATS protocol on a socket whose handshake, if it needed one, is done. */
+  open(socket: Socket, greeting: Greeting, sendsInfo: boolean): Connection {
+    const connection = new Connection(this, socket, greeting);
+    this.connections.add(connection);
+    if (sendsInfo) {
+      const info = this.infoLine(greeting);
+      connection.outbox.reserve(info.length).putBytes(info);
+    }
+    if (this.connections.size > this.limits.maxConnections) {
+      this.#countRefusal();
+      connection.close("Maximum Connections Exceeded");
+    }
+    return connection;
+  }
+
+  /** A client in the relay's own process has the relay itself in hand, so it needs no password. */
+  usersFor({ peer }: Greeting): Users | undefined {
+    return peer.transport === "local" ? undefined : this.users;
+  }
+
+  /** Replaces the users. Each client goes on under its new permissions, or is closed. */
+  async setUsers(users: readonly UserSettings[] | undefined): Promise<void> {
+    this.users = users && new Users(users, this.#passwords);
+    // One at a time, so that changed bcrypt hashes do not overflow the checker's queue.
+    for (const connection of [...this.connections]) {
+      if (connection.isAdmitted && this.connections.has(connection)) await logInAgain(connection);
+    }
+  }
+
+  infoLine(greeting: Greeting): Uint8Array {
+    const info: ServerInfo = {
       server_id: this.id,
       server_name: this.name,
       version: NATS_VERSION,
@@ -77,12 +125,15 @@ export class Server {
       proto: 1,
       headers: true,
       max_payload: this.limits.maxPayload,
-      client_id: connection.id,
-      client_ip: connection.peer.hostname,
-      auth_required: connection.needsAuth || undefined,
+      client_id: greeting.id,
+      client_ip: greeting.peer.hostname,
+      auth_required: this.usersFor(greeting) && true,
+      tls_required: greeting.peer.transport === "tls" || undefined,
+      nonce: greeting.nonce,
       skerry_version: VERSION,
       skerry_envelope: ENVELOPE_VERSION,
     };
+    return utf8Encoder.encode(`INFO ${JSON.stringify(info)}\r\n`);
   }
 
   /** Summed when asked, so that a message touches only its own connections' counts. */
@@ -108,7 +159,15 @@ export class Server {
   /** Sends what is pending, and resolves when every connection is gone. */
   async close(): Promise<void> {
     clearInterval(this.#pingTimer);
+    await this.#upgrades.close();
     for (const connection of this.connections) connection.close();
+    this.#passwords.close();
     await Promise.all(this.#closing);
+  }
+
+  #countRefusal(): void {
+    const { maxConnections } = this.limits;
+    this.counters.refusedConnections++;
+    this.logger.warn("Refused a client: too many connections", { maxConnections });
   }
 }

@@ -4,6 +4,7 @@ import { isValidFilter } from "../protocol/subject.ts";
 import { NO_TEXT, type WireText } from "../protocol/text.ts";
 import { ClientSubscription } from "./client_subscription.ts";
 import type { Connection } from "./connection.ts";
+import { violation } from "./permissions.ts";
 
 const DOT = 46;
 
@@ -25,25 +26,43 @@ export class SubscriptionTable {
     return this.#bySid.values();
   }
 
-  /** Returns the reason if it refuses, which does not end the connection. */
-  onSub(argument: WireText): string | undefined {
-    const fields = splitFields("SUB", argument, 2, 3),
-      { registry, limits } = this.#connection.server;
+  onSub(argument: WireText): void {
+    const connection = this.#connection, { registry, limits } = connection.server;
+    const fields = splitFields("SUB", argument, 2, 3);
     const filter = fields[0], sid = fields.at(-1)!, queue = fields.length > 2 ? fields[1] : NO_TEXT;
-    if (this.#bySid.has(sid)) return;
-    if (!isValidFilter(filter)) return "Invalid Subject";
-    if (this.size >= limits.maxSubscriptions) return "Maximum Subscriptions Exceeded";
-    const subscription = new ClientSubscription(this.#connection, sid);
+    if (this.#bySid.has(sid)) return connection.acknowledge();
+    if (!isValidFilter(filter)) return connection.sendError("Invalid Subject");
+    if (!connection.maySee(filter)) {
+      return connection.refuse(violation("Subscription", filter, queue));
+    }
+    if (this.size >= limits.maxSubscriptions) {
+      return connection.sendError("Maximum Subscriptions Exceeded");
+    }
+    const subscription = new ClientSubscription(connection, sid);
     this.#bySid.set(sid, subscription);
     registry.subscribe(subscription, filter, queue);
+    connection.acknowledge();
   }
 
   onUnsub(argument: WireText): void {
     const [sid, max = ""] = splitFields("UNSUB", argument, 1, 2);
     const subscription = this.#bySid.get(sid);
-    if (!subscription) return;
-    if (/^\d+$/.test(max) && Number(max) > subscription.delivered) subscription.max = Number(max);
-    else this.remove(subscription);
+    if (subscription) {
+      subscription.max = /^\d+$/.test(max) ? Number(max) : 0;
+      if (subscription.max <= subscription.delivered) this.remove(subscription);
+    }
+    this.#connection.acknowledge();
+  }
+
+  /** Ends those that the connection's user may no longer have. */
+  removeForbidden(): void {
+    if (!this.#connection.user.subscribe) return;
+    for (const subscription of this.#bySid.values()) {
+      const { filter, queue } = subscription.topic!;
+      if (this.#connection.maySee(filter)) continue;
+      this.remove(subscription);
+      this.#connection.refuse(violation("Subscription", filter, queue));
+    }
   }
 
   remove(subscription: ClientSubscription): void {

@@ -35,6 +35,10 @@ export class TcpListener {
     return this.#listener.addr.port;
   }
 
+  get isLoopback(): boolean {
+    return /^(127\.|::1$)/.test(this.#listener.addr.hostname);
+  }
+
   accept(onConnection: (conn: Deno.TcpConn) => void): void {
     this.#accepting = this.#acceptLoop(onConnection);
   }

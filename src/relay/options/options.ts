@@ -3,6 +3,7 @@ import { RelayError } from "../../protocol/errors.ts";
 import { printable } from "../../protocol/text.ts";
 import { type AuthOptions, authSchema } from "./auth.ts";
 import { type LimitOptions, limitsSchema } from "./limits.ts";
+import { type TlsOptions, tlsSchema, type WebSocketOptions, websocketSchema } from "./listeners.ts";
 import { type LoggingOptions, loggingSchema } from "./logging.ts";
 import { type LogOptions, logsSchema } from "./logs.ts";
 import { type RollupOptions, rollupsSchema } from "./rollups.ts";
@@ -27,6 +28,10 @@ export interface RelayOptions {
   rollups?: RollupOptions[];
   /** Who may connect. By default, anyone who can reach the port. */
   auth?: AuthOptions;
+  /** Makes clients use TLS. */
+  tls?: TlsOptions;
+  /** A listener for browsers. */
+  websocket?: WebSocketOptions;
   /** Bounds on what clients may ask. */
   limits?: LimitOptions;
   /** What is written to standard error. */
@@ -45,6 +50,8 @@ export const optionsSchema = section({
   uplink: v.optional(uplinkSchema),
   rollups: v.optional(rollupsSchema),
   auth: v.optional(authSchema),
+  tls: v.optional(tlsSchema),
+  websocket: v.optional(websocketSchema),
   limits: v.optional(limitsSchema, {}),
   logging: v.optional(loggingSchema, {}),
 });

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { isUserSeed } from "../../uplink/link/credentials.ts";
+import { isUserSeed } from "../../protocol/nkey.ts";
 import { parseHubUrl } from "../../uplink/link/hub_address.ts";
 import {
   type Duration,

@@ -1,7 +1,9 @@
 import type { Logger } from "../../protocol/logger.ts";
 import type { Registry } from "../../registry/registry.ts";
+import type { Server } from "../../server/server.ts";
 import type { Limits } from "../../server/settings.ts";
 import type { Settings } from "../options/options.ts";
+import type { RelayStats } from "../stats.ts";
 
 /** What an optional part of a relay is started with. */
 export interface PartContext {
@@ -9,6 +11,9 @@ export interface PartContext {
   readonly limits: Limits;
   readonly registry: Registry;
   readonly logger: Logger;
+  readonly server: Server;
+  /** The whole relay's counters. */
+  stats(): RelayStats;
 }
 
 /** A running part. Parts close in the reverse of their starting order, after input has stopped. */

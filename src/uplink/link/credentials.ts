@@ -1,6 +1,6 @@
 // The fields of CONNECT that prove who the relay is. No error here quotes a secret.
-import { Buffer } from "node:buffer";
 import { describe, RelayError } from "../../protocol/errors.ts";
+import { isUserSeed, signNonce } from "../../protocol/nkey.ts";
 import type { HubAddress } from "./hub_address.ts";
 
 export interface Login {
@@ -11,18 +11,6 @@ export interface Login {
   readonly credsFile?: string;
 }
 
-const BASE32 = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
-const USER_SEED = /^SU[A-Z2-7]{56}$/;
-const USER_KEY_PREFIX = 20 << 3;
-/** What turns a bare Ed25519 seed into a PKCS #8 key. */
-const PKCS8_PREFIX = Buffer.from("302e020100300506032b657004220420", "hex");
-
-export function isUserSeed(text: string): boolean {
-  if (!USER_SEED.test(text)) return false;
-  const bytes = fromBase32(text);
-  return crc16(bytes.subarray(0, -2)) === bytes.readUInt16LE(bytes.length - 2);
-}
-
 /** A `.creds` file is read for each attempt, so that a renewed one needs no restart. */
 export async function proveIdentity(
   login: Login,
@@ -31,9 +19,9 @@ export async function proveIdentity(
 ): Promise<Record<string, string | undefined>> {
   if (login.credsFile) {
     const { jwt, seed } = await readCreds(login.credsFile);
-    return { jwt, sig: (await signNonce(seed, nonce)).sig };
+    return { jwt, sig: signNonce(seed, nonce).sig };
   }
-  if (login.nkey) return await signNonce(login.nkey, nonce);
+  if (login.nkey) return signNonce(login.nkey, nonce);
   const { user, password } = address.user ? address : login;
   return { user, pass: password };
 }
@@ -61,40 +49,4 @@ function readOptionFile(option: string, path: string): Promise<string> {
 
 function badFile(option: string, remedy: string): RelayError {
   return new RelayError("invalid_options", `Option uplink.${option}: ${remedy}`);
-}
-
-async function signNonce(seed: string, nonce: string): Promise<{ nkey: string; sig: string }> {
-  // A JSON nonce could be the claims of a token that the peer wants signed.
-  if (nonce.startsWith("{")) {
-    throw new RelayError("auth_failed", "The hub asks for a signature on something not a nonce");
-  }
-  const { createPrivateKey, createPublicKey, sign } = await import("node:crypto");
-  const der = Buffer.concat([PKCS8_PREFIX, fromBase32(seed).subarray(2, -2)]);
-  const key = createPrivateKey({ key: der, format: "der", type: "pkcs8" });
-  const nkey = Buffer.alloc(35);
-  nkey[0] = USER_KEY_PREFIX;
-  nkey.set(createPublicKey(key).export({ format: "der", type: "spki" }).subarray(-32), 1);
-  nkey.writeUInt16LE(crc16(nkey.subarray(0, -2)), 33);
-  return { nkey: toBase32(nkey), sig: sign(null, Buffer.from(nonce), key).toString("base64url") };
-}
-
-function fromBase32(text: string): Buffer {
-  const bits = [...text].map((char) => BASE32.indexOf(char).toString(2).padStart(5, "0")).join("");
-  return Buffer.from(bits.match(/.{8}/g)!.map((byte) => parseInt(byte, 2)));
-}
-
-/** `bytes` must be a multiple of five long. */
-function toBase32(bytes: Uint8Array): string {
-  const bits = [...bytes].map((byte) => byte.toString(2).padStart(8, "0")).join("");
-  return bits.match(/.{5}/g)!.map((digit) => BASE32[parseInt(digit, 2)]).join("");
-}
-
-/** CRC-16/XMODEM. */
-function crc16(bytes: Uint8Array): number {
-  let crc = 0;
-  for (const byte of bytes) {
-    crc ^= byte << 8;
-    for (let bit = 0; bit < 8; bit++) crc = (crc << 1 ^ (crc & 0x8000 ? 0x1021 : 0)) & 0xffff;
-  }
-  return crc;
 }

@@ -1,0 +1,48 @@
+// The ways into a relay: what each listener does with a socket before NATS is spoken on it.
+import type { Peer } from "../server/connection.ts";
+import type { Upgrade } from "../server/upgrades.ts";
+import type { Socket } from "../transport/socket.ts";
+import type { TlsOptions } from "./options/listeners.ts";
+import type { Settings } from "./options/options.ts";
+
+export interface Entrance {
+  readonly transport: Peer["transport"];
+  readonly upgrade?: Upgrade;
+  readonly checksCertificates?: boolean;
+}
+
+export interface Entrances {
+  readonly main: Entrance;
+  readonly websocket: Entrance | undefined;
+}
+
+/** Reads the certificates, and loads TLS and WebSocket only if they are used. */
+export async function prepareEntrances(settings: Settings): Promise<Entrances> {
+  const { tls, websocket, limits } = settings;
+  const secure = tls && await prepareTls(tls, ["tls"]);
+  const main: Entrance = secure
+    ? {
+      transport: "tls",
+      upgrade: { infoFirst: !tls.first, run: secure },
+      checksCertificates: !!tls.caFile,
+    }
+    : { transport: "tcp" };
+  if (!websocket) return { main, websocket };
+
+  const { acceptWebSocket } = await import("../transport/websocket.ts");
+  const below = websocket.tls === undefined
+    ? secure
+    : websocket.tls && await prepareTls(websocket.tls, ["websocket", "tls"]);
+  const rules = { origins: websocket.origins, maxMessageBytes: limits.maxPending };
+  const run = async (socket: Socket): Promise<Socket> =>
+    await acceptWebSocket(below ? await below(socket) : socket, rules);
+  const checksCertificates = !!((websocket.tls ?? tls) || undefined)?.caFile;
+  const upgrade = { infoFirst: false, run };
+  return { main, websocket: { transport: below ? "wss" : "ws", upgrade, checksCertificates } };
+}
+
+async function prepareTls(files: TlsOptions, path: string[]): Promise<Upgrade["run"]> {
+  const certificates = await (await import("./certificates.ts")).loadCertificates(files, path);
+  const { acceptTls } = await import("../transport/tls_acceptor.ts");
+  return (socket) => acceptTls(socket, certificates);
+}

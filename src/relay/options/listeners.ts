@@ -1,0 +1,48 @@
+import * as v from "valibot";
+import { flag, port, section, text } from "./values.ts";
+
+/** TLS for clients. The files are in PEM form. */
+export interface TlsOptions {
+  /** The relay's certificate, followed by any intermediate ones. */
+  certFile: string;
+  /** Its private key, not encrypted. */
+  keyFile: string;
+  /** If given, each client must show a certificate that one of these authorities has signed. */
+  caFile?: string;
+  /** Start TLS before INFO, so that nothing is sent in clear. Clients must be told to as well. */
+  first?: boolean;
+}
+
+/** A listener for browsers, with the same users and limits as the main one. */
+export interface WebSocketOptions {
+  /** With 0, the system picks a free one. */
+  port: number;
+  /** Default 127.0.0.1. */
+  hostname?: string;
+  /** The pages that may connect, such as `"https://shop.example"`, or `"*"` for all. Default none. */
+  origins?: string[];
+  /** Certificates of its own, or false for plain `ws://`. By default it follows the relay's `tls`. */
+  tls?: false | Omit<TlsOptions, "first">;
+}
+
+const files = { certFile: text, keyFile: text, caFile: v.optional(text) };
+
+export const tlsSchema = section({ ...files, first: v.optional(flag, false) });
+
+const origin = v.pipe(
+  text,
+  v.check((value) => {
+    const url = URL.parse(value);
+    return value === "*" || (!!url?.host && url.pathname.length <= 1 && !url.host.includes("*"));
+  }, 'give a scheme and a host with no path, such as "https://shop.example", or "*"'),
+  v.transform((value) => URL.parse(value)?.href.replace(/\/$/, "").toLowerCase() ?? value),
+);
+
+export const websocketSchema = section({
+  port,
+  hostname: v.optional(text, "127.0.0.1"),
+  origins: v.optional(v.array(origin, "give a list of origins"), []),
+  tls: v.optional(
+    v.union([v.literal(false), section(files)], "give false, or certFile and keyFile"),
+  ),
+});

@@ -1,0 +1,146 @@
+// TLS and WebSocket come as Node streams, which push their input and, here, cannot be paused. A
+// Layer puts one on top of a Socket, and stops reading that socket while input is waiting.
+import { Buffer } from "node:buffer";
+import { Duplex } from "node:stream";
+import { closeQuietly, type Socket, yieldToEventLoop } from "./socket.ts";
+
+const MAX_WAITING_BYTES = 256 << 10;
+const SMALL_READ_BYTES = 2 << 10, LARGE_READ_BYTES = 64 << 10;
+
+export class Layer {
+  /** The socket below, for the Node stream to sit on. */
+  readonly below: Duplex;
+
+  readonly #socket: Socket;
+  readonly #pumped: Promise<void>;
+  readonly #chunks: Uint8Array[] = [];
+  #next = 0;
+  #waitingBytes = 0;
+  #inputEnded = false;
+  #closed = false;
+  #wakeReader: (() => void) | undefined;
+  #wakePump: (() => void) | undefined;
+  #failWrite: ((error: unknown) => void) | undefined;
+
+  constructor(socket: Socket) {
+    this.#socket = socket;
+    this.below = new Duplex({
+      allowHalfOpen: false,
+      read(): void {},
+      writev: (parts, done) => {
+        const bytes = parts.length > 1 ? Buffer.concat(parts.map((p) => p.chunk)) : parts[0].chunk;
+        writeAll(socket, bytes).then(() => done(), done);
+      },
+      final: (done) => void socket.closeWrite().then(() => done(), done),
+    });
+    this.below.on("error", (error) => this.#failWrite?.(error));
+    this.#pumped = this.#pump();
+    this.#pumped.catch(() => {});
+  }
+
+  /** Waits for the stream above to open, and closes everything if it or the socket fails first. */
+  async handshake(opened: Promise<Socket>): Promise<Socket> {
+    try {
+      const socket = await Promise.race([opened, this.#pumped]);
+      if (!socket) throw new Error("the peer closed the connection");
+      return socket;
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+  }
+
+  /** Takes what the stream above has decoded. */
+  push(chunk: Uint8Array): void {
+    if (chunk.length === 0 || this.#closed) return;
+    this.#chunks.push(chunk);
+    this.#waitingBytes += chunk.length;
+    this.#wakeReader?.();
+  }
+
+  endInput(): void {
+    this.#inputEnded = true;
+    this.#wakeReader?.();
+  }
+
+  /** The stream above as a Socket. */
+  above(stream: {
+    write(bytes: Uint8Array, done: (error?: Error | null) => void): void;
+    end(): void;
+    destroy(): void;
+  }): Socket {
+    return {
+      read: (buffer) => this.#read(buffer),
+      write: (bytes) =>
+        new Promise((resolve, reject) => {
+          if (this.#closed) return reject(closedError());
+          this.#failWrite = reject;
+          stream.write(bytes, (error) => error ? reject(error) : resolve(bytes.length));
+        }),
+      closeWrite: () => Promise.resolve(stream.end()),
+      close: () => {
+        stream.destroy();
+        this.close();
+      },
+    };
+  }
+
+  close(): void {
+    this.#closed = true;
+    closeQuietly(this.#socket);
+    this.below.destroy();
+    this.#failWrite?.(closedError());
+    this.#wakePump?.();
+    this.endInput();
+  }
+
+  async #read(buffer: Uint8Array): Promise<number | null> {
+    while (this.#waitingBytes === 0) {
+      if (this.#inputEnded) return null;
+      await new Promise<void>((resolve) => this.#wakeReader = resolve);
+    }
+    const chunks = this.#chunks;
+    let count = 0;
+    while (this.#next < chunks.length && count < buffer.length) {
+      const chunk = chunks[this.#next], size = Math.min(chunk.length, buffer.length - count);
+      buffer.set(size === chunk.length ? chunk : chunk.subarray(0, size), count);
+      count += size;
+      if (size === chunk.length) this.#next++;
+      else chunks[this.#next] = chunk.subarray(size);
+    }
+    if (2 * this.#next >= chunks.length) {
+      chunks.splice(0, this.#next);
+      this.#next = 0;
+    }
+    this.#waitingBytes -= count;
+    this.#wakePump?.();
+    return count;
+  }
+
+  async #pump(): Promise<void> {
+    try {
+      for (let size = SMALL_READ_BYTES; !this.#closed;) {
+        if (this.#waitingBytes > MAX_WAITING_BYTES) {
+          await new Promise<void>((resolve) => this.#wakePump = resolve);
+          continue;
+        }
+        // The stream above keeps what it is given, so each read needs a buffer of its own.
+        const buffer = Buffer.allocUnsafeSlow(size), count = await this.#socket.read(buffer);
+        if (count === null) break;
+        this.below.push(buffer.subarray(0, count));
+        if (count === size) await yieldToEventLoop();
+        size = count >= SMALL_READ_BYTES ? LARGE_READ_BYTES : SMALL_READ_BYTES;
+      }
+    } finally {
+      this.below.push(null);
+    }
+  }
+}
+
+async function writeAll(socket: Socket, bytes: Uint8Array): Promise<void> {
+  while (bytes.length > 0) bytes = bytes.subarray(await socket.write(bytes));
+}
+
+function closedError(): Error {
+  return new Deno.errors.BrokenPipe("The connection is closed");
+}

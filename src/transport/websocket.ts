@@ -1,0 +1,86 @@
+// Deno's own WebSocket can neither bound a message nor pause, so this uses `ws`.
+import type { Buffer } from "node:buffer";
+import { createServer, type IncomingMessage } from "node:http";
+import type { Duplex } from "node:stream";
+// @ts-types="@types/ws"
+import { WebSocket, WebSocketServer } from "ws";
+import { Layer } from "./layer.ts";
+import type { Socket } from "./socket.ts";
+
+export interface WebSocketSettings {
+  /** The pages that may connect. Programs send no origin, and always may. */
+  readonly origins: readonly string[];
+  /** A WebSocket message may hold many frames. */
+  readonly maxMessageBytes: number;
+}
+
+const SHARED = { perMessageDeflate: false, autoPong: false, skipUTF8Validation: true };
+
+/** Runs the server's side of a WebSocket handshake. */
+export async function acceptWebSocket(
+  socket: Socket,
+  settings: WebSocketSettings,
+): Promise<Socket> {
+  const layer = new Layer(socket), maxPayload = settings.maxMessageBytes;
+  const opened = new Promise<Socket>((resolve, reject) => {
+    const refuse = (status: string, why: string): void => {
+      const head = `HTTP/1.1 ${status}\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n`;
+      layer.below.write(`${head}${status.slice(4)}\n`, () => reject(new Error(why)));
+    };
+    const server = new WebSocketServer({ ...SHARED, maxPayload, noServer: true });
+    server.on("wsClientError", (error: Error) => refuse("400 Bad Request", error.message));
+    createServer()
+      .on("request", () => refuse("426 Upgrade Required", "it asked for a page, not a WebSocket"))
+      .on("clientError", () => refuse("400 Bad Request", "it does not speak HTTP"))
+      .on("upgrade", (request: IncomingMessage, below: Duplex, head: Buffer) => {
+        const origin = request.headers.origin ?? request.headers["sec-websocket-origin"];
+        if (origin !== undefined && !isListed(String(origin), settings.origins)) {
+          return refuse("403 Forbidden", `the origin ${origin} is not in websocket.origins`);
+        }
+        server.handleUpgrade(request, below, head, (ws) => resolve(toSocket(ws, layer)));
+      })
+      .emit("connection", layer.below);
+  });
+  return await layer.handshake(opened);
+}
+
+/** Runs the client's side on a socket that is connected, and encrypted if need be. */
+export async function openWebSocket(
+  socket: Socket,
+  url: URL,
+  maxMessageBytes: number,
+): Promise<Socket> {
+  const layer = new Layer(socket);
+  const opened = new Promise<Socket>((resolve, reject) => {
+    const ws = new WebSocket(`ws://${url.host}${url.pathname}${url.search}`, {
+      ...SHARED,
+      maxPayload: maxMessageBytes,
+      createConnection: () => layer.below as never,
+    });
+    const above = toSocket(ws, layer);
+    ws.on("open", () => resolve(above)).on("error", reject);
+  });
+  return await layer.handshake(opened);
+}
+
+// Not even the relay's own host is let in unlisted: a hostile name can be made to resolve to it.
+function isListed(origin: string, origins: readonly string[]): boolean {
+  return origins.includes("*") || origins.includes(origin.toLowerCase());
+}
+
+function toSocket(ws: WebSocket, layer: Layer): Socket {
+  let ponging = false;
+  ws.on("message", (data) => layer.push(data as Buffer));
+  ws.on("close", () => layer.endInput()).on("error", () => layer.endInput());
+  // One pong at a time, or a peer that pings and never reads would pile them up.
+  ws.on("ping", (data) => {
+    if (ponging) return;
+    ponging = true;
+    ws.pong(data, undefined, () => ponging = false);
+  });
+  return layer.above({
+    write: (bytes, done) => ws.send(bytes, { binary: true }, done),
+    end: () => ws.close(1000),
+    destroy: () => ws.terminate(),
+  });
+}
