@@ -1,0 +1,70 @@
+import { RelayError, startRelay } from "../../mod.ts";
+import { createLogger } from "../../src/relay/logger.ts";
+import { expectFlow, sendFlow, testRelay } from "../server/harness.ts";
+import { assert, assertEquals, assertMatch, assertRejects } from "../support/assert.ts";
+import { msg, pub } from "../support/raw_client.ts";
+import { until } from "../support/wait.ts";
+
+Deno.test("A port in use is a listen_failed error, and is free again after close", async () => {
+  await using first = await startRelay({ hostname: "127.0.0.1", port: 0 });
+  const options = { hostname: "127.0.0.1", port: first.port };
+  assertEquals(first.url, `nats://127.0.0.1:${first.port}`);
+  const error = await assertRejects(() => startRelay(options), RelayError, "in use");
+  assertEquals(error.code, "listen_failed");
+  await Promise.all([first.close(), first.close(), first.closed]);
+  await using second = await startRelay(options);
+  assertEquals(second.port, first.port);
+});
+
+Deno.test("Closing sends what is pending, and hangs up on a client that never spoke", async () => {
+  await using relay = await testRelay();
+  const reader = await relay.client("SUB flow 1\r\n"), silent = await relay.open();
+  await sendFlow(await relay.client(), "flow", 80, 100_000);
+  const closed = relay.relay.close();
+  await expectFlow(reader, "flow", 80, 100_000);
+  await closed;
+  assertEquals([await reader.rest(), await silent.rest()], [[], []]);
+  assertEquals([relay.stats().connections, relay.stats().droppedBytes], [0, 0]);
+});
+
+Deno.test("Closing gives up on a frozen subscriber, and counts what it lost", async () => {
+  await using relay = await testRelay({ limits: { maxStall: 0 } });
+  await relay.client("SUB flow 1\r\n");
+  await sendFlow(await relay.client(), "flow", 250, 100_000);
+  await relay.relay.close();
+  assert(relay.stats().droppedBytes > 0);
+  assertEquals(relay.stats().pendingBytes, 0);
+  assertMatch(relay.log.join(), /did not take its last bytes/);
+});
+
+Deno.test("The counts of traffic outlast the clients that made it", async () => {
+  await using relay = await testRelay();
+  const client = await relay.client("SUB a 1\r\nSUB * 2\r\n");
+  await client.exchange(pub("a", "12345") + pub("b.c", "1"));
+  client.close();
+  await until(() => relay.stats().connections === 0);
+  const { inMsgs, inBytes, outMsgs, outBytes, totalConnections, subscriptions } = relay.stats();
+  assertEquals([inMsgs, inBytes, outMsgs, outBytes], [2, 6, 2, 10]);
+  assertEquals([totalConnections, subscriptions], [1, 0]);
+});
+
+Deno.test("Two relays in one process share no messages", async () => {
+  await using one = await testRelay();
+  await using two = await testRelay();
+  const here = await one.client("SUB a 1\r\n"), there = await two.client("SUB a 1\r\n");
+  assertEquals(await here.exchange(pub("a", "x")), [msg("a", 1, "x")]);
+  assertEquals(await there.exchange(), []);
+});
+
+Deno.test("The logger obeys its level and format, and limits repeats of one message", async () => {
+  const lines = [];
+  const logger = createLogger({ level: "warn", format: "json", write: (line) => lines.push(line) });
+  logger.info("Quiet");
+  for (let i = 0; i < 1000; i++) logger.warn("Again");
+  logger.error("Other", { name: "a\n\u2028b" });
+  await until(() => lines.length > 0);
+  const entries = lines.map((line) => JSON.parse(line)), { level, message, name } = entries.pop();
+  assertEquals([level, message, name], ["error", "Other", "a\n\u2028b"]);
+  assert(entries.length > 0 && entries.length < 100);
+  assert(entries.every((entry) => entry.message === "Again"));
+});
