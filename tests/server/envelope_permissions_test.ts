@@ -1,0 +1,63 @@
+import { pack, textOf } from "../batch/envelopes.ts";
+import { assertEquals, assertMatch } from "../support/assert.ts";
+import { natsTest, startNatsServer } from "../support/nats_server.ts";
+import { freePort } from "../support/processes.ts";
+import { msg, pub, RawClient } from "../support/raw_client.ts";
+import { until } from "../support/wait.ts";
+import { testRelay } from "./harness.ts";
+
+const BATCH = "$SKERRY.BATCH";
+const envelopeOf = (...subjects) =>
+  textOf(pack(subjects.map((subject) => ({ subject, payload: "x" })), undefined));
+const OPEN = envelopeOf("s.open"), MIXED = envelopeOf("s.open", "s.secret");
+
+const rule = { allow: ["s.>", "r"], deny: ["s.secret"] };
+const users = [{ token: "all" }, {
+  token: "some",
+  permissions: { publish: rule, subscribe: rule },
+}];
+const as = (auth_token, more = {}) => ({ auth_token, skerry_envelope: 1, ...more });
+
+Deno.test("A subscriber gets an envelope whole only if it may see every subject", async () => {
+  await using relay = await testRelay({ auth: { users } });
+  const reader = await relay.client("SUB s.* 1\r\n", as("some"));
+  await (await relay.client("", as("all"))).exchange(pub(BATCH, OPEN) + pub(BATCH, MIXED));
+  assertEquals(await reader.exchange(), [msg(BATCH, 1, OPEN), msg("s.open", 1, "x")]);
+});
+
+Deno.test("An envelope does not carry a subject past its publisher's permissions", async () => {
+  await using relay = await testRelay({ auth: { users } });
+  const reader = await relay.client("SUB > 1\r\n", as("all"));
+  const writer = await relay.client("", as("some"));
+  const answers = await writer.exchange(pub(BATCH, OPEN) + pub(BATCH, MIXED));
+  assertMatch(answers.join(""), /^-ERR 'Permissions Violation for Publish to "s.secret"'\r\n$/);
+  assertEquals(await reader.exchange(), [msg(BATCH, 1, OPEN), msg("s.open", 1, "x")]);
+});
+
+Deno.test("An envelope that wants an answer is refused whole for one denied subject", async () => {
+  await using relay = await testRelay({ auth: { users } });
+  const reader = await relay.client("SUB s.* 1\r\n", as("all"));
+  const writer = await relay.client("SUB r 1\r\n", as("some", { no_responders: true }));
+  const answers = await writer.exchange(`PUB ${BATCH} r ${MIXED.length}\r\n${MIXED}\r\n`);
+  assertMatch(answers.join(""), /^-ERR 'Permissions Violation.*\r\nHMSG r 1 .*\r\nNATS\/1.0 503/);
+  assertEquals(await reader.exchange(), []);
+});
+
+natsTest("A hub's message on the envelope subject does not pass for an envelope", async () => {
+  const leafPort = freePort();
+  await using hub = await startNatsServer({
+    config: `leafnodes { listen: "127.0.0.1:${leafPort}" }`,
+  });
+  const permissions = { subscribe: { deny: ["s.secret"] } };
+  await using relay = await testRelay({
+    auth: { users: [{ token: "most", permissions }] },
+    uplink: { urls: [`nats-leaf://127.0.0.1:${leafPort}`] },
+  });
+  const reader = await relay.client("SUB > 1\r\n", as("most"));
+  using sender = await RawClient.connect(hub.port, "SUB r 1\r\n", { no_responders: true });
+  // The hub says that nobody listens until it has heard of the subscription.
+  await until(async () => !(await sender.exchange("PUB hello r 0\r\n\r\n")).join().includes("503"));
+  await sender.exchange(pub(BATCH, MIXED) + pub("end", ""));
+  const frames = await reader.until(msg("end", 1, ""));
+  assertEquals(frames.filter((frame) => frame.includes("s.secret")), []);
+});
