@@ -1,3 +1,4 @@
+import { isEnvelope } from "../batch/format.ts";
 import type { MessageView } from "../protocol/message_view.ts";
 import type { WireText } from "../protocol/text.ts";
 import { type Envelope, type Origin, Subscription } from "../registry/subscriber.ts";
@@ -20,6 +21,8 @@ export class ClientSubscription extends Subscription {
   deliver(message: MessageView, origin: Origin): boolean {
     const { connection } = this;
     if (!connection.accepts(message, origin)) return false;
+    // The client would expand it, though nobody has checked the subjects inside.
+    if (connection.takesEnvelopes && isEnvelope(message)) return false;
     connection.sendMessage(message, this.sid, origin);
     if (++this.delivered === this.max) connection.subscriptions.remove(this);
     return true;

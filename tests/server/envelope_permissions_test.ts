@@ -1,7 +1,7 @@
 import { pack, textOf } from "../batch/envelopes.ts";
-import { assertEquals, assertMatch } from "../support/assert.ts";
+import { assertEquals, assertMatch, assertNotMatch } from "../support/assert.ts";
 import { natsTest, startNatsServer } from "../support/nats_server.ts";
-import { freePort } from "../support/processes.ts";
+import { freePort, tempDir } from "../support/processes.ts";
 import { msg, pub, RawClient } from "../support/raw_client.ts";
 import { until } from "../support/wait.ts";
 import { testRelay } from "./harness.ts";
@@ -44,20 +44,30 @@ Deno.test("An envelope that wants an answer is refused whole for one denied subj
 });
 
 natsTest("A hub's message on the envelope subject does not pass for an envelope", async () => {
-  const leafPort = freePort();
-  await using hub = await startNatsServer({
-    config: `leafnodes { listen: "127.0.0.1:${leafPort}" }`,
-  });
+  await using dir = await tempDir();
+  const leafPort = freePort(), config = `leafnodes { listen: "127.0.0.1:${leafPort}" }`;
+  await using hub = await startNatsServer({ config, args: ["-js", "-sd", dir.path] });
   const permissions = { subscribe: { deny: ["s.secret"] } };
   await using relay = await testRelay({
     auth: { users: [{ token: "most", permissions }] },
     uplink: { urls: [`nats-leaf://127.0.0.1:${leafPort}`] },
   });
-  const reader = await relay.client("SUB > 1\r\n", as("most"));
+  const reader = await relay.client("SUB > 1\r\nSUB in 2\r\n", as("most"));
   using sender = await RawClient.connect(hub.port, "SUB r 1\r\n", { no_responders: true });
   // The hub says that nobody listens until it has heard of the subscription.
   await until(async () => !(await sender.exchange("PUB hello r 0\r\n\r\n")).join().includes("503"));
+
+  // It comes down twice: as it is, and from a stream, which names its subject inside the reply.
+  const ask = async (api, request) => {
+    const json = JSON.stringify(request);
+    await sender.send(`PUB $JS.API.${api} r ${json.length}\r\n${json}\r\n`);
+    const answer = await until(async () => /^H?MSG[^]*/.exec(await sender.next()));
+    assertNotMatch(answer[0], /"error"|NATS\/1.0 503/);
+  };
+  await ask("STREAM.CREATE.S", { name: "S", subjects: [BATCH, "end"], storage: "memory" });
+  await ask("CONSUMER.CREATE.S", { stream_name: "S", config: { deliver_subject: "in" } });
   await sender.exchange(pub(BATCH, MIXED) + pub("end", ""));
-  const frames = await reader.until(msg("end", 1, ""));
-  assertEquals(frames.filter((frame) => frame.includes("s.secret")), []);
+  for (let frame = ""; !frame.startsWith("MSG end 2 ");) {
+    assertNotMatch(frame = await reader.next(), /s\.secret/);
+  }
 });
