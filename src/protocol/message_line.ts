@@ -132,7 +132,8 @@ function readAddress(message: MessageView, count: number, dialect: Dialect): voi
     let queuesStart = fields[SECOND];
     if (mark === PLUS) {
       reply = SECOND;
-      for (queuesStart = fields[SECOND + 1]; isBlank(bytes[queuesStart]);) queuesStart++;
+      queuesStart = fields[SECOND + 1];
+      while (isBlank(bytes[queuesStart]) || bytes[queuesStart] === CR) queuesStart++;
     }
     message.queuesStart = queuesStart;
     message.queuesEnd = fields[(message.headed ? THIRD_LAST : SECOND_LAST) + 1];

@@ -62,7 +62,7 @@ export class MessageView {
 
   queues(): WireText[] {
     if (this.queuesEnd === this.queuesStart) return [];
-    return readWire(this.bytes, this.queuesStart, this.queuesEnd).split(/[ \t]+/) as WireText[];
+    return readWire(this.bytes, this.queuesStart, this.queuesEnd).split(/[ \t\r]+/) as WireText[];
   }
 
   headers(): Uint8Array {
