@@ -18,6 +18,14 @@ export async function loadCheckpoint(log: ForwardedLog, logger: Logger): Promise
   const checkpoint = new Checkpoint(saved, (next) =>
     log.saveNote(NOTE, next)
       .catch(complain("Cannot save the forwarding checkpoint, so a crash may cause repeats")));
+  if (checkpoint.confirmed > log.lastOffset) {
+    logger.error("The log has lost its end, so the hub may take new messages for repeats", {
+      log: log.name,
+      first: log.lastOffset + 1,
+      last: checkpoint.confirmed,
+    });
+    checkpoint.confirmed = log.lastOffset;
+  }
   // The log frees only what is done with, and knows of more than a lagging checkpoint does.
   checkpoint.confirmed = Math.max(checkpoint.confirmed, log.firstOffset - 1);
   checkpoint.sentUpTo = Math.min(checkpoint.sentUpTo, log.lastOffset);

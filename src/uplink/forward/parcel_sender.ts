@@ -6,9 +6,12 @@ import { ParcelBuilder } from "./parcel_builder.ts";
 
 const MIN_TARGET_BYTES = 2 << 10;
 const MAX_TARGET_BYTES = 256 << 10;
-/** Live traffic waits behind a parcel, so its size follows the time that it takes to cross. */
-const GROW_BELOW_MS = 750;
-const SHRINK_ABOVE_MS = 2000;
+/**
+ * Live traffic waits behind a parcel, so its size follows the time that it takes to cross. These
+ * count from the quickest one, or a distant hub would pass for a slow link.
+ */
+const GROW_BELOW_MS = 400;
+const SHRINK_ABOVE_MS = 1500;
 
 export interface ParcelRoute {
   readonly subject: WireText;
@@ -26,6 +29,7 @@ export class ParcelSender {
   readonly #backlog: Backlog;
   readonly #sender: StreamSender;
   #targetBytes = MIN_TARGET_BYTES;
+  #quickestMs = Infinity;
 
   constructor(backlog: Backlog, sender: StreamSender) {
     this.#backlog = backlog;
@@ -57,7 +61,9 @@ export class ParcelSender {
   }
 
   #adapt(tookMs: number): void {
-    const factor = tookMs < GROW_BELOW_MS ? 2 : tookMs > SHRINK_ABOVE_MS ? 0.5 : 1;
+    this.#quickestMs = Math.min(this.#quickestMs, tookMs);
+    const extraMs = tookMs - this.#quickestMs;
+    const factor = extraMs < GROW_BELOW_MS ? 2 : extraMs > SHRINK_ABOVE_MS ? 0.5 : 1;
     const wanted = factor * this.#targetBytes;
     this.#targetBytes = Math.min(Math.max(wanted, MIN_TARGET_BYTES), MAX_TARGET_BYTES);
   }

@@ -174,7 +174,8 @@ natsTest("A subscriber at the hub that answers is not taken for the stream", asy
   await using site = await startSite(hub);
   await site.publish(readings(0, 2));
   await site.reaches("waiting");
-  assertEquals([site.stats().forwarded, site.stats().backlogMessages], [1, 1]);
+  assertEquals([site.stats().forwarded, site.stats().confirmedOffset], [1, 1]);
+  await until(() => site.stats().backlogMessages === 1);
 });
 
 natsTest("A relay with a wiped directory gets every new message through", async () => {

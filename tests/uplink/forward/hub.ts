@@ -6,7 +6,8 @@ import { freePort, tempDir } from "../../support/processes.ts";
 import { until } from "../../support/wait.ts";
 
 /** One server, which keeps its ports and its store across `start`s. */
-function node(store, name, config, leafPort = freePort()) {
+function node(store, name, config, advertisedPort) {
+  const leafPort = freePort();
   let server;
   const self = {
     name,
@@ -17,7 +18,9 @@ function node(store, name, config, leafPort = freePort()) {
         port: self.port,
         config: `server_name: ${name}
           jetstream { store_dir: "${store}/${name}" }
-          leafnodes { listen: "127.0.0.1:${leafPort}" }
+          leafnodes { listen: "127.0.0.1:${leafPort}", advertise: "127.0.0.1:${
+          advertisedPort ?? leafPort
+        }" }
           ${config}`,
       });
     },
@@ -26,7 +29,8 @@ function node(store, name, config, leafPort = freePort()) {
   return self;
 }
 
-export async function startHub({ config = "", size = 1, login = {} } = {}) {
+/** A nats-server leaf fails over to `advertisedPort`, so behind a proxy give the proxy's. */
+export async function startHub({ config = "", size = 1, login = {}, advertisedPort } = {}) {
   await using stack = new AsyncDisposableStack();
   const dir = stack.use(await tempDir());
   const routes = Array.from({ length: size }, freePort);
@@ -35,7 +39,9 @@ export async function startHub({ config = "", size = 1, login = {} } = {}) {
       name: HUB, listen: "127.0.0.1:${port}"
       routes: [${routes.map((each) => `"nats://127.0.0.1:${each}"`)}]
     }`;
-  const nodes = routes.map((port, i) => node(dir.path, `n${i}`, `${cluster(port)}\n${config}`));
+  const nodes = routes.map((port, i) =>
+    node(dir.path, `n${i}`, `${cluster(port)}\n${config}`, advertisedPort)
+  );
   for (const each of nodes) {
     stack.defer(each.kill);
     await each.start();

@@ -97,7 +97,7 @@ natsTest("SIGKILL of `skerry unpack` in mid-parcel loses and repeats nothing", a
   await site.drained();
   {
     await using slow = new FaultProxy(hub.nodes[0].port);
-    slow.limitRate(1e6);
+    slow.limitRate(3e5);
     await using unpack = await startUnpack({ url: `nats://127.0.0.1:${slow.port}` });
     await until(async () => await hub.count() >= 30);
     await unpack.stop("SIGKILL");

@@ -51,7 +51,11 @@ export async function runUnpacker(
   } while (!signal.aborted);
 }
 
-async function serve(client: HubClient, settings: UnpackSettings, working: () => void) {
+async function serve(
+  client: HubClient,
+  settings: UnpackSettings,
+  working: () => void,
+): Promise<void> {
   const line = lineOver(client), inbox = newInbox();
   let arrival = new AbortController(), arrived: HubMessage | undefined;
   client.subscribe(inbox, (message) => {
@@ -91,7 +95,11 @@ async function serve(client: HubClient, settings: UnpackSettings, working: () =>
 }
 
 /** Keeps the hub from handing the parcel out again while `work` runs, and then settles it. */
-async function handle(client: HubClient, parcel: HubMessage, work: () => Promise<void>) {
+async function handle(
+  client: HubClient,
+  parcel: HubMessage,
+  work: () => Promise<void>,
+): Promise<void> {
   const tell = (word: string): void => {
     if (client.status === "connected") client.publish(parcel.reply!, word);
   };

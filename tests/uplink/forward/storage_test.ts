@@ -1,0 +1,67 @@
+// What forwarding keeps on disk: its checkpoint, and the messages that it sets aside.
+import { RelayError } from "../../../mod.ts";
+import { AsideFolder } from "../../../src/uplink/forward/aside_folder.ts";
+import { Checkpoint } from "../../../src/uplink/forward/checkpoint.ts";
+import { loadCheckpoint } from "../../../src/uplink/forward/log_checkpoint.ts";
+import { assert, assertEquals, assertRejects, assertThrows } from "../../support/assert.ts";
+import { tempDir } from "../../support/processes.ts";
+
+const golden = (name) => Deno.readTextFileSync(new URL(`../../golden/${name}`, import.meta.url));
+const SAVED = JSON.parse(golden("forward_checkpoint_v1.json"));
+const bytes = (text) => new TextEncoder().encode(text);
+
+Deno.test("A checkpoint of version 1 is read and written as it was, and a newer one refused", async () => {
+  const saves = [];
+  const checkpoint = new Checkpoint(SAVED, (saved) => Promise.resolve(saves.push(saved)));
+  assertEquals([checkpoint.confirmed, checkpoint.marks.get("SENSORS").seq], [120, 4711]);
+  await checkpoint.settle();
+  assertEquals(saves, [SAVED]);
+  assertThrows(() => new Checkpoint({ ...SAVED, version: 2 }), RelayError, "not of version 1");
+});
+
+Deno.test("A saved checkpoint covers all that may be sent, with few saves", async () => {
+  const saves = [];
+  const checkpoint = new Checkpoint(undefined, (saved) => Promise.resolve(saves.push(saved)));
+  for (let offset = 1; offset <= 10_000; offset++) {
+    await checkpoint.reserve(offset);
+    assert(saves.at(-1).sentUpTo >= offset);
+    checkpoint.sentUpTo = offset;
+  }
+  assertEquals(saves.length, 3);
+  await checkpoint.settle();
+  assertEquals(saves.at(-1).sentUpTo, 10_000);
+});
+
+Deno.test("A checkpoint that cannot be read or saved is reported, and stops nothing", async () => {
+  const errors = [], fail = () => Promise.reject(new Error("No space left"));
+  const log = { firstOffset: 5, lastOffset: 9, loadNote: fail, saveNote: fail };
+  const checkpoint = await loadCheckpoint(log, { error: (message) => errors.push(message) });
+  await checkpoint.reserve(9);
+  assertEquals([checkpoint.confirmed, errors.length], [4, 2]);
+});
+
+Deno.test("The set-aside folder keeps a message once, and refuses more when it is full", async () => {
+  await using dir = await tempDir();
+  const folder = new AsideFolder(`${dir.path}/set-aside/data`, 1);
+  const entry = {
+    offset: 7,
+    time: 1_770_000_000_000,
+    subject: "sensor.a",
+    headers: bytes("NATS/1.0\r\nUnit: C\r\n\r\n"),
+    payload: bytes("21.5"),
+  };
+  const { file, isNew } = await folder.keep("e1", entry, "too large");
+  assertEquals([isNew, await Deno.readTextFile(file)], [true, golden("set_aside_v1.json")]);
+  assertEquals(await folder.keep("e1", entry, "too large"), { file, isNew: false });
+  const keepAnother = () => folder.keep("e1", { ...entry, offset: 8 }, "too large");
+  await assertRejects(keepAnother, RelayError, "the folder is full");
+  await Deno.remove(file);
+  assert((await keepAnother()).isNew);
+});
+
+Deno.test("A checkpoint past the log's end is reported, and skips no new message", async () => {
+  const errors = [];
+  const log = { firstOffset: 1, lastOffset: 100, loadNote: () => Promise.resolve(SAVED) };
+  const checkpoint = await loadCheckpoint(log, { error: (_, fields) => errors.push(fields) });
+  assertEquals([checkpoint.confirmed, errors[0].first, errors[0].last], [100, 101, 120]);
+});
