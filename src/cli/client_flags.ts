@@ -20,6 +20,17 @@ export function serverUrls({ server }: ClientFlags): string[] {
   return server.split(",").map((url) => url.trim());
 }
 
+/** A `--header` that may be repeated. Its value is a `HeaderValues`. */
+export function headerOption(): Option {
+  return new Option("-H, --header <name:value>", "header to send; may be repeated")
+    .argParser((text, headers?: Record<string, string[]>) => {
+      const [, name, value] = /^([^:]+):\s*(.*)$/s.exec(text) ?? [];
+      if (!name) throw new InvalidArgumentError('Write it as "Name: value".');
+      const earlier = headers && Object.hasOwn(headers, name) ? headers[name] : [];
+      return { ...headers, [name]: [...earlier, value] };
+    });
+}
+
 /** Reads a flag by the rules of the option of the same kind. */
 function parserOf(schema: v.GenericSchema<number | string, number>): (text: string) => number {
   return (text) => {
@@ -30,8 +41,10 @@ function parserOf(schema: v.GenericSchema<number | string, number>): (text: stri
   };
 }
 
-export const parseCount: (text: string) => number = parserOf(
-  count(1) as v.GenericSchema<number | string, number>,
-);
+export function parseCountUpTo(max: number): (text: string) => number {
+  return parserOf(count(1, max) as v.GenericSchema<number | string, number>);
+}
+
+export const parseCount: (text: string) => number = parseCountUpTo(2 ** 31 - 1);
 export const parseDuration: (text: string) => number = parserOf(duration());
 export const parseSize: (text: string) => number = parserOf(size(0, 64 << 20));
