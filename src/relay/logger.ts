@@ -1,8 +1,8 @@
 import type { LogFields, Logger } from "../protocol/logger.ts";
 import { printable } from "../protocol/text.ts";
+import { LOG_LEVELS } from "./options/logging.ts";
 import type { Settings } from "./options/options.ts";
 
-const LEVELS = ["info", "warn", "error", "off"] as const;
 /** Each message is written this often per period. The next one says how many were left out. */
 const LINES_PER_PERIOD = 20, PERIOD_MS = 10_000;
 const MAX_FIELD_LENGTH = 500;
@@ -11,8 +11,8 @@ const MAX_FIELD_LENGTH = 500;
 export function createLogger({ level, format, write }: Settings["logging"]): Logger {
   const periods = new Map<string, { startedAt: number; entries: number }>();
 
-  function log(severity: typeof LEVELS[number], message: string, fields: LogFields = {}): void {
-    if (LEVELS.indexOf(severity) < LEVELS.indexOf(level)) return;
+  function log(severity: typeof LOG_LEVELS[number], message: string, fields: LogFields = {}): void {
+    if (LOG_LEVELS.indexOf(severity) < LOG_LEVELS.indexOf(level)) return;
     const now = performance.now();
     let period = periods.get(message);
     if (!period || now - period.startedAt >= PERIOD_MS) {

@@ -11,11 +11,15 @@ export interface LoggingOptions {
   write?: (line: string) => void;
 }
 
+/** From the least severe. */
+export const LOG_LEVELS = ["info", "warn", "error", "off"] as const;
+export const LOG_FORMATS = ["text", "json"] as const;
+
 export const loggingSchema = section({
   level: v.optional(
-    v.picklist(["info", "warn", "error", "off"], 'give "info", "warn", "error" or "off"'),
+    v.picklist(LOG_LEVELS, 'give "info", "warn", "error" or "off"'),
     "warn",
   ),
-  format: v.optional(v.picklist(["text", "json"], 'give "text" or "json"'), "text"),
+  format: v.optional(v.picklist(LOG_FORMATS, 'give "text" or "json"'), "text"),
   write: v.optional(v.function("give a function")),
 });

@@ -72,15 +72,19 @@ export const filters: v.GenericSchema<string[]> = v.array(
   'give a list of subjects, such as ["sensor.>"]',
 );
 
+const NOT_A_LIST = v.custom(() => false, "give an object in { }, not a list");
+
 /** An object that refuses an unknown key, and names the nearest right one. */
 export function section<const Entries extends v.ObjectEntries>(
   entries: Entries,
-): v.StrictObjectSchema<Entries, v.ErrorMessage<v.StrictObjectIssue>> {
-  return v.strictObject(entries, (issue) => {
+): v.LazySchema<v.StrictObjectSchema<Entries, v.ErrorMessage<v.StrictObjectIssue>>> {
+  const object = v.strictObject(entries, (issue) => {
     if (issue.expected === "Object") return "give an object";
     if (issue.expected !== "never") return "it is required";
     return `it is unknown. Did you mean "${nearest(String(issue.input), Object.keys(entries))}"?`;
   });
+  // valibot takes [] for an empty object, and `"publish": []` would then allow everything.
+  return v.lazy((input) => Array.isArray(input) ? NOT_A_LIST as never : object);
 }
 
 function nearest(word: string, candidates: string[]): string {

@@ -1,0 +1,48 @@
+import { OptionError, type Settings } from "../relay/options/options.ts";
+
+/** `requestSync` may ask at a terminal, and all else waits for the answer. `querySync` never asks. */
+type Method = "requestSync" | "querySync";
+
+const PASSWORD_WORKER = new URL("../server/password_worker.ts", import.meta.url);
+
+/**
+ * Makes sure now that Deno allows the files that the options need. Otherwise a terminal would get
+ * one question for each file of the data folder, and a refusal might show only at the first login.
+ */
+export function checkPermissions(settings: Settings, method: Method): void {
+  const { dataDir, auth, tls, websocket, uplink } = settings;
+  const allows = (name: "read" | "write", path: string | URL): boolean =>
+    Deno.permissions[method]({ name, path }).state === "granted";
+
+  if (dataDir !== undefined && !(allows("read", dataDir) && allows("write", dataDir))) {
+    throw refusal(
+      ["dataDir"],
+      "use this folder",
+      `--allow-read=${dataDir} --allow-write=${dataDir}`,
+    );
+  }
+  const sections: [string[], unknown][] = [
+    [["tls"], tls],
+    [["websocket", "tls"], websocket?.tls],
+    [["uplink"], uplink],
+    [["uplink", "tls"], uplink?.tls],
+  ];
+  for (const [path, section] of sections) {
+    for (const [key, file] of Object.entries(section ?? {})) {
+      if (!key.endsWith("File") || allows("read", file)) continue;
+      // The value is not quoted: it may be the key itself, given by mistake.
+      throw refusal([...path, key], "read this file", "--allow-read=FILE");
+    }
+  }
+  const hasHashes = auth?.some(({ password = "" }) => /^\$2[a-z]?\$\d\d\$/.test(password));
+  if (hasHashes && PASSWORD_WORKER.protocol === "file:" && !allows("read", PASSWORD_WORKER)) {
+    const flag = `--allow-read=${decodeURIComponent(PASSWORD_WORKER.pathname)}`;
+    throw refusal(["auth"], "load the code that checks bcrypt passwords", flag);
+  }
+}
+
+function refusal(path: string[], action: string, flags: string): OptionError {
+  const remedy =
+    `Deno may not ${action}. Start it as: deno run ${flags} …, as in docs/deployment.md`;
+  return new OptionError(path, remedy);
+}
