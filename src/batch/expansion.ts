@@ -2,7 +2,7 @@ import { Block, wordsOf } from "../protocol/block.ts";
 import { describe } from "../protocol/errors.ts";
 import { MessageView } from "../protocol/message_view.ts";
 import type { WireText } from "../protocol/text.ts";
-import { badBatch, type EnvelopeHeader, MAX_EXPANDED_BYTES, zlib } from "./format.ts";
+import { badBatch, type Codec, type EnvelopeHeader, MAX_EXPANDED_BYTES, zlib } from "./format.ts";
 
 /** With its subjects spelled out. A long subject used many times would otherwise multiply it. */
 const MAX_SPELLED_OUT_BYTES = 2 * MAX_EXPANDED_BYTES;
@@ -16,9 +16,7 @@ export function expandEnvelope(envelope: Uint8Array, header: EnvelopeHeader): Ex
   // An expansion may outlive the borrowed envelope.
   let body = codec ? envelope.subarray(bodyStart) : new Uint8Array(envelope.subarray(bodyStart));
   try {
-    const options = { maxOutputLength: expandedBytes };
-    if (codec === "zstd") body = zlib().zstdDecompressSync(body, options);
-    if (codec === "gzip") body = zlib().gunzipSync(body, options);
+    if (codec) body = decompress(body, codec, expandedBytes);
   } catch (error) {
     throw badBatch(`it does not expand to its stated ${expandedBytes} bytes (${describe(error)})`);
   }
@@ -26,6 +24,27 @@ export function expandEnvelope(envelope: Uint8Array, header: EnvelopeHeader): Ex
     throw badBatch(`it expands to ${body.length} bytes, not its stated ${expandedBytes}`);
   }
   return new Expansion(body, subjects, count);
+}
+
+/**
+ * What `zstdDecompressSync` and `gunzipSync` do, but for closing the engine when the input is bad.
+ * Deno leaves that to the garbage collector, which is blind to the engine's native memory, so a run
+ * of bad batches would take hundreds of megabytes.
+ */
+function decompress(body: Uint8Array, codec: Codec, maxOutputLength: number): Uint8Array {
+  const { constants, createGunzip, createZstdDecompress } = zlib(), isZstd = codec === "zstd";
+  const engine = (isZstd ? createZstdDecompress : createGunzip)({ maxOutputLength });
+  try {
+    const finish = isZstd ? constants.ZSTD_e_end : constants.Z_FINISH;
+    return (engine as unknown as SyncEngine)._processChunk(body, finish);
+  } finally {
+    engine.close();
+  }
+}
+
+/** Node and Deno keep this for packages that drive an engine synchronously. */
+interface SyncEngine {
+  _processChunk(input: Uint8Array, flush: number): Uint8Array;
 }
 
 /** An envelope's messages. All are checked first, so that a bad batch delivers none of them. */

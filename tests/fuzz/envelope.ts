@@ -1,7 +1,7 @@
 // Envelopes, beside a slow reader of the documented layout. Most have their checksum put right
 // after the change, as a wrong one would hide every check behind it.
 import { Buffer } from "node:buffer";
-import { crc32, gunzipSync, zstdDecompressSync } from "node:zlib";
+import { constants, crc32, createGunzip, createZstdDecompress } from "node:zlib";
 import { expandEnvelope } from "../../src/batch/expansion.ts";
 import { inspectEnvelope } from "../../src/batch/format.ts";
 import { bytesOf, forge, record, textOf } from "../batch/envelopes.ts";
@@ -59,11 +59,16 @@ function cursor(text) {
   return { take, uint, varint, rest: () => text };
 }
 
+/** The engine is closed by hand, for the reason given in expansion.ts. */
 function decompress(codec, body, maxOutputLength) {
+  const engine = (codec === 1 ? createZstdDecompress : createGunzip)({ maxOutputLength });
   try {
-    return textOf([zstdDecompressSync, gunzipSync][codec - 1](bytesOf(body), { maxOutputLength }));
+    const finish = codec === 1 ? constants.ZSTD_e_end : constants.Z_FINISH;
+    return textOf(engine._processChunk(bytesOf(body), finish));
   } catch {
     throw WRONG;
+  } finally {
+    engine.close();
   }
 }
 

@@ -1,10 +1,24 @@
 // Inputs on which the fuzzers once failed.
+import { expandEnvelope } from "../../src/batch/expansion.ts";
+import { inspectEnvelope } from "../../src/batch/format.ts";
+import { bytesOf, forge } from "../batch/envelopes.ts";
 import { seededRandom } from "../support/random.ts";
-import { assertEquals } from "../support/assert.ts";
+import { assert, assertEquals, assertThrows } from "../support/assert.ts";
 import { TARGETS } from "./fuzz.ts";
 
 Deno.test("A carriage return parts a hub's queue groups, as it does all other fields", () => {
   for (const address of ["| q1\rq2", "+ r\rq1", "+ r \r q1\r\rq2"]) {
     assertEquals(TARGETS.leaf.check(`LMSG a ${address} 0\r\n\r\n`, seededRandom(1)), "accepted");
   }
+});
+
+Deno.test("Batches that do not decompress leave no native memory behind", async () => {
+  const envelope = forge({ body: bytesOf("not zstd at all") }), header = inspectEnvelope(envelope);
+  const before = Deno.memoryUsage().rss;
+  for (let i = 0; i < 20_000; i++) {
+    assertThrows(() => expandEnvelope(envelope, header), Error, "does not expand");
+    if (i % 100 === 0) await new Promise((resolve) => setTimeout(resolve));
+  }
+  const grownMiB = (Deno.memoryUsage().rss - before) / 2 ** 20;
+  assert(grownMiB < 100, `Memory grew by ${grownMiB} MiB`);
 });
