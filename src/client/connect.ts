@@ -2,7 +2,7 @@ import type { Socket } from "../transport/socket.ts";
 import { SkerryClient } from "./client.ts";
 import { type Endpoint, toEndpoints } from "./dial.ts";
 import { Dispatcher } from "./dispatcher.ts";
-import { toSettings } from "./settings.ts";
+import { type Settings, toSettings } from "./settings.ts";
 import type { Client, ConnectOptions } from "./types.ts";
 
 /**
@@ -20,25 +20,27 @@ import type { Client, ConnectOptions } from "./types.ts";
  * console.log((await client.request("greet", "world")).text());
  * ```
  *
- * @param servers A URL, several separated by commas, or a list. A URL may hold credentials.
+ * @param servers A URL, several separated by commas, or a list. A URL may hold credentials,
+ * and starts with `nats://`, `tls://`, `ws://` or `wss://`.
  */
 export async function connect(
   servers: string | readonly string[] = "nats://127.0.0.1:4222",
   options: ConnectOptions = {},
 ): Promise<Client> {
-  return await open(toEndpoints(servers), options);
+  const settings = toSettings(options);
+  return await open(toEndpoints(servers, settings.tls), settings);
 }
 
 /** Connects over the sockets that `dial` makes, such as in-memory pipes. */
-export function connectWith(
+export async function connectWith(
   dial: () => Promise<Socket>,
   options: ConnectOptions = {},
 ): Promise<Client> {
-  return open([{ name: "the relay", dial }], options);
+  return await open([{ name: "the relay", dial }], toSettings(options));
 }
 
-async function open(endpoints: readonly Endpoint[], options: ConnectOptions): Promise<Client> {
-  const settings = toSettings(options), dispatcher = new Dispatcher(endpoints, settings);
+async function open(endpoints: readonly Endpoint[], settings: Settings): Promise<Client> {
+  const dispatcher = new Dispatcher(endpoints, settings);
   await dispatcher.session.start();
   return new SkerryClient(dispatcher, settings.closeTimeoutMs);
 }

@@ -1,37 +1,65 @@
 // Turns URLs into ways of opening a socket. No other file of the client knows a transport.
+import { RelayError } from "../protocol/errors.ts";
 import type { Socket } from "../transport/socket.ts";
 import { dialTcp } from "../transport/tcp.ts";
 import { invalidOption } from "./settings.ts";
-import type { ConnectOptions } from "./types.ts";
+import type { ClientTlsOptions, ConnectOptions } from "./types.ts";
 
-const DEFAULT_PORT = 4222;
+const DEFAULT_PORTS = new Map([["nats:", 4222], ["tls:", 4222], ["ws:", 80], ["wss:", 443]]);
 
 /** One server that the client may use. */
 export interface Endpoint {
   /** For messages, so it holds no credentials. */
   readonly name: string;
   readonly credentials?: Pick<ConnectOptions, "token" | "user" | "password">;
+  /** Whether `dial` has settled the matter of TLS, whatever INFO says. */
+  readonly settlesTls?: boolean;
   dial(signal: AbortSignal): Promise<Socket>;
 }
 
-export function toEndpoints(servers: string | readonly string[]): Endpoint[] {
+export function toEndpoints(
+  servers: string | readonly string[],
+  tls?: ClientTlsOptions,
+): Endpoint[] {
   const urls = typeof servers === "string" ? servers.split(",") : servers;
   if (!Array.isArray(urls) || urls.length === 0) throw badUrl();
-  return urls.map((url) => toEndpoint(String(url).trim()));
+  return urls.map((url) => toEndpoint(String(url).trim(), tls));
 }
 
-function toEndpoint(text: string): Endpoint {
+function toEndpoint(text: string, tls: ClientTlsOptions | undefined): Endpoint {
   const url = URL.parse(text.includes("://") ? text : `nats://${text}`);
   if (!url?.hostname) throw badUrl();
-  if (url.protocol !== "nats:") {
-    throw invalidOption("servers", `${url.protocol}// is not supported; use nats://`);
+  const { protocol, hostname } = url, defaultPort = DEFAULT_PORTS.get(protocol);
+  if (!defaultPort) {
+    throw invalidOption("servers", `${protocol}// is not supported; use nats, tls, ws or wss`);
   }
-  const port = url.port === "" ? DEFAULT_PORT : Number(url.port);
-  return {
-    name: `nats://${url.hostname}:${port}`,
-    credentials: credentialsOf(url),
-    dial: (signal) => dialTcp(url.hostname, port, signal),
-  };
+  const port = url.port === "" ? defaultPort : Number(url.port);
+  const endpoint = { name: `${protocol}//${hostname}:${port}`, credentials: credentialsOf(url) };
+  if (protocol === "nats:" && !tls) {
+    return { ...endpoint, dial: (signal) => dialTcp(hostname, port, signal) };
+  }
+  if (protocol === "ws:" && tls) throw invalidOption("tls", "ws:// is not encrypted; use wss://");
+  if (protocol !== "wss:" && tls?.certFile && !tls.first) {
+    const why = "Deno can show a client certificate only if TLS comes first";
+    throw invalidOption("tls", `${why}. Set tls.first, here and on the server`);
+  }
+  async function dial(signal: AbortSignal): Promise<Socket> {
+    const { DialFailure, dialSecurely } = await import("./secure_dial.ts");
+    try {
+      return await dialSecurely(url!, port, protocol === "ws:" ? undefined : tls ?? {}, signal);
+    } catch (error) {
+      throw error instanceof DialFailure ? cannotConnect(endpoint, error.message, error) : error;
+    }
+  }
+  return { ...endpoint, settlesTls: true, dial };
+}
+
+export function cannotConnect(
+  endpoint: { name: string },
+  why: string,
+  cause?: unknown,
+): RelayError {
+  return new RelayError("connect_failed", `Cannot connect to ${endpoint.name}: ${why}`, { cause });
 }
 
 function credentialsOf(url: URL): Endpoint["credentials"] {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, RelayError } from "../protocol/errors.ts";
-import type { Endpoint } from "./dial.ts";
-import { cannotConnect, Link, type LinkListener } from "./link.ts";
+import { cannotConnect, type Endpoint } from "./dial.ts";
+import { Link, type LinkListener } from "./link.ts";
 import type { Settings } from "./settings.ts";
 
 /** Makes links: takes the servers in turn, and backs off between rounds. */

@@ -3,13 +3,14 @@ import { FROM_SERVER } from "../protocol/dialect.ts";
 import { describe, ProtocolError, RelayError } from "../protocol/errors.ts";
 import { type ConnectRequest, parseJsonArgument, VERSION } from "../protocol/handshake.ts";
 import type { MessageView } from "../protocol/message_view.ts";
+import { signNonce } from "../protocol/nkey.ts";
 import { type FrameHandler, Parser } from "../protocol/parser.ts";
 import { fromWire, printable, toWire, type WireText } from "../protocol/text.ts";
 import { BlockPool } from "../transport/block_pool.ts";
 import { Outbox } from "../transport/outbox.ts";
 import { ReadLoop } from "../transport/read_loop.ts";
 import { closeQuietly, type Socket, yieldToEventLoop } from "../transport/socket.ts";
-import type { Endpoint } from "./dial.ts";
+import { cannotConnect, type Endpoint } from "./dial.ts";
 import type { Settings } from "./settings.ts";
 
 /** No NATS server allows more. The line is long because INFO lists a whole cluster. */
@@ -117,12 +118,15 @@ export class Link implements FrameHandler {
     if (typeof info.max_payload === "number") this.maxPayload = info.max_payload;
     if (this.#greeted) return;
     this.#greeted = true;
-    if (info.tls_required) return this.#refuse("it requires TLS, which this client lacks");
+    if (info.tls_required && !this.#endpoint.settlesTls) {
+      return this.#refuse("it requires TLS. Use tls://");
+    }
     if (!info.headers || !(this.maxPayload > 0)) {
       return this.#refuse("it is not a NATS server of version 2.2 or later");
     }
     this.takesEnvelopes = Number(info.skerry_envelope) >= ENVELOPE_VERSION;
     const { token, user, password } = this.#endpoint.credentials ?? this.#settings;
+    const { nkeySeed } = this.#settings, { nonce } = info;
     const request: ConnectRequest = {
       verbose: false,
       pedantic: false,
@@ -136,6 +140,7 @@ export class Link implements FrameHandler {
       auth_token: token,
       user,
       pass: password,
+      ...nkeySeed && typeof nonce === "string" ? signNonce(nkeySeed, nonce) : {},
       skerry_envelope: this.takesEnvelopes ? ENVELOPE_VERSION : undefined,
     };
     this.outbox.send(toWire(`CONNECT ${JSON.stringify(request)}\r\n`));
@@ -159,7 +164,7 @@ export class Link implements FrameHandler {
       return;
     }
     const message = `${this.#endpoint.name} refused the credentials: ${said}. ` +
-      "Check the token, or the user and password";
+      "Check the token, the nkey, or the user and password";
     this.destroy(new RelayError("auth_failed", message));
   }
 
@@ -188,8 +193,4 @@ export class Link implements FrameHandler {
     const message = `Lost the connection to ${this.#endpoint.name}: ${why}`;
     return new RelayError("connection_lost", message);
   }
-}
-
-export function cannotConnect(endpoint: Endpoint, why: string, cause?: unknown): RelayError {
-  return new RelayError("connect_failed", `Cannot connect to ${endpoint.name}: ${why}`, { cause });
 }

@@ -1,7 +1,8 @@
 // Checks the options of `connect`, and those of single calls.
 import { RelayError } from "../protocol/errors.ts";
+import { isUserSeed } from "../protocol/nkey.ts";
 import { printable } from "../protocol/text.ts";
-import type { ConnectOptions } from "./types.ts";
+import type { ClientTlsOptions, ConnectOptions } from "./types.ts";
 
 /** The longest delay that a timer can hold. */
 const MAX_DELAY_MS = 2 ** 31 - 1;
@@ -21,16 +22,24 @@ const DEFAULTS = {
   onError: (error: RelayError): void => console.error(error),
 };
 
-const TEXT_OPTIONS = ["name", "token", "user", "password"];
+const TEXT_OPTIONS = ["name", "token", "user", "password", "nkeySeed"];
+const TLS_TYPES = new Map([["caFile", "string"], ["certFile", "string"], ["keyFile", "string"], [
+  "first",
+  "boolean",
+]]);
 
 export type Settings = ConnectOptions & typeof DEFAULTS;
 
 export function toSettings(options: ConnectOptions): Settings {
   const settings: Record<string, unknown> = { ...DEFAULTS };
-  const known = [...TEXT_OPTIONS, ...Object.keys(DEFAULTS)];
+  const known = [...TEXT_OPTIONS, "tls", ...Object.keys(DEFAULTS)];
   for (const [key, value] of Object.entries(options)) {
     if (!known.includes(key)) throw invalidOption(key, `use one of ${known.join(", ")}`);
     if (value === undefined) continue;
+    if (key === "tls") {
+      settings.tls = checkTls(value);
+      continue;
+    }
     const type: string = TEXT_OPTIONS.includes(key) ? "string" : typeof settings[key];
     const actual: string = typeof value;
     if (actual !== type) throw invalidOption(key, `give a ${type}`);
@@ -38,7 +47,22 @@ export function toSettings(options: ConnectOptions): Settings {
     else if (type === "number") checkCount(key, value);
     settings[key] = value;
   }
+  if (options.nkeySeed !== undefined && !isUserSeed(options.nkeySeed)) {
+    throw invalidOption("nkeySeed", "give a user's seed, which starts with SU");
+  }
   return settings as unknown as Settings;
+}
+
+function checkTls(tls: ClientTlsOptions): ClientTlsOptions {
+  const remedy = `give an object with any of ${[...TLS_TYPES.keys()].join(", ")}`;
+  if (typeof tls !== "object" || tls === null) throw invalidOption("tls", remedy);
+  for (const [key, value] of Object.entries(tls)) {
+    const type = TLS_TYPES.get(key), actual: string = typeof value;
+    if (!type) throw invalidOption(`tls.${key}`, remedy);
+    if (value !== undefined && actual !== type) throw invalidOption(`tls.${key}`, `give a ${type}`);
+  }
+  if (!tls.certFile !== !tls.keyFile) throw invalidOption("tls", "give both certFile and keyFile");
+  return { ...tls };
 }
 
 export function checkDelay(key: string, ms: number): number {

@@ -19,6 +19,18 @@ export type Decoder<T> = (bytes: Uint8Array) => T;
 /** Where a client stands with its server. */
 export type ClientStatus = "connected" | "reconnecting" | "closed";
 
+/** How a client speaks TLS. The files are in PEM form, and are read at each attempt. */
+export interface ClientTlsOptions {
+  /** Authorities to trust beside Deno's own. */
+  caFile?: string;
+  /** A certificate to show. It needs `first`, or a `wss://` URL. */
+  certFile?: string;
+  /** Its private key. */
+  keyFile?: string;
+  /** Start TLS before the server's INFO, for a server that is set up so. */
+  first?: boolean;
+}
+
 /** How a client connects, and stays connected. */
 export interface ConnectOptions {
   /** Shown in the server's logs and monitoring. */
@@ -29,6 +41,10 @@ export interface ConnectOptions {
   user?: string;
   /** That user's password. */
   password?: string;
+  /** The secret seed of an nkey, which starts with SU. It signs, and is never sent. */
+  nkeySeed?: string;
+  /** For `tls://` and `wss://`. If it is given, `nats://` uses TLS too. */
+  tls?: ClientTlsOptions;
   /** Whether the client receives its own publishes. Default true. */
   echo?: boolean;
   /** The time for one attempt, handshake included. Default 5,000. */

@@ -5,6 +5,9 @@ import type { Socket } from "../transport/socket.ts";
 import type { TlsOptions } from "./options/listeners.ts";
 import type { Settings } from "./options/options.ts";
 
+/** After a reconnect, a stock client may send this much of its backlog as one WebSocket message. */
+const CLIENT_BUFFER_BYTES = 8 << 20;
+
 export interface Entrance {
   readonly transport: Peer["transport"];
   readonly upgrade?: Upgrade;
@@ -33,7 +36,10 @@ export async function prepareEntrances(settings: Settings): Promise<Entrances> {
   const below = websocket.tls === undefined
     ? secure
     : websocket.tls && await prepareTls(websocket.tls, ["websocket", "tls"]);
-  const rules = { origins: websocket.origins, maxMessageBytes: limits.maxPending };
+  const rules = {
+    origins: websocket.origins,
+    maxMessageBytes: limits.maxPayload + CLIENT_BUFFER_BYTES,
+  };
   const run = async (socket: Socket): Promise<Socket> =>
     await acceptWebSocket(below ? await below(socket) : socket, rules);
   const checksCertificates = !!((websocket.tls ?? tls) || undefined)?.caFile;

@@ -1,7 +1,7 @@
 import process from "node:process";
 import type { ConnectRequest } from "../protocol/handshake.ts";
 import { verifyNonce } from "../protocol/nkey.ts";
-import type { PasswordChecker } from "./password_checker.ts";
+import { type PasswordChecker, RELOAD } from "./password_checker.ts";
 import { Rule, type RuleSettings } from "./permissions.ts";
 
 export interface UserSettings {
@@ -19,6 +19,8 @@ export interface User {
   readonly publish: Rule | undefined;
   readonly subscribe: Rule | undefined;
 }
+
+export type Verdict = User | undefined | Promise<User | undefined>;
 
 export const ANYONE: User = { name: undefined, publish: undefined, subscribe: undefined };
 
@@ -54,18 +56,26 @@ export class Users {
     return this.#byKey.size > 0;
   }
 
+  /** Whether `identify` would have to run bcrypt for a client that is already in. */
+  isSlowToJudge({ user: name = "", pass = "" }: ConnectRequest): boolean {
+    const hash = this.#byName.get(name)?.password ?? "";
+    return isBcryptHash(hash) && !this.#checker.isKnown(hash, digest(pass));
+  }
+
   /** Only a bcrypt password takes a promise, which rejects if too many are waiting. */
-  identify(request: ConnectRequest, nonce?: string): User | undefined | Promise<User | undefined> {
+  identify(request: ConnectRequest, nonce: string | undefined, asker: string): Verdict {
     const { nkey = "", sig = "", auth_token: token = "", user: name, pass = "" } = request;
     if (this.#byKey.has(nkey)) {
       return nonce && verifyNonce(nkey, nonce, sig) ? this.#byKey.get(nkey) : undefined;
     }
     const tokenUser = this.#byTokenDigest.get(digest(token));
     if (tokenUser || !name) return tokenUser;
-    const { user, password } = this.#byName.get(name) ?? { password: this.#decoy };
+    const decoy = asker === RELOAD ? "" : this.#decoy;
+    const { user, password } = this.#byName.get(name) ?? { password: decoy };
     if (!isBcryptHash(password)) return digest(password) === digest(pass) ? user : undefined;
-    return this.#checker.check(pass, password, digest(pass))
-      .then((right) => right ? user : undefined);
+    const isRight = this.#checker.check(pass, password, digest(pass), asker);
+    const verdict = (isRight: boolean): User | undefined => isRight ? user : undefined;
+    return isRight instanceof Promise ? isRight.then(verdict) : verdict(isRight);
   }
 }
 

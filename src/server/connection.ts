@@ -37,6 +37,7 @@ export class Connection implements FrameHandler, Origin, Consumer {
   readonly subscriptions: SubscriptionTable = new SubscriptionTable(this);
   readonly traffic: Traffic = new Traffic();
   lag: Lag | undefined = undefined;
+  onAdmitted: (() => void) | undefined = undefined;
 
   // What its CONNECT said. Until then, the protocol's defaults hold.
   request: ConnectRequest | undefined = undefined;
@@ -68,8 +69,11 @@ export class Connection implements FrameHandler, Origin, Consumer {
     this.#parser = new Parser(FROM_CLIENT, server.limits, this);
     this.#parser.connectOnly = server.usersFor(greeting) !== undefined;
     this.#input = new ReadLoop(this.#parser);
-    const close = (): void => this.close();
-    this.#inputEnded = this.#input.run(socket, (error) => this.fail(error)).then(close, close);
+    this.#inputEnded = this.#input.run(socket, (error) => this.fail(error)).then(
+      () => this.close(),
+      // A broken socket is no news, but a broken WebSocket frame is the client's mistake.
+      (error) => error instanceof ProtocolError && !this.#closing ? this.fail(error) : this.close(),
+    );
   }
 
   get isAdmitted(): boolean {
@@ -103,6 +107,7 @@ export class Connection implements FrameHandler, Origin, Consumer {
     this.#admitted = true;
     this.user = user;
     this.subscriptions.removeForbidden();
+    this.onAdmitted?.();
   }
 
   stopConnectTimer(): void {
@@ -178,7 +183,7 @@ export class Connection implements FrameHandler, Origin, Consumer {
 
   cutOff(limit: "maxPending" | "maxTotalPending"): void {
     const { outbox } = this, { counters, logger } = this.server, { pendingBytes } = outbox;
-    counters.slowConsumers++;
+    this.server.onCutOff(this);
     logger.warn("Cut off a slow consumer", { ...this.logFields, pendingBytes, limit });
     this.server.backpressure.consumers.delete(this);
     outbox.dropBacklog();

@@ -2,13 +2,20 @@
 import { ENVELOPE_VERSION } from "../batch/format.ts";
 import { describe, NotAuthorized, ProtocolError } from "../protocol/errors.ts";
 import type { ConnectRequest } from "../protocol/handshake.ts";
-import { ANYONE, type User } from "./auth.ts";
+import { ANYONE, type User, type Verdict } from "./auth.ts";
 import type { Connection } from "./connection.ts";
+import { RELOAD } from "./password_checker.ts";
+import type { Server } from "./server.ts";
+
+const CREDENTIALS = ["auth_token", "user", "pass", "nkey", "sig"] as const;
 
 export function logIn(connection: Connection, update: ConnectRequest): void {
   // A second CONNECT keeps what the first one said, as in nats-server.
-  const request = connection.request = { ...connection.request, ...update };
-  const user = identify(connection);
+  const earlier = connection.request, request = connection.request = { ...earlier, ...update };
+  // Proving the same again would let a few bytes of input cost a signature check each.
+  const isSame = connection.isAdmitted &&
+    CREDENTIALS.every((key) => request[key] === earlier?.[key]);
+  const user = isSame ? connection.user : identify(connection, connection.greeting.peer.hostname);
   if (!(user instanceof Promise)) return admit(connection, request, user);
 
   const { server } = connection, users = server.users;
@@ -26,19 +33,30 @@ export function logIn(connection: Connection, update: ConnectRequest): void {
   );
 }
 
-/** Judges a connection that is logged in by the users as they are now. */
-export async function logInAgain(connection: Connection): Promise<void> {
-  const { users } = connection.server;
-  const user = await Promise.resolve(identify(connection)).catch(() => undefined);
-  if (users !== connection.server.users) return;
-  if (user) connection.become(user);
-  else connection.fail(new NotAuthorized());
+/** Judges all who are logged in by the users as they are now. */
+export async function logAllInAgain(server: Server): Promise<void> {
+  const { users, connections } = server;
+  const admitted = [...connections].filter((connection) => connection.isAdmitted);
+  // Changed bcrypt hashes go last and one at a time, so that they hold up no other verdict.
+  const { quick = [], slow = [] } = Object.groupBy(
+    admitted,
+    ({ request = {} }) => users?.isSlowToJudge(request) ? "slow" : "quick",
+  );
+  for (const connection of [...quick, ...slow]) {
+    if (!connections.has(connection)) continue;
+    let user = identify(connection, RELOAD);
+    if (user instanceof Promise) user = await user.catch(() => undefined);
+    // A later reload judges them all anew.
+    if (users !== server.users) break;
+    if (user) connection.become(user);
+    else if (connections.has(connection)) connection.fail(new NotAuthorized());
+  }
 }
 
-function identify(connection: Connection): User | undefined | Promise<User | undefined> {
+function identify(connection: Connection, asker: string): Verdict {
   const { server, greeting, request = {} } = connection;
   const users = server.usersFor(greeting);
-  return users ? users.identify(request, greeting.nonce) : ANYONE;
+  return users ? users.identify(request, greeting.nonce, asker) : ANYONE;
 }
 
 function admit(connection: Connection, request: ConnectRequest, user: User | undefined): void {

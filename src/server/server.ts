@@ -8,7 +8,7 @@ import { Users, type UserSettings } from "./auth.ts";
 import { Backpressure } from "./backpressure.ts";
 import { Connection, type Peer } from "./connection.ts";
 import { EnvelopeRouter } from "./envelope_router.ts";
-import { logInAgain } from "./login.ts";
+import { logAllInAgain } from "./login.ts";
 import { PasswordChecker } from "./password_checker.ts";
 import { Counters, type Limits, Traffic } from "./settings.ts";
 import { type Upgrade, Upgrades } from "./upgrades.ts";
@@ -18,6 +18,8 @@ const NATS_VERSION = "2.9.10";
 
 /** Beyond the connection limit, so that a client can be told of that limit over TLS too. */
 const SPARE_HANDSHAKES = 16;
+
+const MAX_RECENT_CUT_OFFS = 20;
 
 export interface ServerSettings {
   readonly name: string | undefined;
@@ -35,6 +37,15 @@ export interface Greeting {
   readonly nonce: string | undefined;
 }
 
+/** A slow consumer that was cut off. */
+export interface CutOff {
+  readonly cid: number;
+  readonly name: string | undefined;
+  readonly ip: string;
+  readonly pendingBytes: number;
+  readonly time: number;
+}
+
 /** All client connections, whatever their transport, and what they share. */
 export class Server {
   readonly id: string = crypto.randomUUID().replaceAll("-", "").toUpperCase();
@@ -43,6 +54,8 @@ export class Server {
   readonly limits: Limits;
   readonly counters: Counters = new Counters();
   readonly connections: Set<Connection> = new Set();
+  /** The last few, oldest first. */
+  readonly recentCutOffs: CutOff[] = [];
   readonly backpressure: Backpressure;
   readonly envelopes: EnvelopeRouter;
   /** Unset if anyone may connect. */
@@ -54,6 +67,7 @@ export class Server {
   readonly #pastTraffic = new Traffic();
   readonly #closing = new Set<Promise<void>>();
   readonly #pingTimer: ReturnType<typeof setInterval>;
+  #inputStopped = false;
 
   constructor(settings: ServerSettings, registry: Registry, logger: Logger) {
     this.#settings = settings;
@@ -89,6 +103,8 @@ export class Server {
   open(socket: Socket, greeting: Greeting, sendsInfo: boolean): Connection {
     const connection = new Connection(this, socket, greeting);
     this.connections.add(connection);
+    // A handshake may end after the parts that would serve its input have shut down.
+    if (this.#inputStopped) connection.stopInput();
     if (sendsInfo) {
       const info = this.infoLine(greeting);
       connection.outbox.reserve(info.length).putBytes(info);
@@ -106,12 +122,9 @@ export class Server {
   }
 
   /** Replaces the users. Each client goes on under its new permissions, or is closed. */
-  async setUsers(users: readonly UserSettings[] | undefined): Promise<void> {
+  setUsers(users: readonly UserSettings[] | undefined): Promise<void> {
     this.users = users && new Users(users, this.#passwords);
-    // One at a time, so that changed bcrypt hashes do not overflow the checker's queue.
-    for (const connection of [...this.connections]) {
-      if (connection.isAdmitted && this.connections.has(connection)) await logInAgain(connection);
-    }
+    return logAllInAgain(this);
   }
 
   infoLine(greeting: Greeting): Uint8Array {
@@ -144,6 +157,13 @@ export class Server {
     return total;
   }
 
+  onCutOff({ greeting, request, outbox: { pendingBytes } }: Connection): void {
+    const { id: cid, peer: { hostname: ip } } = greeting;
+    this.counters.slowConsumers++;
+    this.recentCutOffs.push({ cid, name: request?.name, ip, pendingBytes, time: Date.now() });
+    if (this.recentCutOffs.length > MAX_RECENT_CUT_OFFS) this.recentCutOffs.shift();
+  }
+
   onClosing(connection: Connection, hungUp: Promise<void>): void {
     this.connections.delete(connection);
     this.#pastTraffic.add(connection.traffic);
@@ -153,6 +173,7 @@ export class Server {
 
   /** Stops acting on input, and leaves the connections open for the answers still to come. */
   stopInput(): void {
+    this.#inputStopped = true;
     for (const connection of this.connections) connection.stopInput();
   }
 

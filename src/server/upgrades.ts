@@ -10,7 +10,7 @@ export interface Upgrade {
 }
 
 /** TLS and WebSocket gather whole records and messages, which a stranger must not make large. */
-const MAX_BYTES_BEFORE_LOGIN = 256 << 10;
+const BYTES_BEFORE_LOGIN = 64 << 10;
 
 /** The connections that are still in their handshakes. */
 export class Upgrades {
@@ -26,8 +26,11 @@ export class Upgrades {
   }
 
   start(socket: Socket, greeting: Greeting, upgrade: Upgrade): void {
-    const done = this.#run(socket, greeting, upgrade).finally(() => this.#running.delete(socket));
-    this.#running.set(socket, done);
+    const rationed = new RationedSocket(
+      socket,
+      BYTES_BEFORE_LOGIN + this.#server.limits.maxControlLine,
+    );
+    this.#running.set(rationed, this.#run(rationed, greeting, upgrade));
   }
 
   async close(): Promise<void> {
@@ -35,9 +38,9 @@ export class Upgrades {
     await Promise.all(this.#running.values());
   }
 
-  async #run(socket: Socket, greeting: Greeting, upgrade: Upgrade): Promise<void> {
+  async #run(socket: RationedSocket, greeting: Greeting, upgrade: Upgrade): Promise<void> {
     const server = this.#server;
-    let timedOut = false, isLoggedIn = (): boolean => false;
+    let timedOut = false;
     const timer = setTimeout(() => {
       timedOut = true;
       closeQuietly(socket);
@@ -45,10 +48,11 @@ export class Upgrades {
     try {
       let info = upgrade.infoFirst ? server.infoLine(greeting) : new Uint8Array();
       while (info.length > 0) info = info.subarray(await socket.write(info));
-      const upgraded = await upgrade.run(rationed(socket, () => isLoggedIn()));
+      const upgraded = await upgrade.run(socket);
       this.#running.delete(socket);
       const connection = server.open(upgraded, greeting, !upgrade.infoFirst);
-      isLoggedIn = () => connection.isAdmitted || !server.users;
+      if (server.users) connection.onAdmitted = () => socket.lift();
+      else socket.lift();
     } catch (error) {
       closeQuietly(socket);
       server.counters.refusedConnections++;
@@ -59,23 +63,44 @@ export class Upgrades {
       });
     } finally {
       clearTimeout(timer);
+      this.#running.delete(socket);
     }
   }
 }
 
-function rationed(socket: Socket, isLoggedIn: () => boolean): Socket {
-  let total = 0;
-  return {
-    async read(buffer: Uint8Array): Promise<number | null> {
-      if (total > MAX_BYTES_BEFORE_LOGIN && !isLoggedIn()) {
-        throw new Error(`it sent over ${MAX_BYTES_BEFORE_LOGIN} bytes before logging in`);
-      }
-      const count = await socket.read(buffer);
-      total += count ?? 0;
-      return count;
-    },
-    write: (bytes) => socket.write(bytes),
-    closeWrite: () => socket.closeWrite(),
-    close: () => socket.close(),
-  };
+/** Reads only so much until the ration is lifted. The deadline for logging in ends the wait. */
+class RationedSocket implements Socket {
+  readonly #socket: Socket;
+  #leftBytes: number;
+  #wake: (() => void) | undefined;
+
+  constructor(socket: Socket, rationBytes: number) {
+    this.#socket = socket;
+    this.#leftBytes = rationBytes;
+  }
+
+  lift(): void {
+    this.#leftBytes = Infinity;
+    this.#wake?.();
+  }
+
+  async read(buffer: Uint8Array): Promise<number | null> {
+    if (this.#leftBytes <= 0) await new Promise<void>((resolve) => this.#wake = resolve);
+    const count = await this.#socket.read(buffer);
+    this.#leftBytes -= count ?? 0;
+    return count;
+  }
+
+  write(bytes: Uint8Array): Promise<number> {
+    return this.#socket.write(bytes);
+  }
+
+  closeWrite(): Promise<void> {
+    return this.#socket.closeWrite();
+  }
+
+  close(): void {
+    this.lift();
+    this.#socket.close();
+  }
 }

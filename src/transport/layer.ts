@@ -2,28 +2,37 @@
 // Layer puts one on top of a Socket, and stops reading that socket while input is waiting.
 import { Buffer } from "node:buffer";
 import { Duplex } from "node:stream";
+import { ProtocolError } from "../protocol/errors.ts";
 import { closeQuietly, type Socket, yieldToEventLoop } from "./socket.ts";
 
 const MAX_WAITING_BYTES = 256 << 10;
 const SMALL_READ_BYTES = 2 << 10, LARGE_READ_BYTES = 64 << 10;
+
+export const TOO_LARGE = "Maximum Transport Message Exceeded";
 
 export class Layer {
   /** The socket below, for the Node stream to sit on. */
   readonly below: Duplex;
 
   readonly #socket: Socket;
+  readonly #maxGatheredBytes: number;
   readonly #pumped: Promise<void>;
   readonly #chunks: Uint8Array[] = [];
   #next = 0;
   #waitingBytes = 0;
+  /** What the stream above has been given since it last decoded anything. */
+  #gatheredBytes = 0;
   #inputEnded = false;
+  #inputError: Error | undefined;
   #closed = false;
   #wakeReader: (() => void) | undefined;
   #wakePump: (() => void) | undefined;
   #failWrite: ((error: unknown) => void) | undefined;
 
-  constructor(socket: Socket) {
+  /** The stream above may keep all it is given until it decodes something, so that has a limit. */
+  constructor(socket: Socket, maxGatheredBytes: number) {
     this.#socket = socket;
+    this.#maxGatheredBytes = maxGatheredBytes;
     this.below = new Duplex({
       allowHalfOpen: false,
       read(): void {},
@@ -52,13 +61,16 @@ export class Layer {
 
   /** Takes what the stream above has decoded. */
   push(chunk: Uint8Array): void {
-    if (chunk.length === 0 || this.#closed) return;
+    if (chunk.length === 0 || this.#inputEnded) return;
+    this.#gatheredBytes = 0;
     this.#chunks.push(chunk);
     this.#waitingBytes += chunk.length;
     this.#wakeReader?.();
   }
 
-  endInput(): void {
+  /** A read throws `error` once it has had all that came before. */
+  endInput(error?: Error): void {
+    if (!this.#inputEnded) this.#inputError = error;
     this.#inputEnded = true;
     this.#wakeReader?.();
   }
@@ -96,6 +108,7 @@ export class Layer {
 
   async #read(buffer: Uint8Array): Promise<number | null> {
     while (this.#waitingBytes === 0) {
+      if (this.#inputError) throw this.#inputError;
       if (this.#inputEnded) return null;
       await new Promise<void>((resolve) => this.#wakeReader = resolve);
     }
@@ -119,21 +132,32 @@ export class Layer {
 
   async #pump(): Promise<void> {
     try {
-      for (let size = SMALL_READ_BYTES; !this.#closed;) {
+      for (let buffer = Buffer.allocUnsafeSlow(SMALL_READ_BYTES); !this.#closed;) {
         if (this.#waitingBytes > MAX_WAITING_BYTES) {
           await new Promise<void>((resolve) => this.#wakePump = resolve);
           continue;
         }
-        // The stream above keeps what it is given, so each read needs a buffer of its own.
-        const buffer = Buffer.allocUnsafeSlow(size), count = await this.#socket.read(buffer);
+        const count = await this.#socket.read(buffer);
         if (count === null) break;
-        this.below.push(buffer.subarray(0, count));
-        if (count === size) await yieldToEventLoop();
-        size = count >= SMALL_READ_BYTES ? LARGE_READ_BYTES : SMALL_READ_BYTES;
+        // After its end, input is only drained: closing with some unread would reset the peer.
+        if (!this.#inputEnded) this.#feed(buffer.subarray(0, count));
+        if (count === buffer.length) await yieldToEventLoop();
+        const size = count >= SMALL_READ_BYTES ? LARGE_READ_BYTES : SMALL_READ_BYTES;
+        if (size !== buffer.length) buffer = Buffer.allocUnsafeSlow(size);
       }
     } finally {
       this.below.push(null);
     }
+  }
+
+  #feed(bytes: Uint8Array): void {
+    if ((this.#gatheredBytes += bytes.length) > this.#maxGatheredBytes) {
+      return this.endInput(new ProtocolError(TOO_LARGE));
+    }
+    // A copy of exactly this size, as a kept view would keep all of the read buffer alive.
+    const copy = Buffer.allocUnsafeSlow(bytes.length);
+    copy.set(bytes);
+    this.below.push(copy);
   }
 }
 

@@ -2,6 +2,9 @@ import { createServer, type TLSSocket } from "node:tls";
 import { Layer } from "./layer.ts";
 import type { Socket } from "./socket.ts";
 
+/** A record is at most 16 KiB, so this is only reached by a peer that sends no data in them. */
+const MAX_GATHERED_BYTES = 1 << 20;
+
 /** In PEM form. With `ca`, a client must show a certificate that it has signed. */
 export interface Certificates {
   readonly cert: string;
@@ -14,7 +17,7 @@ export interface Certificates {
  * accepts a client certificate from any CA.
  */
 export async function acceptTls(socket: Socket, certificates: Certificates): Promise<Socket> {
-  const layer = new Layer(socket), requestCert = certificates.ca !== undefined;
+  const layer = new Layer(socket, MAX_GATHERED_BYTES), requestCert = certificates.ca !== undefined;
   const server = createServer({ ...certificates, requestCert, rejectUnauthorized: true });
   const secured = new Promise<Socket>((resolve, reject) => {
     server.on("tlsClientError", reject).on("secureConnection", (tls: TLSSocket) => {

@@ -1,10 +1,11 @@
 // Deno's own WebSocket can neither bound a message nor pause, so this uses `ws`.
-import type { Buffer } from "node:buffer";
+import { Buffer } from "node:buffer";
 import { createServer, type IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 // @ts-types="@types/ws"
 import { WebSocket, WebSocketServer } from "ws";
-import { Layer } from "./layer.ts";
+import { ProtocolError } from "../protocol/errors.ts";
+import { Layer, TOO_LARGE } from "./layer.ts";
 import type { Socket } from "./socket.ts";
 
 export interface WebSocketSettings {
@@ -14,6 +15,9 @@ export interface WebSocketSettings {
   readonly maxMessageBytes: number;
 }
 
+/** Room beside a message for its frames' headers, control frames, and the rest of a read. */
+const FRAMING_BYTES = 1 << 20;
+
 const SHARED = { perMessageDeflate: false, autoPong: false, skipUTF8Validation: true };
 
 /** Runs the server's side of a WebSocket handshake. */
@@ -21,7 +25,8 @@ export async function acceptWebSocket(
   socket: Socket,
   settings: WebSocketSettings,
 ): Promise<Socket> {
-  const layer = new Layer(socket), maxPayload = settings.maxMessageBytes;
+  const maxPayload = settings.maxMessageBytes,
+    layer = new Layer(socket, maxPayload + FRAMING_BYTES);
   const opened = new Promise<Socket>((resolve, reject) => {
     const refuse = (status: string, why: string): void => {
       const head = `HTTP/1.1 ${status}\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n`;
@@ -50,7 +55,7 @@ export async function openWebSocket(
   url: URL,
   maxMessageBytes: number,
 ): Promise<Socket> {
-  const layer = new Layer(socket);
+  const layer = new Layer(socket, maxMessageBytes + FRAMING_BYTES);
   const opened = new Promise<Socket>((resolve, reject) => {
     const ws = new WebSocket(`ws://${url.host}${url.pathname}${url.search}`, {
       ...SHARED,
@@ -71,7 +76,11 @@ function isListed(origin: string, origins: readonly string[]): boolean {
 function toSocket(ws: WebSocket, layer: Layer): Socket {
   let ponging = false;
   ws.on("message", (data) => layer.push(data as Buffer));
-  ws.on("close", () => layer.endInput()).on("error", () => layer.endInput());
+  ws.on("close", () => layer.endInput());
+  ws.on("error", ({ code, message }: Error & { code?: string }) => {
+    const isTooLarge = code === "WS_ERR_UNSUPPORTED_MESSAGE_LENGTH";
+    layer.endInput(new ProtocolError(isTooLarge ? TOO_LARGE : message));
+  });
   // One pong at a time, or a peer that pings and never reads would pile them up.
   ws.on("ping", (data) => {
     if (ponging) return;
@@ -79,7 +88,9 @@ function toSocket(ws: WebSocket, layer: Layer): Socket {
     ws.pong(data, undefined, () => ponging = false);
   });
   return layer.above({
-    write: (bytes, done) => ws.send(bytes, { binary: true }, done),
+    // `ws` masks any other view in place, which would spoil what a reconnect sends again.
+    write: ({ buffer, byteOffset, length }, done) =>
+      ws.send(Buffer.from(buffer, byteOffset, length), { binary: true }, done),
     end: () => ws.close(1000),
     destroy: () => ws.terminate(),
   });
