@@ -12,6 +12,7 @@ import { writeOut } from "./output.ts";
 import { addPubCommand } from "./pub.ts";
 import { addReplayCommand } from "./replay.ts";
 import { addRequestCommand } from "./request.ts";
+import { addStatusCommand } from "./status.ts";
 import { addSubCommand } from "./sub.ts";
 import { addUnpackCommand } from "./unpack.ts";
 import { addServeCommand } from "./serve.ts";
@@ -32,6 +33,7 @@ addSubCommand(program);
 addRequestCommand(program);
 addReplayCommand(program);
 addUnpackCommand(program);
+addStatusCommand(program);
 addBenchCommand(program);
 
 try {

@@ -1,6 +1,8 @@
 import type { Client, ConnectOptions } from "../client/types.ts";
+import type { CutOff } from "../monitor/source.ts";
 import { Registry } from "../registry/registry.ts";
 import { Server } from "../server/server.ts";
+import { recordingCutOffs } from "./cut_offs.ts";
 import { prepareEntrances } from "./entrances.ts";
 import { ClientListener } from "./listeners.ts";
 import { LocalClients } from "./local_clients.ts";
@@ -19,6 +21,8 @@ export interface Relay extends AsyncDisposable {
   readonly url: string;
   /** The URL of the WebSocket listener, if there is one. */
   readonly websocketUrl: string | undefined;
+  /** The URL of the dashboard, if there is a monitor. */
+  readonly monitorUrl: string | undefined;
   /** Resolves once the relay has shut down. */
   readonly closed: Promise<void>;
   /** Connects a client with no socket and no credentials. It is closed with the relay. */
@@ -47,7 +51,8 @@ export interface Relay extends AsyncDisposable {
  */
 export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
   const settings = checkOptions(options), { name, hostname, auth: users } = settings;
-  const logger = createLogger(settings.logging), registry = new Registry();
+  const cutOffs: CutOff[] = [], registry = new Registry();
+  const logger = recordingCutOffs(createLogger(settings.logging), cutOffs);
   const limits = toLimits(settings.limits, users !== undefined);
   const entrances = await prepareEntrances(settings);
 
@@ -67,7 +72,11 @@ export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
   starting.defer(() => server.stopInput());
   starting.defer(() => localClients.close());
 
-  await parts.start({ settings, limits, registry, logger, server, stats });
+  const context = { settings, limits, registry, logger, server, stats, cutOffs };
+  await parts.start(context);
+  const monitor = settings.monitor &&
+    (await import("./parts/monitor.ts")).startMonitor(context, main.port);
+  starting.defer(() => monitor?.close());
   websocket?.serve(server);
   main.serve(server);
 
@@ -77,7 +86,15 @@ export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
     closing ??= Promise.all([main.close(), websocket?.close()])
       .then(() => running.disposeAsync()).finally(closed.resolve);
 
-  async function reload(options: RelayOptions): Promise<void> {
+  // One at a time, or an earlier call that reads its files slowly could undo a later one.
+  let reloading: Promise<unknown> = Promise.resolve();
+  function reload(options: RelayOptions): Promise<void> {
+    const applied = reloading.then(() => apply(options));
+    reloading = applied.catch(() => {});
+    return applied;
+  }
+
+  async function apply(options: RelayOptions): Promise<void> {
     const next = checkOptions(options), entrances = await prepareEntrances(next);
     checkReload(settings, next, logger);
     main.entrance = entrances.main;
@@ -91,6 +108,7 @@ export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
     port: main.port,
     url: main.url,
     websocketUrl: websocket?.url,
+    monitorUrl: monitor?.url,
     closed: closed.promise,
     connect: (options) => localClients.connect(options),
     stats,

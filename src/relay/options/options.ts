@@ -6,6 +6,7 @@ import { type LimitOptions, limitsSchema } from "./limits.ts";
 import { type TlsOptions, tlsSchema, type WebSocketOptions, websocketSchema } from "./listeners.ts";
 import { type LoggingOptions, loggingSchema } from "./logging.ts";
 import { type LogOptions, logsSchema } from "./logs.ts";
+import { type MonitorOptions, monitorSchema } from "./monitor.ts";
 import { type RollupOptions, rollupsSchema } from "./rollups.ts";
 import { type UplinkOptions, uplinkSchema } from "./uplink.ts";
 import { port, section, text } from "./values.ts";
@@ -32,6 +33,8 @@ export interface RelayOptions {
   tls?: TlsOptions;
   /** A listener for browsers. */
   websocket?: WebSocketOptions;
+  /** A dashboard, JSON endpoints and Prometheus metrics, over HTTP. */
+  monitor?: MonitorOptions;
   /** Bounds on what clients may ask. */
   limits?: LimitOptions;
   /** What is written to standard error. */
@@ -52,6 +55,7 @@ export const optionsSchema = section({
   auth: v.optional(authSchema),
   tls: v.optional(tlsSchema),
   websocket: v.optional(websocketSchema),
+  monitor: v.optional(monitorSchema),
   limits: v.optional(limitsSchema, {}),
   logging: v.optional(loggingSchema, {}),
 });

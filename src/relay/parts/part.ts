@@ -1,3 +1,4 @@
+import type { CutOff } from "../../monitor/source.ts";
 import type { Logger } from "../../protocol/logger.ts";
 import type { Registry } from "../../registry/registry.ts";
 import type { Server } from "../../server/server.ts";
@@ -12,6 +13,8 @@ export interface PartContext {
   readonly registry: Registry;
   readonly logger: Logger;
   readonly server: Server;
+  /** The last few slow consumers, the oldest first. */
+  readonly cutOffs: readonly CutOff[];
   /** The whole relay's counters. */
   stats(): RelayStats;
 }

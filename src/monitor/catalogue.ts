@@ -1,0 +1,136 @@
+// Every number of `relay.stats()`, with its metric's name and what it means. Prometheus, the table
+// of drops and the health check all read this, so a counter that is added here shows everywhere.
+import type { Stats } from "./source.ts";
+
+export type Level = "ok" | "warning" | "error";
+
+/** A name that ends in `_total` is a counter. A drop also says how bad it is when it grows. */
+type Entry = readonly [metric: string, meaning: string, drop?: Level];
+
+const RELAY: Record<string, Entry> = {
+  connections: ["connections", "Clients connected"],
+  totalConnections: ["connections_accepted_total", "Clients accepted"],
+  subscriptions: ["subscriptions", "Subscriptions"],
+  cachedRoutes: ["cached_routes", "Subjects whose routes are cached"],
+  routeMisses: ["route_misses_total", "Routes that had to be worked out"],
+  inMsgs: ["in_messages_total", "Messages from clients"],
+  inBytes: ["in_bytes_total", "Headers and payloads from clients"],
+  outMsgs: ["out_messages_total", "Messages to clients"],
+  outBytes: ["out_bytes_total", "Headers and payloads to clients"],
+  pendingBytes: ["pending_bytes", "Memory that holds output for clients"],
+  stalls: ["stalls_total", "Times a publisher waited for a subscriber"],
+  envelopes: ["batches_total", "Batches routed"],
+  envelopeExpansions: ["batch_expansions_total", "Batches that had to be opened"],
+  slowConsumers: ["slow_consumers_total", "Slow consumers cut off", "warning"],
+  droppedBytes: ["dropped_bytes_total", "Bytes unsent when a client left", "ok"],
+  staleConnections: ["stale_connections_total", "Silent clients dropped", "warning"],
+  refusedConnections: ["connections_refused_total", "Connections refused", "warning"],
+  authFailures: ["auth_failures_total", "Logins refused", "warning"],
+  permissionViolations: ["permission_violations_total", "Permission violations", "warning"],
+  protocolErrors: ["protocol_errors_total", "Protocol errors", "warning"],
+  badEnvelopes: ["bad_batches_total", "Damaged batches refused", "warning"],
+};
+
+const LOG: Record<string, Entry> = {
+  firstOffset: ["first_offset", "The oldest offset that can be read"],
+  lastOffset: ["last_offset", "The newest offset on disk"],
+  messages: ["messages", "Messages held"],
+  bytes: ["bytes", "Size of the messages held"],
+  oldestTime: ["oldest_timestamp_seconds", "When the oldest message arrived"],
+  diskBytes: ["disk_bytes", "Size of the segment files"],
+  segments: ["segments", "Segment files"],
+  pendingBytes: ["pending_bytes", "Bytes waiting for the disk"],
+  appended: ["appended_total", "Messages taken"],
+  syncs: ["syncs_total", "Syncs of the disk"],
+  compacted: ["compacted_total", "Messages replaced by later ones"],
+  duplicates: ["duplicates_total", "Publishes whose id was known"],
+  stalls: ["stalls_total", "Times a publisher waited for the disk"],
+  fetches: ["fetches_total", "Fetch requests served"],
+  repacked: ["repacked_total", "Batches packed anew"],
+  readExpansions: ["read_expansions_total", "Batches opened for a reader"],
+  compactionExpansions: ["compaction_expansions_total", "Batches opened by compaction"],
+  dropped: ["dropped_total", "Messages given up to retention", "ok"],
+  refused: ["refused_total", "Messages turned away", "error"],
+  failed: ["failed_total", "Messages lost to a failed write", "error"],
+  damaged: ["damaged_total", "Messages damaged on disk", "error"],
+};
+
+const UPLINK: Record<string, Entry> = {
+  since: ["changed_timestamp_seconds", "When the link last went up or down"],
+  rttMs: ["rtt_seconds", "The time that the last ping took"],
+  connects: ["connects_total", "Times the link came up"],
+  failedAttempts: ["failed_attempts_total", "Attempts that did not bring it up"],
+  sentMsgs: ["sent_messages_total", "Messages to the hub"],
+  receivedMsgs: ["received_messages_total", "Messages from the hub"],
+  sentBytes: ["sent_bytes_total", "Protocol bytes to the hub"],
+  receivedBytes: ["received_bytes_total", "Protocol bytes from the hub"],
+  pendingBytes: ["pending_bytes", "Output that waits for the link"],
+  hubSubscriptions: ["hub_subscriptions", "Filters that the hub has asked for"],
+  localSubscriptions: ["local_subscriptions", "Filters that the relay has asked for"],
+  droppedMsgs: ["dropped_messages_total", "Live messages dropped", "warning"],
+  droppedBytes: ["dropped_bytes_total", "Bytes unsent when the link fell", "warning"],
+  refusedMsgs: ["refused_messages_total", "Live messages refused", "warning"],
+  refusedSubscriptions: ["refused_subscriptions_total", "Subscriptions refused", "warning"],
+};
+
+const FORWARD: Record<string, Entry> = {
+  backlogMessages: ["backlog_messages", "Messages that the hub has not confirmed"],
+  backlogBytes: ["backlog_bytes", "Size of the backlog"],
+  oldestAgeMs: ["oldest_age_seconds", "How long the oldest message of the backlog has waited"],
+  confirmedOffset: ["confirmed_offset", "The offset up to which nothing is left to do"],
+  forwarded: ["forwarded_total", "Messages confirmed by the hub"],
+  dropped: ["dropped_total", "Messages lost before they were sent", "error"],
+  // The log's own counter of the same messages raises the alarm.
+  refused: ["refused_total", "Messages that the log turned away", "ok"],
+  setAside: ["set_aside_total", "Messages set aside in files", "warning"],
+  withheld: ["withheld_total", "Messages withheld by allow and deny", "ok"],
+  unverified: ["unverified_total", "Messages possibly stored twice", "warning"],
+};
+
+const ROLLUPS: Record<string, Entry> = {
+  series: ["series", "Series held"],
+  readings: ["readings_total", "Readings that went into a window"],
+  summaries: ["summaries_total", "Summaries published"],
+  partialSummaries: ["partial_summaries_total", "Partial summaries published"],
+  freed: ["freed_total", "Idle series freed"],
+  clockAheadMs: ["clock_ahead_seconds", "Lead over a system clock that was set back"],
+  unreadable: ["unreadable_total", "Unreadable readings", "warning"],
+  late: ["late_total", "Late readings", "warning"],
+  future: ["future_total", "Readings from the future", "warning"],
+  overflow: ["overflow_total", "Readings beyond maxSeries", "warning"],
+  saveFailures: ["save_failures_total", "Failed saves of open windows", "warning"],
+};
+
+/** One number of a snapshot. */
+export interface Reading {
+  metric: string;
+  meaning: string;
+  /** The part that it belongs to, for people. */
+  part: string;
+  log: string | undefined;
+  /** Times are in seconds, as Prometheus wants them. */
+  value: number;
+  drop: Level | undefined;
+}
+
+export function readings(stats: Stats): Reading[] {
+  const all: Reading[] = [];
+  function add(table: typeof RELAY, prefix: string, part: string, of?: object, log?: string): void {
+    for (const [key, [name, meaning, drop]] of Object.entries(table)) {
+      const number = of && Reflect.get(of, key);
+      if (typeof number !== "number") continue;
+      const value = name.endsWith("_seconds") ? number / 1000 : number;
+      all.push({ metric: `skerry_${prefix}${name}`, meaning, part, log, value, drop });
+    }
+  }
+  add(RELAY, "", "Clients", stats);
+  for (const [name, log] of Object.entries(stats.logs ?? {})) {
+    add(LOG, "log_", `Log ${name}`, log, name);
+  }
+  add(UPLINK, "uplink_", "Uplink", stats.uplink);
+  for (const [name, log] of Object.entries(stats.forward ?? {})) {
+    add(FORWARD, "forward_", `Forwarding ${name}`, log, name);
+  }
+  add(ROLLUPS, "rollup_", "Rollups", stats.rollups);
+  return all;
+}

@@ -1,0 +1,116 @@
+// The JSON endpoints. A field has nats-server's name only where it has the same meaning.
+import { timeParts } from "./format.ts";
+import { problemsOf } from "./health.ts";
+import type { Snapshot } from "./monitor.ts";
+import type { Query } from "./query.ts";
+import { CLIENT_ORDERS, type Source, type Traffic } from "./source.ts";
+
+const date = (time: number): string => new Date(time).toISOString();
+
+function head({ identity, now }: Snapshot): object {
+  return { server_id: identity.id, now: date(now) };
+}
+
+function traffic({ inMsgs, outMsgs, inBytes, outBytes }: Traffic): object {
+  return { in_msgs: inMsgs, out_msgs: outMsgs, in_bytes: inBytes, out_bytes: outBytes };
+}
+
+export function healthz(snapshot: Snapshot, query: Query): Response {
+  const local = query.flag("local");
+  const problems = problemsOf(snapshot).filter(({ remote }) => !(local && remote));
+  const texts = (wanted: string): string[] =>
+    problems.filter(({ level }) => level === wanted).map(({ text }) => text);
+  const error = texts("error").join("; ") || undefined, warnings = texts("warning");
+  return Response.json(
+    { status: error ? "unavailable" : "ok", error, warnings: warnings[0] && warnings },
+    { status: error ? 503 : 200 },
+  );
+}
+
+export function varz(snapshot: Snapshot): object {
+  const { identity, stats } = snapshot, { limits } = identity;
+  return {
+    ...head(snapshot),
+    server_name: identity.name ?? identity.id,
+    version: identity.version,
+    host: identity.hostname,
+    port: identity.port,
+    auth_required: identity.authRequired,
+    tls_required: identity.tlsRequired,
+    max_connections: limits.maxConnections,
+    max_subscriptions: limits.maxSubscriptions,
+    max_control_line: limits.maxControlLine,
+    max_payload: limits.maxPayload,
+    max_pending: limits.maxPending,
+    ping_interval: limits.pingIntervalMs * 1e6,
+    ping_max: limits.maxPingsOut,
+    start: date(snapshot.startedAt),
+    uptime: timeParts(snapshot.uptimeMs).join(""),
+    mem: snapshot.memoryBytes,
+    cores: navigator.hardwareConcurrency,
+    connections: stats.connections,
+    total_connections: stats.totalConnections,
+    leafnodes: stats.uplink?.state === "up" ? 1 : 0,
+    ...traffic(stats),
+    slow_consumers: stats.slowConsumers,
+    subscriptions: stats.subscriptions,
+    skerry: stats,
+  };
+}
+
+export function connz(snapshot: Snapshot, query: Query, source: Source): object {
+  const page = query.page(), cid = query.number("cid");
+  const order = query.choice("sort", CLIENT_ORDERS);
+  const maxSubjectsEach = query.flag("subs") ? Infinity : 0;
+  const connections = source.clients({ ...page, order, cid, maxSubjectsEach }).map((client) => ({
+    cid: client.cid,
+    ip: client.ip,
+    port: client.port,
+    start: date(client.startedAt),
+    uptime: timeParts(snapshot.now - client.startedAt).join(""),
+    pending_bytes: client.pendingBytes,
+    ...traffic(client),
+    subscriptions: client.subscriptions,
+    name: client.name,
+    lang: client.lang,
+    version: client.version,
+    authorized_user: client.user,
+    subscriptions_list: client.subjects.length > 0 ? client.subjects : undefined,
+    transport: client.transport,
+    lagging: client.isLagging,
+  }));
+  const total = cid === undefined ? snapshot.stats.connections : connections.length;
+  return { ...head(snapshot), num_connections: connections.length, total, ...page, connections };
+}
+
+export function subsz(snapshot: Snapshot, query: Query, source: Source): object {
+  const { subscriptions, cachedRoutes } = snapshot.stats, page = query.page();
+  const listed = query.flag("subs") ? source.subscriptions(page) : undefined;
+  return {
+    ...head(snapshot),
+    num_subscriptions: subscriptions,
+    num_cache: cachedRoutes,
+    total: subscriptions,
+    ...page,
+    subscriptions_list: listed?.map(({ subject, queue, sid, delivered, max, cid }) => (
+      { subject, qgroup: queue || undefined, sid, msgs: delivered, max: max || undefined, cid }
+    )),
+  };
+}
+
+export function leafz(snapshot: Snapshot): object {
+  const { uplink, forward } = snapshot.stats, leafs = [];
+  if (uplink?.state === "up") {
+    const [, ip, port] = /^\[?(.*?)\]?:(\d+)$/.exec(uplink.address ?? "") ?? [];
+    leafs.push({
+      name: uplink.server,
+      ip,
+      port: Number(port),
+      rtt: uplink.rttMs === undefined ? undefined : `${Number(uplink.rttMs.toFixed(3))}ms`,
+      in_msgs: uplink.receivedMsgs,
+      out_msgs: uplink.sentMsgs,
+      subscriptions: uplink.hubSubscriptions,
+    });
+  }
+  return { ...head(snapshot), leafnodes: leafs.length, leafs, skerry: { uplink, forward } };
+}

@@ -1,0 +1,37 @@
+import { Counter, Gauge, Registry } from "prom-client";
+import { levelOf, problemsOf } from "./health.ts";
+import type { Snapshot } from "./monitor.ts";
+
+/** The snapshot in Prometheus's text format. The only label that varies is a log's name. */
+export async function metrics(snapshot: Snapshot): Promise<Response> {
+  const registry = new Registry(), { identity, stats } = snapshot;
+  function put(name: string, help: string, value: number, labels: Record<string, string> = {}) {
+    const options = { name, help, labelNames: Object.keys(labels), registers: [registry] };
+    const metric = registry.getSingleMetric(name) as Counter | Gauge | undefined ??
+      (name.endsWith("_total") ? new Counter(options) : new Gauge(options));
+    metric.inc(labels, value);
+  }
+
+  const { name = "", version } = identity, healthy = levelOf(problemsOf(snapshot)) !== "error";
+  put("skerry_info", "The relay's name and version", 1, { name, version });
+  put("skerry_healthy", "1 while /healthz answers 200", Number(healthy));
+  put("skerry_start_timestamp_seconds", "When the relay started", snapshot.startedAt / 1000);
+  put("skerry_lagging_connections", "Clients that are falling behind", snapshot.laggingClients);
+  put("process_resident_memory_bytes", "Resident memory", snapshot.memoryBytes);
+  if (stats.uplink) {
+    put("skerry_uplink_up", "1 while the link is up", Number(stats.uplink.state === "up"));
+  }
+  for (const [log, { diskError }] of Object.entries(stats.logs ?? {})) {
+    put("skerry_log_disk_error", "1 while writes fail", Number(!!diskError), { log });
+  }
+  for (const [log, { state }] of Object.entries(stats.forward ?? {})) {
+    const waiting = Number(state === "waiting");
+    put("skerry_forward_waiting", "1 while the hub does not take the data", waiting, { log });
+  }
+  for (const { metric, meaning, value, log } of snapshot.readings) {
+    put(metric, meaning, value, log === undefined ? {} : { log });
+  }
+  return new Response(await registry.metrics(), {
+    headers: { "content-type": registry.contentType },
+  });
+}

@@ -1,0 +1,127 @@
+// What the monitor needs of a relay. The counters are those of `relay.stats()`, which documents
+// them; only the ones that are read by name are listed here.
+
+export interface Source {
+  identity(): Identity;
+  stats(): Stats;
+  clients(query: ClientQuery): ClientInfo[];
+  subscriptions(page: Page): SubscriptionInfo[];
+  /** How many clients have stayed behind for longer than publishers wait. */
+  laggingClients(): number;
+  /** The last few slow consumers, the oldest first. */
+  recentCutOffs(): readonly CutOff[];
+}
+
+export interface Identity {
+  id: string;
+  name: string | undefined;
+  version: string;
+  hostname: string;
+  port: number;
+  authRequired: boolean;
+  tlsRequired: boolean;
+  limits: Numbers<
+    | "maxPayload"
+    | "maxControlLine"
+    | "maxConnections"
+    | "maxSubscriptions"
+    | "maxPending"
+    | "pingIntervalMs"
+    | "maxPingsOut"
+  >;
+}
+
+type Numbers<Key extends string> = Readonly<Record<Key, number>>;
+
+export type Traffic = Numbers<"inMsgs" | "outMsgs" | "inBytes" | "outBytes">;
+
+export interface Stats extends Traffic {
+  connections: number;
+  totalConnections: number;
+  subscriptions: number;
+  cachedRoutes: number;
+  pendingBytes: number;
+  slowConsumers: number;
+  logs?: Record<string, LogState>;
+  uplink?: UplinkState;
+  forward?: Record<string, ForwardState>;
+  rollups?: object;
+}
+
+export interface LogState extends Numbers<"firstOffset" | "lastOffset" | "messages" | "diskBytes"> {
+  oldestTime: number | undefined;
+  diskError: string | undefined;
+}
+
+export interface UplinkState extends Numbers<"sentMsgs" | "receivedMsgs" | "hubSubscriptions"> {
+  state: "up" | "down";
+  since: number;
+  address: string | undefined;
+  server: string | undefined;
+  lastError: string | undefined;
+  rttMs: number | undefined;
+  sentBytes: number;
+  receivedBytes: number;
+}
+
+export interface ForwardState extends Numbers<"backlogMessages" | "backlogBytes" | "oldestAgeMs"> {
+  state: string;
+  problem: string | undefined;
+  forwarded: number;
+}
+
+export interface Page {
+  offset: number;
+  limit: number;
+}
+
+export const CLIENT_ORDERS = [
+  "cid",
+  "pending",
+  "subs",
+  "msgs_to",
+  "msgs_from",
+  "bytes_to",
+  "bytes_from",
+] as const;
+export type ClientOrder = typeof CLIENT_ORDERS[number];
+
+export interface ClientQuery extends Page {
+  order: ClientOrder;
+  cid?: number;
+  /** How many subjects to list for one client. */
+  maxSubjectsEach: number;
+}
+
+export interface ClientInfo extends Traffic {
+  cid: number;
+  transport: string;
+  ip: string;
+  port: number;
+  startedAt: number;
+  name: string | undefined;
+  lang: string | undefined;
+  version: string | undefined;
+  user: string | undefined;
+  pendingBytes: number;
+  isLagging: boolean;
+  subscriptions: number;
+  subjects: string[];
+}
+
+export interface SubscriptionInfo {
+  subject: string;
+  queue: string;
+  sid: string;
+  delivered: number;
+  max: number;
+  cid: number;
+}
+
+export interface CutOff {
+  cid: number;
+  name: string | undefined;
+  ip: string;
+  pendingBytes: number;
+  time: number;
+}

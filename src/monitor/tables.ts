@@ -1,0 +1,152 @@
+import type { Level } from "./catalogue.ts";
+import { bytes, count, span } from "./format.ts";
+import { dropLevel } from "./health.ts";
+import type { Snapshot } from "./monitor.ts";
+import type { ClientInfo, Source } from "./source.ts";
+
+const SHOWN_CLIENTS = 20, SHOWN_SUBJECTS = 2, MAX_TEXT_LENGTH = 60;
+const FORWARD_LEVELS: Record<string, Level> = { offline: "warning", waiting: "error" };
+
+export interface Table {
+  title: string;
+  note?: string;
+  /** The columns of words come first. Those of numbers follow, and are set to the right. */
+  words: string[];
+  numbers: string[];
+  /** A quiet row is a counter at 0. */
+  rows: { cells: string[]; level?: Level; quiet?: boolean }[];
+}
+
+export function tablesOf(snapshot: Snapshot, source: Source): Table[] {
+  const optional = [cutOffs(snapshot, source), uplink(snapshot), forward(snapshot), logs(snapshot)];
+  return [connections(snapshot, source), ...optional.filter(({ rows }) => rows.length > 0)];
+}
+
+/** A client chooses its own name and subjects, and their length. */
+function shorten(text: string): string {
+  if (text.length <= MAX_TEXT_LENGTH) return text;
+  return `${text.slice(0, MAX_TEXT_LENGTH).toWellFormed()}…`;
+}
+
+function clientName({ cid, name }: { cid: number; name: string | undefined }): string {
+  return `#${cid} ${shorten(name ?? "")}`.trim();
+}
+
+function subjectsOf({ subjects, subscriptions }: ClientInfo): string {
+  const shown = subjects.map(shorten), more = subscriptions - shown.length;
+  return [...shown, ...more > 0 ? [`+${count(more)}`] : []].join(" ") || "–";
+}
+
+function connections({ stats, now }: Snapshot, source: Source): Table {
+  const clients = source.clients({
+    offset: 0,
+    limit: SHOWN_CLIENTS,
+    order: "pending",
+    maxSubjectsEach: SHOWN_SUBJECTS,
+  });
+  return {
+    title: "Connections",
+    note: clients.length < stats.connections
+      ? `The ${clients.length} of ${count(stats.connections)} with most pending. /connz has all`
+      : undefined,
+    words: ["Client", "From", "Subscribed to"],
+    numbers: ["Pending", "Published", "Received", "Age"],
+    rows: clients.map((client) => ({
+      level: client.isLagging ? "warning" : "ok",
+      cells: [
+        clientName(client) + (client.user ? ` (${shorten(client.user)})` : ""),
+        client.transport === "local" ? "in process" : `${client.ip} ${client.transport}`,
+        subjectsOf(client),
+        bytes(client.pendingBytes),
+        count(client.inMsgs),
+        count(client.outMsgs),
+        span(now - client.startedAt),
+      ],
+    })),
+  };
+}
+
+function cutOffs({ now }: Snapshot, source: Source): Table {
+  return {
+    title: "Slow consumers",
+    words: ["Client", "From"],
+    numbers: ["Was behind by", "Cut off"],
+    rows: source.recentCutOffs().toReversed().map((each) => ({
+      cells: [clientName(each), each.ip, bytes(each.pendingBytes), `${span(now - each.time)} ago`],
+    })),
+  };
+}
+
+function uplink({ stats }: Snapshot): Table {
+  return {
+    title: "Uplink",
+    words: ["State", "Hub"],
+    numbers: ["Round trip", "Sent", "Received"],
+    rows: (stats.uplink ? [stats.uplink] : []).map((link) => ({
+      level: link.state === "up" ? "ok" : "error",
+      cells: [
+        link.state,
+        link.address ?? "–",
+        link.rttMs === undefined ? "–" : `${link.rttMs.toFixed(1)} ms`,
+        bytes(link.sentBytes),
+        bytes(link.receivedBytes),
+      ],
+    })),
+  };
+}
+
+function forward({ stats }: Snapshot): Table {
+  return {
+    title: "Forwarding",
+    words: ["Log", "State"],
+    numbers: ["Backlog", "Size", "Oldest", "Forwarded"],
+    rows: Object.entries(stats.forward ?? {}).map(([name, log]) => ({
+      level: FORWARD_LEVELS[log.state],
+      cells: [
+        name,
+        log.state,
+        count(log.backlogMessages),
+        bytes(log.backlogBytes),
+        log.backlogMessages > 0 ? span(log.oldestAgeMs) : "–",
+        count(log.forwarded),
+      ],
+    })),
+  };
+}
+
+function logs({ stats, now }: Snapshot): Table {
+  return {
+    title: "Logs",
+    words: ["Log"],
+    numbers: ["Messages", "On disk", "First offset", "Last offset", "Oldest"],
+    rows: Object.entries(stats.logs ?? {}).map(([name, log]) => ({
+      level: log.diskError ? "error" : "ok",
+      cells: [
+        name,
+        count(log.messages),
+        bytes(log.diskBytes),
+        count(log.firstOffset),
+        count(log.lastOffset),
+        log.oldestTime === undefined ? "–" : span(now - log.oldestTime),
+      ],
+    })),
+  };
+}
+
+export function dropsTable(snapshot: Snapshot): Table {
+  return {
+    title: "Drops and refusals",
+    words: ["Part", "Counter"],
+    numbers: ["Count", "Last"],
+    rows: snapshot.drops.map((drop) => ({
+      level: dropLevel(drop),
+      quiet: drop.value === 0,
+      cells: [
+        drop.part,
+        drop.meaning,
+        count(drop.value),
+        drop.grewMsAgo === undefined ? "–" : `${span(drop.grewMsAgo)} ago`,
+      ],
+    })),
+  };
+}
