@@ -18,6 +18,7 @@ const STAYS_HERE: Origin = { ...INTERNAL, isRemote: true };
 const JETSTREAM_CODES: Partial<Record<ErrorCode, [number, number]>> = {
   invalid_header: [400, 10003],
   invalid_options: [400, 10003],
+  invalid_subject: [400, 10003],
   no_such_log: [404, 10059],
   offset_expired: [404, 10037],
   payload_too_large: [400, 10054],

@@ -10,6 +10,8 @@ import {
   FROM_HUB,
   LOG_FULL,
   type LogStorage,
+  LONG_SUBJECT,
+  MAX_SUBJECT_BYTES,
   TOO_LARGE,
 } from "./storage/types.ts";
 
@@ -118,6 +120,10 @@ function explain(log: string, refusal: number): RelayError {
   if (refusal === TOO_LARGE) {
     const remedy = "send less at once, or raise its maxBytes";
     return new RelayError("payload_too_large", `It is larger than all of log "${log}": ${remedy}`);
+  }
+  if (refusal === LONG_SUBJECT) {
+    const why = `Log "${log}" stores subjects of up to ${MAX_SUBJECT_BYTES} bytes`;
+    return new RelayError("invalid_subject", `${why}: use a shorter one`);
   }
   const why = "it is closing, or its disk is far behind";
   return new RelayError("storage_failed", `Log "${log}" takes nothing now (${why}): try again`);

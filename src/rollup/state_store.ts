@@ -29,7 +29,8 @@ export class StateStore {
   static async open(directory: string): Promise<StateStore> {
     let lock: Deno.FsFile | undefined;
     try {
-      await Deno.mkdir(directory, { recursive: true });
+      // Other users of the machine have not passed the relay's permissions.
+      await Deno.mkdir(directory, { recursive: true, mode: 0o700 });
       lock = await Deno.open(`${directory}/${LOCK}`, { create: true, write: true });
       if (!await lock.tryLock(true)) throw new Error("another relay is using it");
       return new StateStore(directory, lock);

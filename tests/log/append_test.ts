@@ -226,3 +226,19 @@ Deno.test("Wrong log options are refused with the place and the remedy", async (
     await assertFails(start, "invalid_options", text);
   }
 });
+
+Deno.test("A subject too long for a record is refused, and the longest that fits is kept", async () => {
+  await using site = await startSite(undefined, { limits: { maxControlLine: "128KiB" } });
+  const longest = "e.".padEnd(65_535, "x");
+  using raw = await Deno.connect({ hostname: "127.0.0.1", port: site.relay.port });
+  const answers = [];
+  site.client.subscribe("answers", (message) => answers.push(JSON.parse(message.text())));
+  await site.client.flush();
+  const lines = [`${longest}x`, longest].map((subject) => `PUB ${subject} answers 2\r\nhi\r\n`);
+  const wire = new TextEncoder().encode(`CONNECT {"verbose":false}\r\n${lines.join("")}`);
+  for (let at = 0; at < wire.length;) at += await raw.write(wire.subarray(at));
+  await until(() => answers.length === 2);
+  assertEquals([answers[0].error?.skerry_code, answers[1].seq], ["invalid_subject", 1]);
+  const [record] = await site.read();
+  assertEquals([record.subject === longest, record.text(), site.stats().refused], [true, "hi", 1]);
+});

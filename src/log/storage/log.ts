@@ -14,6 +14,8 @@ import {
   FROM_HUB,
   LOG_FULL,
   type LogStorage,
+  LONG_SUBJECT,
+  MAX_SUBJECT_BYTES,
   type ReadResult,
   type StorageStats,
   TOO_LARGE,
@@ -28,6 +30,7 @@ const REFUSALS: Record<number, string> = {
   [LOG_FULL]: "it is full; raise its maxBytes",
   [TOO_LARGE]: "a message is larger than its maxBytes",
   [UNAVAILABLE]: "it is closing, or its disk is too far behind",
+  [LONG_SUBJECT]: `a subject is over ${MAX_SUBJECT_BYTES} bytes`,
 };
 
 /** One open log. `LogStorage` says what each member promises. */
@@ -94,6 +97,9 @@ export class Log implements LogStorage {
     const { settings, closing } = this.#log, { pendingBytes } = this.#writer;
     const key = id ? keyOf(id) : NO_TEXT, size = recordSize(message, key);
     if (closing || pendingBytes >= MAX_PENDING_BYTES) return this.#refuse(UNAVAILABLE, count);
+    if (message.subjectEnd - message.subjectStart > MAX_SUBJECT_BYTES) {
+      return this.#refuse(LONG_SUBJECT, count);
+    }
     if (size > settings.maxBytes) return this.#refuse(TOO_LARGE, count);
     if (this.#chain.bytes + pendingBytes + size > settings.maxBytes) {
       if (settings.whenFull === "refuse") return this.#refuse(LOG_FULL, count);

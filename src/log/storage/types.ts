@@ -9,6 +9,11 @@ export const LOG_FULL = -1;
 export const TOO_LARGE = -2;
 /** The log is closing, or publishers have ignored `congestion` for 64 MiB. */
 export const UNAVAILABLE = -3;
+/** The subject is over `MAX_SUBJECT_BYTES`, which a raised `maxControlLine` lets through. */
+export const LONG_SUBJECT = -4;
+
+/** A record has two bytes for its subject's size. */
+export const MAX_SUBJECT_BYTES = 65_535;
 
 /** A record's flag: it came down the uplink, and must never be forwarded back. */
 export const FROM_HUB = 1;

@@ -1,4 +1,6 @@
 import * as v from "valibot";
+import { overlaps } from "../../protocol/subject.ts";
+import { toWire } from "../../protocol/text.ts";
 import { type ForwardOptions, forwardSchema } from "./forward.ts";
 import {
   count,
@@ -82,4 +84,29 @@ export const logsSchema = v.pipe(
     ),
     logSchema,
   ),
+  v.rawCheck(({ dataset, addIssue }) => {
+    if (!dataset.typed || dataset.issues) return;
+    const logs = Object.entries(dataset.value);
+    logs.forEach(([name, log], i) => {
+      for (const [earlierName, earlier] of logs.slice(0, i)) {
+        if (name.toLowerCase() === earlierName.toLowerCase()) {
+          const message =
+            `it is a folder, so let it differ from "${earlierName}" in more than case`;
+          addIssue({ message, path: [step(name)] });
+        } else if (log.forward && earlier.forward && haveOverlap(log.subjects, earlier.subjects)) {
+          const message =
+            `they overlap those of "${earlierName}", so the hub would store messages twice`;
+          addIssue({ message, path: [step(name), step("subjects")] });
+        }
+      }
+    });
+  }),
 );
+
+function step(key: string): v.UnknownPathItem {
+  return { type: "unknown", origin: "value", input: undefined, key, value: undefined };
+}
+
+function haveOverlap(some: readonly string[], others: readonly string[]): boolean {
+  return some.some((a) => others.some((b) => overlaps(toWire(a), toWire(b))));
+}

@@ -1,12 +1,11 @@
 import { join } from "node:path";
-import { matches, overlaps } from "../../protocol/subject.ts";
+import { matches } from "../../protocol/subject.ts";
 import { toWire } from "../../protocol/text.ts";
 import { AsideFolder } from "../../uplink/forward/aside_folder.ts";
 import { sourceOf } from "../../uplink/forward/entry.ts";
 import { Forwarder } from "../../uplink/forward/forwarder.ts";
 import { loadCheckpoint } from "../../uplink/forward/log_checkpoint.ts";
 import type { ForwardedLogStats, ForwardStats } from "../../uplink/forward/stats.ts";
-import { OptionError } from "../options/options.ts";
 import type { LogsPart } from "./logs.ts";
 import type { Part, PartContext } from "./part.ts";
 import type { UplinkPart } from "./uplink.ts";
@@ -22,14 +21,6 @@ export async function startForward(
   const forwarded = Object.entries(settings.logs ?? {}).flatMap(([name, { forward, subjects }]) =>
     forward ? [{ ...forward, log: logs.get(name)!, subjects: subjects.map(toWire) }] : []
   );
-  forwarded.forEach(({ log, subjects }, i) => {
-    const twin = forwarded.slice(0, i)
-      .find((other) => other.subjects.some((a) => subjects.some((b) => overlaps(a, b))));
-    if (!twin) return;
-    const remedy =
-      `they overlap those of "${twin.log.name}", so the hub would store messages twice`;
-    throw new OptionError(["logs", log.name, "subjects"], remedy);
-  });
 
   await using starting = new AsyncDisposableStack();
   // A live copy would be stored by the hub's stream as well.

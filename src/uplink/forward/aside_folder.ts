@@ -43,7 +43,8 @@ export class AsideFolder {
       const isNew = await Deno.stat(path).then(() => false, () => true);
       if (isNew) await this.#makeRoom(bytes.length);
       await Deno.writeFile(path, bytes, { mode: 0o600 });
-      for (const each of [path, this.#path, dirname(this.#path)]) await sync(each);
+      await sync(path, { write: true });
+      await this.#syncFolders();
       return { file: path, isNew };
     } catch (error) {
       this.#usage = undefined;
@@ -54,10 +55,17 @@ export class AsideFolder {
     }
   }
 
+  /** This one and its parent may be new, and the log is about to free the only other copy. */
+  async #syncFolders(): Promise<void> {
+    if (Deno.build.os === "windows") return; // It cannot sync a folder.
+    const parent = dirname(this.#path);
+    for (const folder of [this.#path, parent, dirname(parent)]) await sync(folder);
+  }
+
   async #makeRoom(bytes: number): Promise<void> {
     const isFull = (): boolean =>
       this.#usage!.files >= this.#maxFiles || this.#usage!.bytes + bytes > MAX_BYTES;
-    await Deno.mkdir(this.#path, { recursive: true });
+    await Deno.mkdir(this.#path, { recursive: true, mode: 0o700 });
     if (!this.#usage || isFull()) this.#usage = await this.#measure();
     if (isFull()) throw new Error("the folder is full. Move or delete its files");
     this.#usage.files++;
@@ -74,7 +82,7 @@ export class AsideFolder {
   }
 }
 
-async function sync(path: string): Promise<void> {
-  using file = await Deno.open(path);
+async function sync(path: string, options?: Deno.OpenOptions): Promise<void> {
+  using file = await Deno.open(path, options);
   await file.sync();
 }

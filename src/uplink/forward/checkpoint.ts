@@ -36,13 +36,22 @@ export class Checkpoint {
   readonly marks = new Map<WireText, Mark>();
 
   readonly #store: (saved: SavedCheckpoint) => Promise<void>;
+  readonly #onFailure: ((error: unknown) => void) | undefined;
   #reservedUpTo = 0;
   #savedText = "";
   #saving: Promise<void> = Promise.resolve();
 
-  /** `saved` is what `store` was last given, if anything. Throws if it is not understood. */
-  constructor(saved: unknown, store: (saved: SavedCheckpoint) => Promise<void>) {
+  /**
+   * `saved` is what `store` was last given, if anything. Throws if it is not understood. With
+   * `onFailure`, a save that fails goes there and does not reject.
+   */
+  constructor(
+    saved: unknown,
+    store: (saved: SavedCheckpoint) => Promise<void>,
+    onFailure?: (error: unknown) => void,
+  ) {
     this.#store = store;
+    this.#onFailure = onFailure;
     if (saved === undefined) return;
     if (!v.is(savedSchema, saved)) {
       throw new RelayError(
@@ -92,6 +101,6 @@ export class Checkpoint {
       await this.#store(saved);
       this.#savedText = text;
     };
-    return this.#saving = this.#saving.then(write, write);
+    return this.#saving = this.#saving.then(write, write).catch(this.#onFailure);
   }
 }

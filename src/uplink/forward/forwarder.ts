@@ -154,8 +154,10 @@ export class Forwarder {
   }
 
   async #linger(signal: AbortSignal): Promise<void> {
-    const { log } = this.#parts, { linger } = this.#settings;
+    const { log, checkpoint } = this.#parts, { linger } = this.#settings;
     if (linger === 0) return;
+    // Until then, the log's age and size are still those of the parcel that has just crossed.
+    await log.release(checkpoint.confirmed);
     const ageMs = Math.max(Date.now() - (log.stats().oldestTime ?? 0), 0);
     const due = performance.now() + linger - ageMs;
     while (performance.now() < due && log.stats().bytes < CHUNK_BYTES / 2 && !signal.aborted) {

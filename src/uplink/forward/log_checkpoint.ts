@@ -15,9 +15,11 @@ export async function loadCheckpoint(log: ForwardedLog, logger: Logger): Promise
   };
   const saved = await log.loadNote(NOTE)
     .catch(complain("The forwarding checkpoint is lost, so the hub may get some messages twice"));
-  const checkpoint = new Checkpoint(saved, (next) =>
-    log.saveNote(NOTE, next)
-      .catch(complain("Cannot save the forwarding checkpoint, so a crash may cause repeats")));
+  const checkpoint = new Checkpoint(
+    saved,
+    (next) => log.saveNote(NOTE, next),
+    complain("Cannot save the forwarding checkpoint, so a crash may cause repeats"),
+  );
   if (checkpoint.confirmed > log.lastOffset) {
     logger.error("The log has lost its end, so the hub may take new messages for repeats", {
       log: log.name,

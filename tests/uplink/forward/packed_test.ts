@@ -192,3 +192,23 @@ natsTest(
     assertEquals(seen, readings(0, 100));
   },
 );
+
+natsTest("What arrives while a parcel is crossing lingers too", async () => {
+  await using hub = await startHub();
+  await keepParcels(hub);
+  await using site = await startSite(hub, { forward: { packed: true, linger: "1h" } });
+  await site.drained();
+  site.proxy.limitRate(200_000);
+  // Enough to end the wait, and random enough to take a second to cross.
+  const before = site.proxy.bytes.up;
+  await site.client.append("sensor.a", randomBytes(25_000).toString("hex").padEnd(300_000));
+  await until(() => site.proxy.bytes.up > before + 1000);
+  await site.client.append("sensor.a", "late");
+  await until(() => site.stats().forwarded > 0);
+  site.proxy.restore();
+  // A round trip behind any parcel that followed at once.
+  await until(() => site.stats().backlogMessages <= 1);
+  await site.client.request("$JS.API.INFO", "");
+  await site.client.request("$JS.API.INFO", "");
+  assertEquals([await hub.count("SKERRY_PACKED"), site.stats().backlogMessages], [1, 1]);
+});

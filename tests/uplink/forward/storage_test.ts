@@ -65,3 +65,17 @@ Deno.test("A checkpoint past the log's end is reported, and skips no new message
   const checkpoint = await loadCheckpoint(log, { error: (_, fields) => errors.push(fields) });
   assertEquals([checkpoint.confirmed, errors[0].first, errors[0].last], [100, 101, 120]);
 });
+
+Deno.test("A checkpoint that could not be saved is saved at the next chance, though unchanged", async () => {
+  const saves = [];
+  let isFull = true;
+  const saveNote = (_, value) =>
+    isFull ? Promise.reject(new Error("No space left")) : Promise.resolve(saves.push(value));
+  const log = { firstOffset: 1, lastOffset: 9, loadNote: () => Promise.resolve(), saveNote };
+  const checkpoint = await loadCheckpoint(log, { error() {} });
+  checkpoint.sentUpTo = 9;
+  await checkpoint.settle();
+  isFull = false;
+  await checkpoint.settle();
+  assertEquals(saves.map(({ sentUpTo }) => sentUpTo), [9]);
+});
