@@ -71,6 +71,6 @@ async function fetchOverview(url: string, { token, timeout }: StatusFlags): Prom
   }
   const body = await response.json().catch(() => undefined);
   if (response.ok && Array.isArray(body?.tables)) return body;
-  if (response.status === 403 && body?.error) throw new Error(`The monitor says: ${body.error}`);
+  if (typeof body?.error === "string") throw new Error(`The monitor says: ${body.error}`);
   throw new Error(`${url} is not a Skerry monitor (HTTP ${response.status}). Check the port`);
 }

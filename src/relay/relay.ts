@@ -1,8 +1,6 @@
 import type { Client, ConnectOptions } from "../client/types.ts";
-import type { CutOff } from "../monitor/source.ts";
 import { Registry } from "../registry/registry.ts";
 import { Server } from "../server/server.ts";
-import { recordingCutOffs } from "./cut_offs.ts";
 import { prepareEntrances } from "./entrances.ts";
 import { ClientListener } from "./listeners.ts";
 import { LocalClients } from "./local_clients.ts";
@@ -51,8 +49,7 @@ export interface Relay extends AsyncDisposable {
  */
 export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
   const settings = checkOptions(options), { name, hostname, auth: users } = settings;
-  const cutOffs: CutOff[] = [], registry = new Registry();
-  const logger = recordingCutOffs(createLogger(settings.logging), cutOffs);
+  const logger = createLogger(settings.logging), registry = new Registry();
   const limits = toLimits(settings.limits, users !== undefined);
   const entrances = await prepareEntrances(settings);
 
@@ -72,7 +69,7 @@ export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
   starting.defer(() => server.stopInput());
   starting.defer(() => localClients.close());
 
-  const context = { settings, limits, registry, logger, server, stats, cutOffs };
+  const context = { settings, limits, registry, logger, server, stats };
   await parts.start(context);
   const monitor = settings.monitor &&
     (await import("./parts/monitor.ts")).startMonitor(context, main.port);

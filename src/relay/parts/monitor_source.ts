@@ -52,7 +52,7 @@ export function monitorSource(context: PartContext, port: number): Source {
       for (const { lag } of server.connections) if (lag && !lag.released) count++;
       return count;
     },
-    recentCutOffs: () => context.cutOffs,
+    recentCutOffs: () => server.recentCutOffs,
   };
 }
 

@@ -1,4 +1,3 @@
-import type { CutOff } from "../../monitor/source.ts";
 import type { Logger } from "../../protocol/logger.ts";
 import type { Registry } from "../../registry/registry.ts";
 import type { Server } from "../../server/server.ts";
@@ -13,8 +12,6 @@ export interface PartContext {
   readonly registry: Registry;
   readonly logger: Logger;
   readonly server: Server;
-  /** The last few slow consumers, the oldest first. */
-  readonly cutOffs: readonly CutOff[];
   /** The whole relay's counters. */
   stats(): RelayStats;
 }
