@@ -76,7 +76,8 @@ function readEnvelope(input) {
   const outside = cursor(input);
   need(outside.take(4) === "SKB\x01" && outside.uint(4) === crc32(bytesOf(outside.rest())));
   const [codec, tableSize, count, size] = [2, 2, 4, 4].map(outside.uint);
-  need(codec <= 2 && tableSize <= 4096 && count >= 1 && count <= 16_384 && size <= 2 << 20);
+  need(codec <= 2 && tableSize <= 4096 && count >= 1 && count <= 16_384);
+  need(size >= 1 && size <= 2 << 20);
   const subjects = Array.from({ length: tableSize }, () => outside.take(outside.uint(2)));
   for (const subject of subjects) {
     need(subject.length <= 4096 && subject !== "$SKERRY.BATCH" && !/[ \t\r\n]/.test(subject));
