@@ -1,0 +1,60 @@
+// Every kind of client behind one face. None reconnects, so that a dropped one cannot go unseen.
+import { jetstream } from "@nats-io/jetstream";
+import * as stock from "@nats-io/transport-node";
+import { connect } from "../../mod.ts";
+
+const TIMEOUT_MS = 30_000;
+
+export function kindsAt(site) {
+  // The stock client's WebSocket cannot be told to trust a CA.
+  return ["skerry", "skerry-ws", "stock", ...site.certificates ? [] : ["stock-ws"]];
+}
+
+export function openClient(site, kind, onError?) {
+  const url = kind.endsWith("-ws") ? site.websocketUrl : site.url;
+  const tls = site.certificates && { caFile: site.certificates.caFile };
+  return kind.startsWith("stock") ? openStock(url, tls) : openSkerry(url, tls, onError);
+}
+
+async function openSkerry(url, tls, onError) {
+  const options = { reconnect: false, connectTimeoutMs: TIMEOUT_MS, onError };
+  const client = await connect(url, tls ? { ...options, tls } : options);
+  const timeoutMs = TIMEOUT_MS;
+  return {
+    skerry: client,
+    closed: client.closed,
+    publish: (subject, text, reply?) => client.publish(subject, text, { reply }),
+    subscribe: (subject, handle, queue?) =>
+      client.subscribe(subject, (m) => handle(m.text(), m), { queue }),
+    request: async (subject, text) => (await client.request(subject, text, { timeoutMs })).text(),
+    append: (subject, data, id) => client.append(subject, data, { id, timeoutMs }),
+    flush: () => client.flush(),
+    close: () => client.close(),
+  };
+}
+
+/** The stock client keeps its choice of transport in a global, so two cannot dial at once. */
+let lastDial = Promise.resolve();
+
+async function openStock(url, tls) {
+  // Without a host, it would look for "localhost" in the certificate.
+  tls &&= { ...tls, host: "127.0.0.1" };
+  const options = { servers: url, tls, reconnect: false, timeout: TIMEOUT_MS };
+  const dialing = lastDial.then(() =>
+    (url.startsWith("ws") ? stock.wsconnect : stock.connect)(options)
+  );
+  lastDial = dialing.catch(() => {});
+  const nc = await dialing;
+  const js = jetstream(nc, { timeout: TIMEOUT_MS });
+  return {
+    closed: nc.closed(),
+    publish: (subject, text, reply?) => nc.publish(subject, text, { reply }),
+    subscribe: (subject, handle, queue?) =>
+      nc.subscribe(subject, { queue, callback: (error, m) => error ?? handle(m.string(), m) }),
+    request: async (subject, text) =>
+      (await nc.request(subject, text, { timeout: TIMEOUT_MS })).string(),
+    append: (subject, data, msgID) => js.publish(subject, data, { msgID }),
+    flush: () => nc.flush(),
+    close: () => nc.close(),
+  };
+}

@@ -1,0 +1,35 @@
+const MIB = 2 ** 20;
+/** Before this many samples, a relay is still compiling code and filling its caches. */
+const MIN_SAMPLES = 20;
+/** The system's figure includes what the allocator keeps for later, so it is the looser. */
+const ALLOWED_MIB = { heap: 4, rss: 48 };
+
+/**
+ * Compares the least memory in the second quarter of `samples` with the least in the last, since a
+ * leak raises the floor and a backlog does not. Gives nothing if they are too few.
+ */
+export function judgeMemory(samples, name, ledger) {
+  if (samples.length < MIN_SAMPLES) return;
+  const quarter = Math.floor(samples.length / 4);
+  return Object.entries(ALLOWED_MIB).map(([key, allowed]) => {
+    const [early, late] = [samples.slice(quarter, 2 * quarter), samples.slice(-quarter)]
+      .map((part) => Math.min(...part.map((sample) => sample[key])) / MIB);
+    const change = `${key} from ${early.toFixed(1)} to ${late.toFixed(1)} MiB`;
+    ledger.expect(late - early <= allowed, `Memory grew at ${name}: ${change}`);
+    return change;
+  }).join(", ");
+}
+
+/** What a relay holds for its clients and its link. It must be the same whenever they have gone. */
+export async function holdings(site) {
+  const { connections, subscriptions, pendingBytes, uplink } = await site.ask("stats");
+  const { descriptors } = await site.ask("usage");
+  const { state, localSubscriptions } = uplink;
+  return { descriptors, connections, subscriptions, pendingBytes, state, localSubscriptions };
+}
+
+export function isBackTo({ descriptors, ...before }, after) {
+  // The runtime opens a pair of sockets of its own, some time after it starts.
+  return after.descriptors <= descriptors + 2 &&
+    Object.keys(before).every((key) => after[key] === before[key]);
+}

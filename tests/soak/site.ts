@@ -1,0 +1,58 @@
+import { fileURLToPath } from "node:url";
+import { spawn, started } from "../support/processes.ts";
+import { openClient } from "./clients.ts";
+
+const RELAY = fileURLToPath(import.meta.resolve("./relay.ts"));
+
+/** Small limits, so that minutes are enough to fill, rotate and compact everything many times. */
+function optionsOf({ name, dataDir, proxy, certificates, packed }) {
+  const small = { segmentBytes: "128KiB", duplicateIds: 2000, duplicateWindow: "1h" };
+  return {
+    name,
+    dataDir,
+    hostname: "127.0.0.1",
+    port: 0,
+    websocket: { hostname: "127.0.0.1", port: 0 },
+    tls: certificates?.server,
+    limits: { maxPayload: "256KiB", maxPending: "2MiB" },
+    logs: {
+      kept: { ...small, subjects: [`kept.${name}.>`], maxBytes: "8MiB" },
+      state: { ...small, subjects: [`state.${name}.>`], compact: true, segmentBytes: "16KiB" },
+      sensor: { ...small, subjects: [`sensor.${name}.>`], forward: { packed } },
+    },
+    uplink: { urls: [`nats-leaf://127.0.0.1:${proxy.port}`] },
+    rollups: [{ subjects: [`meter.${name}.>`], windows: ["100ms", "1s"] }],
+  };
+}
+
+/** A relay in a process of its own, with its data folder and a faulty link to the hub. */
+export class Site {
+  /** Goes up as each fault on the link begins and as it ends. */
+  disturbances = 0;
+  process = undefined;
+
+  constructor(settings) {
+    Object.assign(this, settings);
+  }
+
+  async start() {
+    const args = ["run", "-A", "--v8-flags=--expose-gc", RELAY, JSON.stringify(optionsOf(this))];
+    this.process = spawn(Deno.execPath(), args, { stdin: "piped" });
+    [, this.url, this.websocketUrl] = await started(this.process, /ready (\S+) (\S+) /);
+  }
+
+  /** `what` is "stats" or "usage". */
+  async ask(what) {
+    const client = await openClient(this, "skerry");
+    try {
+      return JSON.parse(await client.request(`${what}.${this.name}`, ""));
+    } finally {
+      await client.close();
+    }
+  }
+
+  async kill() {
+    await this.process?.stop("SIGKILL");
+    await this.process?.child.stdin.close().catch(() => {});
+  }
+}

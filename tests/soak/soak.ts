@@ -1,0 +1,140 @@
+// Three relays and a real hub under every kind of traffic and fault at once.
+import { setTimeout as sleep } from "node:timers/promises";
+import { FaultProxy } from "../support/fault_proxy.ts";
+import { makeCertificates } from "../support/certificates.ts";
+import { tempDir } from "../support/processes.ts";
+import { seededRandom } from "../support/random.ts";
+import { until } from "../support/wait.ts";
+import { startHub } from "../uplink/forward/hub.ts";
+import { startUnpack } from "../uplink/forward/site.ts";
+import { kindsAt } from "./clients.ts";
+import { Books } from "./durable.ts";
+import { churn, frozenReaders, garbage, linkFaults } from "./faults.ts";
+import { holdings, isBackTo, judgeMemory } from "./growth.ts";
+import { Ledger } from "./ledger.ts";
+import { Life } from "./life.ts";
+import { acrossLink, fanOut, meter } from "./live.ts";
+import { Site } from "./site.ts";
+
+/** A kill would hide a leak, so only one site is killed, and the others are watched for growth. */
+const SITES = [
+  { name: "plain", packed: false },
+  { name: "secure", packed: true, usesTls: true },
+  { name: "killed", packed: false, isKilled: true },
+];
+const SAMPLE_MS = 4000;
+
+/** `random` makes a source for each activity, so that their timing cannot change their choices. */
+function activitiesAt(site, hub, random) {
+  return [
+    ...kindsAt(site).map((kind) => (life) => fanOut(life, random(), kind)),
+    (life) => fanOut(life, random(), "skerry", "zstd"),
+    (life) => fanOut(life, random(), "skerry-ws", "gzip"),
+    ...["up", "down"].map((way) => (life) => acrossLink(life, hub, way)),
+    ...[meter, churn, garbage, frozenReaders, linkFaults].map((f) => (life) => f(life, random())),
+    (life) => site.books.run(life, random),
+  ];
+}
+
+async function runKilled(site, activities, random, seconds, ledger) {
+  const end = performance.now() + 1000 * seconds;
+  for (let number = 0; !ledger.failure; number++) {
+    const leftMs = end - performance.now(), kills = number === 0 || leftMs > 2000;
+    const ms = kills ? Math.min(500 + random.below(12_000), leftMs - 1000) : 2000;
+    await new Life(site, number, ledger).run(activities, ms, kills);
+    if (!kills || ledger.failure) return;
+    await site.start();
+  }
+}
+
+async function runSteady(site, activities, seconds, ledger) {
+  const before = await holdings(site), samples = [];
+  const sample = (life) =>
+    life.repeat(
+      SAMPLE_MS,
+      async () => samples.push(ledger.usage[site.name] = await site.ask("usage")),
+    );
+  await new Life(site, 0, ledger).run([...activities, sample], 1000 * seconds, false);
+  if (ledger.failure) return;
+  site.memory = judgeMemory(samples, site.name, ledger) ?? "too short a run to judge";
+  let after;
+  await until(async () => {
+    after = await holdings(site);
+    if (isBackTo(before, after)) return true;
+    await sleep(200);
+  }).catch((cause) => {
+    const change = `${JSON.stringify(before)} to ${JSON.stringify(after)}`;
+    throw new Error(`With its clients gone, ${site.name} went from ${change}`, { cause });
+  });
+}
+
+/** The relay's own account must agree that nothing was lost, and the hub's that nothing is extra. */
+async function checkCounters(site, ledger) {
+  const { forward: { sensor }, logs, rollups } = await until(async () => {
+    const stats = await site.ask("stats");
+    return stats.forward.sensor.state === "idle" ? stats : sleep(200);
+  }, `${site.name} to forward its backlog`);
+  const { dropped, setAside, unverified } = sensor, { late, unreadable, saveFailures } = rollups;
+  const losses = { dropped, setAside, unverified, late, unreadable, saveFailures };
+  for (const [name, { refused, failed, damaged }] of Object.entries(logs)) {
+    losses[name] = refused + failed + damaged;
+  }
+  const isClean = Object.values(losses).every((count) => count === 0);
+  ledger.expect(isClean, `${site.name} reports losses: ${JSON.stringify(losses)}`);
+}
+
+/**
+ * Rejects at the first broken promise, and otherwise tells what it went through. The seed decides
+ * the traffic and the faults, but not how the processes interleave.
+ */
+export async function soak({ seconds, seed, ledger = new Ledger() }) {
+  await using stack = new AsyncDisposableStack();
+  const dir = stack.use(await tempDir()), certificates = stack.use(await makeCertificates());
+  const hub = stack.use(await startHub());
+  await hub.addStream({ max_bytes: 256 << 20 });
+  stack.use(await startUnpack(hub));
+
+  const sites = SITES.map((settings) => {
+    const site = new Site({
+      ...settings,
+      dataDir: `${dir.path}/${settings.name}`,
+      proxy: stack.use(new FaultProxy(hub.leafPort)),
+      certificates: settings.usesTls ? certificates : undefined,
+    });
+    stack.defer(() => site.kill());
+    return Object.assign(site, { books: new Books(site, ledger) });
+  });
+  const stream = await (await hub.js.consumers.get("S")).consume({
+    callback(message) {
+      const site = sites.find(({ name }) => name === message.subject.split(".")[1]);
+      site.books.read(message.subject, message.string());
+    },
+  });
+  stack.defer(() => stream.close());
+
+  await Promise.all(sites.map(async (site, i) => {
+    let sources = 0;
+    const random = () => seededRandom(seed, i, sources++);
+    const activities = activitiesAt(site, hub, random);
+    try {
+      await site.start();
+      await until(async () => (await site.ask("stats")).uplink.state === "up");
+      if (site.isKilled) await runKilled(site, activities, random(), seconds, ledger);
+      else await runSteady(site, activities, seconds, ledger);
+      if (!ledger.failure) await checkCounters(site, ledger);
+    } catch (error) {
+      ledger.fail(error);
+    }
+  }));
+  if (!ledger.failure) {
+    const stored = (await hub.info()).state.last_seq, { forwarded } = ledger.counts;
+    ledger.expect(stored === forwarded, `The hub stored ${stored} messages, not ${forwarded}`);
+  }
+  if (ledger.failure) {
+    const logs = sites.map(({ name, process }) => `--- ${name}\n${process?.stderr.slice(-1500)}`);
+    const message = `The soak with seed ${seed} failed. The relays' logs end:\n${logs.join("\n")}`;
+    throw new Error(message, { cause: ledger.failure });
+  }
+  const watched = sites.filter(({ memory }) => memory).map(({ name, memory }) => [name, memory]);
+  return { counts: ledger.counts, memory: Object.fromEntries(watched) };
+}
