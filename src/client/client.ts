@@ -13,6 +13,7 @@ import type {
 import { MessageQueue } from "./message_queue.ts";
 import { Requests } from "./requests.ts";
 import type { Session } from "./session.ts";
+import { checkFunction, invalidOption } from "./settings.ts";
 import { checkSubject } from "./subjects.ts";
 import { BaseSubscription, HandlerSubscription } from "./subscription.ts";
 import type {
@@ -83,6 +84,7 @@ export class SkerryClient implements Client, LogHost {
     write: (batch: Batch) => R | Promise<R>,
     options: BatchOptions = {},
   ): Promise<R> {
+    checkFunction("callback", write);
     const scope = new BatchScope(this.#session, this.#requests, options);
     this.#scopes.add(scope);
     let result: R;
@@ -128,6 +130,8 @@ export class SkerryClient implements Client, LogHost {
     options: RequestOptions<T> = {},
   ): Promise<Message<T>> {
     try {
+      // That is its name in nats.js, and ignoring it would mean a silent wait of the default time.
+      if ("timeout" in options) throw invalidOption("timeout", "use timeoutMs");
       const { headers } = options;
       const send = (reply: string): void => this.publish(subject, data, { headers, reply });
       return this.#requests.open(subject, options, send);

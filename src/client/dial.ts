@@ -74,5 +74,8 @@ function credentialsOf(url: URL): Endpoint["credentials"] {
 
 /** It does not quote the URL, which may hold a password. */
 function badUrl(): Error {
-  return invalidOption("servers", "give one or more URLs such as nats://127.0.0.1:4222");
+  return invalidOption(
+    "servers",
+    'give one or more URLs as the first argument, as in connect("nats://127.0.0.1:4222", options)',
+  );
 }

@@ -4,6 +4,8 @@ import { cannotConnect, type Endpoint } from "./dial.ts";
 import { Link, type LinkListener } from "./link.ts";
 import type { Settings } from "./settings.ts";
 
+const ADVICE = "Check that a server runs there, and that this is its client port";
+
 /** Makes links: takes the servers in turn, and backs off between rounds. */
 export class Dialer {
   readonly #endpoints: readonly Endpoint[];
@@ -68,7 +70,8 @@ export class Dialer {
     const { connectTimeoutMs } = this.#settings, attempt = new AbortController();
     let link: Link | undefined;
     const giveUp = (): void => {
-      attempt.abort(cannotConnect(endpoint, `no NATS handshake within ${connectTimeoutMs} ms`));
+      const why = `no NATS handshake within ${connectTimeoutMs} ms. ${ADVICE}`;
+      attempt.abort(cannotConnect(endpoint, why));
       link?.destroy(attempt.signal.reason);
     };
     const timer = setTimeout(giveUp, connectTimeoutMs);
@@ -84,7 +87,7 @@ export class Dialer {
       if (attempt.signal.aborted) throw attempt.signal.reason;
       const code = error instanceof RelayError ? error.code : undefined;
       if (code === "auth_failed" || code === "connect_failed") throw error;
-      throw cannotConnect(endpoint, `${describe(error)}. Check that a server runs there`, error);
+      throw cannotConnect(endpoint, `${describe(error)}. ${ADVICE}`, error);
     } finally {
       clearTimeout(timer);
       this.#stop.removeEventListener("abort", giveUp);

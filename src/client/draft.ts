@@ -50,7 +50,7 @@ export class Draft {
       reply = checkSubject(givenReply, MAX_ADDRESS_BYTES - this.subject.length);
     }
     if (typeof data !== "string" && !(data instanceof Uint8Array)) {
-      throw invalidOption("data", "give a string or a Uint8Array");
+      throw invalidOption("data", "give a string or a Uint8Array; for JSON, use JSON.stringify");
     }
     const size = byteSize(data), total = headers ? headers.length + size : size;
     if (total > maxPayload) throw tooLarge(total, maxPayload);

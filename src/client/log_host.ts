@@ -45,6 +45,9 @@ export async function askLog(
     return (await host.request(subject, body, { timeoutMs, signal })).data;
   } catch (error) {
     if (!(error instanceof RelayError && error.code === "no_responders")) throw error;
-    throw new RelayError("no_such_log", "This server has no logs: connect to a relay that has");
+    throw new RelayError(
+      "no_such_log",
+      "This server has no logs: start the relay with --data DIR --log NAME=FILTER, or the logs option",
+    );
   }
 }

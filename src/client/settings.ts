@@ -75,9 +75,9 @@ export function checkCount(key: string, count: number): number {
   throw invalidOption(key, "give a whole number above 0");
 }
 
-export function checkFunction<F>(key: string, value: F): F {
+export function checkFunction<F>(key: string, value: F, remedy: string = "give a function"): F {
   if (typeof value === "function") return value;
-  throw invalidOption(key, "give a function");
+  throw invalidOption(key, remedy);
 }
 
 export function invalidOption(key: string, remedy: string): RelayError {

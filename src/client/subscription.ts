@@ -119,7 +119,8 @@ export class HandlerSubscription<T> extends BaseSubscription<T> {
     options: SubscribeOptions<T>,
   ) {
     super(dispatcher, subject, options);
-    this.#handler = checkFunction("handler", handler);
+    const remedy = "give a function as the second argument, or use messages(subject) to iterate";
+    this.#handler = checkFunction("handler", handler, remedy);
   }
 
   protected deliver(message: Message<T>): void {

@@ -1,3 +1,5 @@
+import { startPasswordWorker } from "./password_worker.ts";
+
 /** At the usual cost this is several seconds of work, longer than clients wait. */
 export const MAX_WAITING = 64;
 
@@ -70,7 +72,7 @@ export class PasswordChecker {
   }
 
   #start(): Worker {
-    const worker = new Worker(new URL("./password_worker.ts", import.meta.url), { type: "module" });
+    const worker = startPasswordWorker();
     worker.onmessage = ({ data }) => {
       this.#running?.resolve(data);
       this.#runNext();

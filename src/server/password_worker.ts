@@ -1,7 +1,16 @@
-// Answers each [password, hash] with whether they match, in order.
-import { compareSync } from "bcryptjs";
+// Both sides of the thread that runs bcrypt. They share a file so that packers, which follow only
+// imports, find the thread's code and its dependency.
+const NAME = "skerry-passwords";
 
-const scope = self as unknown as Worker;
-scope.onmessage = ({ data: [password, hash] }: MessageEvent<[string, string]>): void => {
-  scope.postMessage(compareSync(password, hash));
-};
+/** The worker answers each [password, hash] with whether they match. */
+export function startPasswordWorker(): Worker {
+  return new Worker(import.meta.url, { type: "module", name: NAME });
+}
+
+const scope = globalThis as unknown as Worker & { name?: string };
+if (scope.name === NAME) {
+  scope.onmessage = async ({ data: [password, hash] }: MessageEvent<string[]>): Promise<void> => {
+    const { compareSync } = await import("bcryptjs");
+    scope.postMessage(compareSync(password, hash));
+  };
+}
