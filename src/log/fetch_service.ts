@@ -61,7 +61,9 @@ export class FetchService implements Subscriber {
   #find(name: string): Log {
     const log = this.#logs.get(name);
     if (log) return log;
-    throw new RelayError("no_such_log", `There is no log "${name}": check the relay's logs`);
+    const remedy =
+      `use a name from the relay's logs option or --log. That of --forward is "forward"`;
+    throw new RelayError("no_such_log", `There is no log "${name}": ${remedy}`);
   }
 
   #begin(log: Log, request: FetchRequest, asker: Asker): void {

@@ -7,7 +7,7 @@ import type { Log } from "./log.ts";
 const ID = /\r\nNats-Msg-Id:[ \t]*([^\r\n]*)/;
 const EXPECTATIONS = /\r\nNats-Expected-([\w-]{1,64}):[ \t]*([^\r\n]*)/g;
 
-export interface PublishHeaders {
+interface PublishHeaders {
   readonly id?: WireText;
   /** Why the publish cannot be done as it asks. */
   readonly refusal?: RelayError;

@@ -12,7 +12,7 @@ const HEADER = 5;
 
 export const COUNT = 0, SUM = 1, MIN = 2, MAX = 3, LAST = 4;
 const LAST_TIME = 5;
-export const CELL = 6;
+const CELL = 6;
 
 /** Points at a row. It is borrowed, and reused for the next one. */
 export interface Row {
@@ -22,7 +22,7 @@ export interface Row {
 }
 
 /** Takes the summary that lies at `cell` in the row's data. */
-export type Emit = (row: Row, cell: number, tier: number, field: number, end: number) => void;
+type Emit = (row: Row, cell: number, tier: number, field: number, end: number) => void;
 
 /** Updates the rows of one shape. */
 export class Cascade {

@@ -1,8 +1,20 @@
 import type { MessageView } from "../protocol/message_view.ts";
 import { isLiteralSubject } from "../protocol/subject.ts";
 import type { WireText } from "../protocol/text.ts";
-import { Cascade, CLOSED_UNTIL, HEARD_AT, LATEST, NEXT_END, type Row, SEEN_AT } from "./cascade.ts";
-import { COUNT, LAST, MAX, MIN, SUM } from "./cascade.ts";
+import {
+  Cascade,
+  CLOSED_UNTIL,
+  COUNT,
+  HEARD_AT,
+  LAST,
+  LATEST,
+  MAX,
+  MIN,
+  NEXT_END,
+  type Row,
+  SEEN_AT,
+  SUM,
+} from "./cascade.ts";
 import type { Timeline } from "./clock.ts";
 import { Reader } from "./reader.ts";
 import { fieldCount, MAX_SUBJECT_BYTES, type Rule } from "./rule.ts";

@@ -19,7 +19,7 @@ const SAVE_AFTER_READINGS_MS = 30_000, SAVE_AFTER_SUMMARIES_MS = 2000;
 const MAX_SAVING_SHARE = 1 / 20;
 const NOTABLE_JUMP_MS = 1000;
 
-export interface RollupServiceOptions {
+interface RollupServiceOptions {
   readonly rules: readonly Rule[];
   readonly registry: Registry;
   readonly logger: Logger;

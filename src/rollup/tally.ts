@@ -4,7 +4,7 @@ import { fromWire } from "../protocol/text.ts";
 import type { Timeline } from "./clock.ts";
 
 /** Why a reading was left out. Each is a counter. */
-export type Refusal = "unreadable" | "late" | "future" | "overflow";
+type Refusal = "unreadable" | "late" | "future" | "overflow";
 
 const MESSAGES: Record<Refusal, string> = {
   unreadable: "A rollup could not read a message",

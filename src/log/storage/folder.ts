@@ -18,7 +18,7 @@ export function basesOf(names: readonly string[], kind: "log" | "index" | "ids")
 }
 
 /** A JSON file as it was found. It has no value if it is damaged, or of another version. */
-export interface JsonFile<T> {
+interface JsonFile<T> {
   version: number;
   value?: T;
 }

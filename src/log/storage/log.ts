@@ -34,7 +34,7 @@ const REFUSALS: Record<number, string> = {
 };
 
 /** One open log. `LogStorage` says what each member promises. */
-export class Log implements LogStorage {
+export class OpenLog implements LogStorage {
   readonly name: string;
   readonly epoch: string;
 

@@ -32,7 +32,7 @@ interface State extends Identity {
   nextOffset: number;
 }
 
-export interface Survey {
+interface Survey {
   readonly names: string[];
   readonly state: State | undefined;
   readonly identity: Identity;

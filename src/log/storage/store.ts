@@ -5,11 +5,11 @@ import { printable } from "../../protocol/text.ts";
 import { LogContext } from "./context.ts";
 import { type Disk, realDisk } from "./disk.ts";
 import { Folder } from "./folder.ts";
-import { Log } from "./log.ts";
+import { OpenLog } from "./log.ts";
 import { recover, survey } from "./recovery.ts";
 import type { LogSettings, Store } from "./types.ts";
 
-export interface StoreOptions {
+interface StoreOptions {
   logger: Logger;
   disk?: Disk;
   /** Whole milliseconds since 1970. */
@@ -22,7 +22,7 @@ export async function openStore(
   settings: Readonly<Record<string, LogSettings>>,
   { logger, disk = realDisk, now = Date.now }: StoreOptions,
 ): Promise<Store> {
-  const names = Object.keys(settings), logs = new Map<string, Log>();
+  const names = Object.keys(settings), logs = new Map<string, OpenLog>();
   checkNames(names);
   let unlock: (() => void) | undefined, closed: Promise<void> | undefined;
   const close = (): Promise<void> =>
@@ -45,7 +45,7 @@ export async function openStore(
     }
     for (const { name, folder, found } of surveyed) {
       const context = new LogContext(name, folder, found.identity, settings[name], { logger, now });
-      const log = new Log(context, await recover(context, found));
+      const log = new OpenLog(context, await recover(context, found));
       logs.set(name, log);
       await log.expire();
     }

@@ -2,6 +2,7 @@
 import type { RelayError } from "../../protocol/errors.ts";
 import type { MessageView } from "../../protocol/message_view.ts";
 import type { WireText } from "../../protocol/text.ts";
+import type { LogStats } from "../stats.ts";
 
 /** What `append` returns in place of an offset when the log is full and set to refuse. */
 export const LOG_FULL = -1;
@@ -76,33 +77,11 @@ export interface CommitWatcher {
   failed(error: RelayError): void;
 }
 
-/** Counts are of messages, since the relay started. */
-export interface StorageStats {
-  firstOffset: number;
-  lastOffset: number;
-  /** From `firstOffset` on: for a forwarded log, these three are its backlog. */
-  messages: number;
-  bytes: number;
-  oldestTime: number | undefined;
-  /** The segment files, with what is released or expired but not yet deleted. */
-  diskBytes: number;
-  segments: number;
-  pendingBytes: number;
-  appended: number;
-  syncs: number;
-  /** Given up to `maxBytes` or `maxAgeMs`. */
-  dropped: number;
-  /** Turned away by `append`. */
-  refused: number;
-  /** Taken by `append`, but the disk failed. */
-  failed: number;
-  damaged: number;
-  compacted: number;
-  /** Envelopes that compaction opened, because it had replaced only some of their messages. */
-  compactionExpansions: number;
-  /** Why the last write failed, until one succeeds. */
-  diskError: string | undefined;
-}
+/** All but the counts that are kept above the storage. */
+export type StorageStats = Omit<
+  LogStats,
+  "duplicates" | "stalls" | "fetches" | "repacked" | "readExpansions"
+>;
 
 /** One log. Readers see only what is synced. */
 export interface LogStorage {

@@ -14,7 +14,7 @@ import type { CommitWatcher } from "./types.ts";
 const CONGESTED_BYTES = 2 << 20;
 const IDLE_BUFFER_BYTES = 4 << 10;
 
-export interface WriterEvents extends CommitWatcher {
+interface WriterEvents extends CommitWatcher {
   /** Awaited before each write, so that retention cannot be outrun. It must not reject. */
   beforeWrite(): Promise<void> | undefined;
 }

@@ -24,7 +24,7 @@ const details = v.pipe(
 );
 
 /** Forwarding options that have been checked, with durations in milliseconds. */
-export type ForwardSettings = v.InferOutput<typeof details>;
+type ForwardSettings = v.InferOutput<typeof details>;
 
 /** Gives undefined for `false`. */
 export const forwardSchema: v.GenericSchema<boolean | ForwardOptions, ForwardSettings | undefined> =

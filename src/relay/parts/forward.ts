@@ -5,12 +5,12 @@ import { AsideFolder } from "../../uplink/forward/aside_folder.ts";
 import { sourceOf } from "../../uplink/forward/entry.ts";
 import { Forwarder } from "../../uplink/forward/forwarder.ts";
 import { loadCheckpoint } from "../../uplink/forward/log_checkpoint.ts";
-import type { ForwardedLogStats, ForwardStats } from "../../uplink/forward/stats.ts";
+import type { ForwardStats } from "../../uplink/forward/stats.ts";
 import type { LogsPart } from "./logs.ts";
 import type { Part, PartContext } from "./part.ts";
 import type { UplinkPart } from "./uplink.ts";
 
-export type { ForwardedLogStats, ForwardStats };
+export type { ForwardStats };
 
 /** Joins each log that has `forward` to the link. */
 export async function startForward(

@@ -1,14 +1,14 @@
 import { Answers } from "../../log/answers.ts";
 import { FetchService, SERVICE_FILTER } from "../../log/fetch_service.ts";
 import { Log } from "../../log/log.ts";
-import type { LogsStats, LogStats } from "../../log/stats.ts";
+import type { LogsStats } from "../../log/stats.ts";
 import { openStore } from "../../log/storage/store.ts";
 import type { LogSettings, LogStorage } from "../../log/storage/types.ts";
 import { LogTap } from "../../log/tap.ts";
 import { toWire } from "../../protocol/text.ts";
 import type { Part, PartContext } from "./part.ts";
 
-export type { LogsStats, LogStats };
+export type { LogsStats };
 
 export interface LogsPart extends Part<LogsStats> {
   /** The open logs by name, for forwarding. */

@@ -7,7 +7,7 @@ import { type Entry, NO_BYTES, openEnvelope, subjectDefect } from "./entry.ts";
 export const CHUNK_BYTES = 512 << 10;
 
 /** A plain message, or an unopened envelope of `count`. */
-export interface LoggedRecord {
+interface LoggedRecord {
   readonly offset: number;
   readonly count: number;
   readonly time: number;

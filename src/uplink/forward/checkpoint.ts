@@ -16,7 +16,7 @@ const savedSchema = v.object({
   streams: v.array(v.object({ name: v.string(), created: v.string(), seq: whole })),
 });
 
-export type SavedCheckpoint = v.InferOutput<typeof savedSchema>;
+type SavedCheckpoint = v.InferOutput<typeof savedSchema>;
 
 /** No unconfirmed message of ours is in the stream at or below `seq`. */
 export interface Mark {

@@ -5,7 +5,7 @@ import { inspectEnvelope } from "../../batch/format.ts";
 import { isLiteralSubject } from "../../protocol/subject.ts";
 import { fromWire, readWire, toWire, type WireText } from "../../protocol/text.ts";
 
-export const ID_HEADER = "Nats-Msg-Id";
+const ID_HEADER = "Nats-Msg-Id";
 export const NO_BYTES: Uint8Array = new Uint8Array(0);
 
 /** Beyond this, a subject with its reply would not fit a hub's default protocol line. */

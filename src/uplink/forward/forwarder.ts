@@ -3,6 +3,7 @@ import type { Logger } from "../../protocol/logger.ts";
 import { matches, overlaps } from "../../protocol/subject.ts";
 import type { WireText } from "../../protocol/text.ts";
 import type { HubLink } from "../link/types.ts";
+import { pause, retryDelayMs } from "../pause.ts";
 import type { AsideFolder } from "./aside_folder.ts";
 import { Backlog, type Chunk, CHUNK_BYTES, type ForwardedLog } from "./backlog.ts";
 import type { Checkpoint } from "./checkpoint.ts";
@@ -10,7 +11,6 @@ import type { Entry } from "./entry.ts";
 import { HubSession, linkLost } from "./hub_session.ts";
 import { PARCEL_PREFIX } from "./parcel.ts";
 import { ParcelSender } from "./parcel_sender.ts";
-import { pause, retryDelayMs } from "./pause.ts";
 import type { ForwardedLogStats } from "./stats.ts";
 import { StreamSender } from "./stream_sender.ts";
 import { noStream } from "./streams.ts";
@@ -21,7 +21,7 @@ const MAX_RETRY_MS = 30_000;
 /** Room for a parcel's own headers. */
 const PARCEL_HEADER_BYTES = 160;
 
-export interface ForwarderSettings {
+interface ForwarderSettings {
   /** The relay's name. */
   readonly name: string;
   readonly subjects: readonly WireText[];
@@ -31,7 +31,7 @@ export interface ForwarderSettings {
   readonly ackTimeout: number;
 }
 
-export interface ForwarderParts {
+interface ForwarderParts {
   readonly log: ForwardedLog;
   readonly checkpoint: Checkpoint;
   readonly link: HubLink;

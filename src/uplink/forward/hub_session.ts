@@ -11,7 +11,7 @@ export interface Answer {
   error?: { err_code?: number; description?: string };
 }
 
-export interface Question<A> {
+interface Question<A> {
   readonly subject: WireText;
   readonly payload: string | Uint8Array;
   readonly headers?: Uint8Array;

@@ -8,7 +8,7 @@ const OVERHEAD_BYTES = 64;
 /** Readings shrink by about this much, so this much more than the target is gathered. */
 const EXPECTED_RATIO = 4;
 
-export interface BuiltParcel {
+interface BuiltParcel {
   readonly offset: number;
   readonly last: number;
   readonly bytes: Uint8Array;

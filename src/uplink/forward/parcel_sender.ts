@@ -13,7 +13,7 @@ const MAX_TARGET_BYTES = 256 << 10;
 const GROW_BELOW_MS = 400;
 const SHRINK_ABOVE_MS = 1500;
 
-export interface ParcelRoute {
+interface ParcelRoute {
   readonly subject: WireText;
   /** The largest parcel that the hub takes. */
   readonly maxBytes: number;

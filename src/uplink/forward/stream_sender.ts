@@ -33,7 +33,7 @@ interface Outcome {
 }
 
 /** Whose messages are sent, and what happens to them. */
-export interface Sending {
+interface Sending {
   readonly name: string;
   readonly epoch: string;
   readonly checkpoint: Checkpoint;

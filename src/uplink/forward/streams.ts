@@ -4,7 +4,7 @@ import { matches } from "../../protocol/subject.ts";
 import { fromWire, toWire, type WireText } from "../../protocol/text.ts";
 import { type Answer, hubError, type HubSession } from "./hub_session.ts";
 
-export const NO_SUCH_STREAM = 10059;
+const NO_SUCH_STREAM = 10059;
 export const NO_SUCH_MESSAGE = 10037;
 
 export interface Stream {

@@ -1,4 +1,5 @@
 import { closeQuietly } from "../../transport/socket.ts";
+import { pause } from "../pause.ts";
 import { LinkFailure, toFailure } from "./failure.ts";
 import { greet, type Greeting } from "./greeting.ts";
 import { type HubAddress, labelOf, parseHubUrl } from "./hub_address.ts";
@@ -130,16 +131,4 @@ export class Dialer {
       clearTimeout(timer);
     }
   }
-}
-
-function pause(ms: number, signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    const done = (): void => {
-      clearTimeout(timer);
-      signal.removeEventListener("abort", done);
-      resolve();
-    };
-    const timer = setTimeout(done, ms);
-    signal.addEventListener("abort", done);
-  });
 }

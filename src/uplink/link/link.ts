@@ -65,12 +65,9 @@ export class Link implements HubLink, Remote, SessionOwner {
     return () => this.#watchers.delete(watcher);
   }
 
+  /** Whether a stream or any other subscriber at the hub wants `subject`. False while down. */
   hasInterest(subject: WireText): boolean {
     return this.isUp && isWanted(this.#session!.wanted.routeOf(subject));
-  }
-
-  permits(subject: WireText): boolean {
-    return this.#session?.outbound?.permits(subject) ?? false;
   }
 
   mayLeave(subject: WireText): boolean {

@@ -2,7 +2,7 @@ import type { Logger } from "../../protocol/logger.ts";
 import type { MessageView } from "../../protocol/message_view.ts";
 import { isValidFilter } from "../../protocol/subject.ts";
 import { SubjectMemo } from "../../protocol/subject_memo.ts";
-import { fromWire, type WireText } from "../../protocol/text.ts";
+import { fromWire } from "../../protocol/text.ts";
 import type { Origin } from "../../registry/subscriber.ts";
 import type { Outbox } from "../../transport/outbox.ts";
 import { settlesWithin } from "../../transport/socket.ts";
@@ -34,7 +34,10 @@ export class Outbound {
   readonly #outbox: Outbox;
   readonly #pacer: Pacer;
   readonly #granted: SubjectRule;
-  readonly #permitted = new SubjectMemo((subject) => this.permits(subject));
+  /** A wildcard may pass: the request that creates a consumer ends in that consumer's filter. */
+  readonly #permitted = new SubjectMemo((subject) =>
+    isValidFilter(subject) && this.#granted.passes(subject)
+  );
   /** Set while the link is behind. `released` is unset once publishers have waited their time. */
   #lag: { released: Promise<void> | undefined } | undefined;
   #interestIsWaiting = false;
@@ -51,11 +54,6 @@ export class Outbound {
         subject: fromWire(filter),
       });
     });
-  }
-
-  /** A wildcard may pass: the request that creates a consumer ends in that consumer's filter. */
-  permits(subject: WireText): boolean {
-    return isValidFilter(subject) && this.#granted.passes(subject);
   }
 
   /** Sends the changes in `interest`. While the link is full they gather, and may cancel out. */

@@ -31,10 +31,6 @@ export interface HubLink {
   readonly maxPayload: number;
   /** Returns a function that ends it. A link that is already up is not announced. */
   watch(watcher: LinkWatcher): () => void;
-  /** Whether a stream or any other subscriber at the hub wants `subject`. False while down. */
-  hasInterest(subject: WireText): boolean;
-  /** Whether the hub lets the relay publish on `subject`. False while down. */
-  permits(subject: WireText): boolean;
   /** Whether the site's own `allow` and `deny` let `subject` leave. `send` does not ask this. */
   mayLeave(subject: WireText): boolean;
   /**

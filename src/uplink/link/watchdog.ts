@@ -4,7 +4,7 @@ const PING_TICK = 4, PROBE_TICKS = 5, DEAD_TICKS = 2 * PROBE_TICKS;
 /** One message must cross at least this fast. */
 const MIN_BYTES_PER_MS = 1;
 
-export interface Watched {
+interface Watched {
   /** Whether any byte has come since the last call, or reading is paused. */
   hasStirred(): boolean;
   /** How much the hub must read before it next answers. */

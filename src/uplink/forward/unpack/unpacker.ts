@@ -1,6 +1,6 @@
 import { describe, RelayError } from "../../../protocol/errors.ts";
+import { pause, retryDelayMs } from "../../pause.ts";
 import { HubSession, linkLost } from "../hub_session.ts";
-import { pause, retryDelayMs } from "../pause.ts";
 import { type HubClient, type HubMessage, lineOver, newInbox } from "./client_line.ts";
 import { ACK_WAIT_MS, CONSUMER, PARCEL_STREAM, prepareHub } from "./hub_state.ts";
 import { ANSWER_TIMEOUT_MS, unpackParcel, type UnpackRules } from "./unpack_parcel.ts";
@@ -9,7 +9,7 @@ const PULL_MS = 5000;
 const MAX_RETRY_MS = 5000;
 const REQUEST_EXPIRED = 408;
 
-export interface UnpackSettings extends UnpackRules {
+interface UnpackSettings extends UnpackRules {
   /** For the streams that it creates. */
   readonly replicas: number;
   /** Ends it once the parcel in hand is done. */
