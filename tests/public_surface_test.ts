@@ -1,0 +1,87 @@
+// What users build on. A release may add to these lists, and must never take from them.
+import * as skerryModule from "../mod.ts";
+import { assert, assertEquals } from "./support/assert.ts";
+import { natsTest } from "./support/nats_server.ts";
+import { ROOT, skerry, spawn, tempDir } from "./support/processes.ts";
+import { until } from "./support/wait.ts";
+import { startHub } from "./uplink/forward/hub.ts";
+
+/** Compares with a golden file that has one name to a line, so that a change reads as a diff. */
+function assertPinned(file, names) {
+  const path = `tests/golden/${file}`, found = new Set(names);
+  const pinned = new Set(Deno.readTextFileSync(ROOT + path).trim().split(/\r?\n/));
+  const gone = [...pinned.difference(found)], added = [...found.difference(pinned)];
+  assert(gone.length === 0, `Users may rely on these, which are gone:\n${gone.join("\n")}`);
+  assert(
+    added.length === 0,
+    `If these are to stay for ever, add them to ${path}:\n${added.join("\n")}`,
+  );
+}
+
+async function outputOf(run) {
+  assertEquals((await run.status).code, 0, run.stderr);
+  return run.stdout;
+}
+
+/** The members of a class or an interface, or the strings of a union. */
+function membersOf({ properties = [], methods = [], tsType }) {
+  const choices = tsType?.kind === "union" ? tsType.value : [];
+  return [
+    ...[...properties, ...methods].map(({ name }) => `.${name}`),
+    ...choices.filter(({ kind }) => kind === "literal").map(({ repr }) => ` "${repr}"`),
+  ];
+}
+
+Deno.test("The package exports the pinned values, types and members", async () => {
+  assertEquals(Object.keys(skerryModule), ["RelayError", "connect", "startRelay"]);
+  const { exports } = JSON.parse(Deno.readTextFileSync(`${ROOT}deno.json`));
+  assertEquals(Object.keys(exports), [".", "./cli"]);
+
+  const json = await outputOf(spawn(Deno.execPath(), ["doc", "--json", "mod.ts"], { cwd: ROOT }));
+  const [{ symbols }] = Object.values(JSON.parse(json).nodes);
+  const names = symbols.flatMap(({ name, declarations }) => [
+    name,
+    ...declarations.flatMap(({ def }) => membersOf(def)).map((member) => name + member),
+  ]);
+  assertPinned("public_exports.txt", names);
+});
+
+Deno.test("The commands have the pinned arguments and flags", async () => {
+  const helpOf = (...command) => outputOf(skerry([...command, "--help"]));
+  const main = await helpOf();
+  const commands = main.split("Commands:")[1].match(/(?<=^ {2})(?!help)\w+/gm);
+  const helps = [main, ...await Promise.all(commands.map((command) => helpOf(command)))];
+  const names = helps.flatMap((help) => {
+    const [, usage, command] = /^Usage: ((.+?) \[options\].*)/.exec(help);
+    const flags = help.match(/(?<=^ {2})-\S+( \S+)*/gm);
+    return [usage, ...flags.map((flag) => `${command} ${flag}`)];
+  });
+  assertPinned("public_flags.txt", names);
+});
+
+natsTest(
+  "A relay with every part serves the pinned metrics, with their types and labels",
+  async () => {
+    await using hub = await startHub();
+    await using dir = await tempDir();
+    await using relay = await skerryModule.startRelay({
+      name: "shop",
+      port: 0,
+      dataDir: dir.path,
+      logs: { data: { subjects: ["sensor.>"], forward: true } },
+      uplink: { urls: [`nats-leaf://127.0.0.1:${hub.leafPort}`] },
+      rollups: [{ subjects: ["sensor.>"], windows: ["10m"] }],
+      monitor: { port: 0 },
+      logging: { level: "off" },
+    });
+    // Some appear only once there is a message in the log, or a round trip to the hub.
+    await (await relay.connect()).append("sensor.a", "21.5");
+    await until(() => relay.stats().uplink.state === "up");
+
+    const text = await (await fetch(new URL("/metrics", relay.monitorUrl))).text();
+    const names = [...text.matchAll(/^# TYPE (\w+) (\w+)\n\1(\{.*\})?/gm)]
+      .map(([, name, type, labels = ""]) => `${name}${labels.replace(/="[^"]*"/g, "")} ${type}`);
+    assertEquals(names.length, text.match(/^# TYPE/gm).length);
+    assertPinned("public_metrics.txt", names);
+  },
+);
