@@ -1,6 +1,7 @@
 import { Block, wordsOf } from "../protocol/block.ts";
 import { describe } from "../protocol/errors.ts";
 import { MessageView } from "../protocol/message_view.ts";
+import { isAckSubject } from "../protocol/subject.ts";
 import type { WireText } from "../protocol/text.ts";
 import { badBatch, type Codec, type EnvelopeHeader, MAX_EXPANDED_BYTES, zlib } from "./format.ts";
 
@@ -76,6 +77,9 @@ export class Expansion {
       if (replySize > 4096) throw badBatch("a reply subject is too long");
       for (let at = fields[i + 1]; at < fields[i + 2]; at++) {
         if (body[at] <= 32) throw badBatch("a reply subject holds a blank or a line break");
+      }
+      if (isAckSubject(body, fields[i + 1], fields[i + 2])) {
+        throw badBatch("a reply subject under $JS.ACK is reserved for JetStream");
       }
       largest = Math.max(largest, headerSize + size);
       spelledOut += subjects[index].length;

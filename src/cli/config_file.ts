@@ -56,7 +56,9 @@ export class ConfigFile {
     const errors: ParseError[] = [];
     const root = parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
     if (errors.length > 0) {
-      const remedy = SYNTAX_REMEDIES[printParseErrorCode(errors[0].error)];
+      const remedy = name.endsWith(".conf")
+        ? "Skerry does not read nats-server's format. Write its options as JSON"
+        : SYNTAX_REMEDIES[printParseErrorCode(errors[0].error)];
       throw this.#errorAt(errors[0].offset, `Not valid JSON: ${remedy ?? "check the punctuation"}`);
     }
     // An empty file may be half written, and taking it as "no options" would turn auth off.

@@ -45,3 +45,14 @@ export function overlaps(first: string, second: string): boolean {
   }
   return a.length === b.length;
 }
+
+const ACK_PREFIX = "$JS.ACK.";
+
+/** Only JetStream gives such a reply subject. A client's could pass for a delivery on any subject. */
+export function isAckSubject(bytes: Uint8Array, start: number, end: number): boolean {
+  if (end - start <= ACK_PREFIX.length) return false;
+  for (let i = 0; i < ACK_PREFIX.length; i++) {
+    if (bytes[start + i] !== ACK_PREFIX.charCodeAt(i)) return false;
+  }
+  return true;
+}

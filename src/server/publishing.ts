@@ -2,6 +2,7 @@
 import { isEnvelope } from "../batch/format.ts";
 import { describe, ProtocolError } from "../protocol/errors.ts";
 import { composeMessage, type MessageView } from "../protocol/message_view.ts";
+import { isAckSubject } from "../protocol/subject.ts";
 import { utf8Encoder } from "../protocol/text.ts";
 import type { Connection } from "./connection.ts";
 import { ArrivedEnvelope } from "./envelope_router.ts";
@@ -27,6 +28,10 @@ export function publish(connection: Connection, message: MessageView): void {
 function publishPlain(connection: Connection, message: MessageView): boolean {
   if (connection.user.publish?.permitsMessage(message) === false) {
     connection.refuse(violation("Publish", message.subject()));
+    return true;
+  }
+  if (isAckSubject(message.bytes, message.replyStart, message.replyEnd)) {
+    connection.refuse(`Permissions Violation for Publish with Reply of "${message.reply()}"`);
     return true;
   }
   const { registry } = connection.server, route = registry.route(message);

@@ -10,6 +10,8 @@ const HI = "PUB a 2\r\nhi\r\n";
 export const OPEN_CASES: string[] = [
   ...[
     "PUB a 0\r\n\r\n",
+    "PUB a $JS.ACK.x 2\r\nhi\r\n",
+    "PUB a $JS.ACK. 2\r\nhi\r\n",
     "PUB a 002\r\nhi\r\n",
     "PUB a b 002\r\nhi\r\n",
     "PUB a 2 \r\nhi\r\n",

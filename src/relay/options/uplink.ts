@@ -23,14 +23,14 @@ export interface UplinkOptions {
   /** That user's password. */
   password?: string;
   /** A user's nkey seed, which starts with `SU`. */
-  nkey?: string;
+  nkeySeed?: string;
   /** The path of a NATS `.creds` file. */
   credsFile?: string;
   /**
-   * Refuses a hub without TLS. `caFile` adds a CA to trust, in PEM form. `handshakeFirst` is for a
+   * Refuses a hub without TLS. `caFile` adds a CA to trust, in PEM form. `first` is for a
    * hub with `handshake_first`.
    */
-  tls?: boolean | { caFile?: string; handshakeFirst?: boolean };
+  tls?: boolean | { caFile?: string; first?: boolean };
   /** Only these subjects cross. A list holds both ways; `out` leaves the site and `in` enters it. */
   allow?: string[] | { out?: string[]; in?: string[] };
   /** These subjects never cross, even if `allow` has them. */
@@ -59,8 +59,8 @@ const directions = v.lazy((input) =>
   typeof input === "object" && !Array.isArray(input) ? eachWay : bothWays
 );
 
-const tlsSection = section({ caFile: v.optional(text), handshakeFirst: v.optional(flag, false) });
-const tlsFlag = v.pipe(flag, v.transform((on) => on ? { handshakeFirst: false } : undefined));
+const tlsSection = section({ caFile: v.optional(text), first: v.optional(flag, false) });
+const tlsFlag = v.pipe(flag, v.transform((on) => on ? { first: false } : undefined));
 
 export const uplinkSchema = v.pipe(
   section({
@@ -71,7 +71,7 @@ export const uplinkSchema = v.pipe(
     discover: v.optional(flag, false),
     user: v.optional(text),
     password: v.optional(text),
-    nkey: v.optional(
+    nkeySeed: v.optional(
       v.pipe(
         text,
         v.check(isUserSeed, "give a user's nkey seed: 58 characters that start with SU"),
@@ -87,8 +87,9 @@ export const uplinkSchema = v.pipe(
   }),
   v.check(({ user, password }) => !user === !password, "give both a user and a password, or none"),
   v.check(
-    ({ urls, user, nkey, credsFile }) =>
-      [user || urls.some((address) => address.user), nkey, credsFile].filter(Boolean).length <= 1,
-    "give one way to log in: a user and a password, an nkey, or a credsFile",
+    ({ urls, user, nkeySeed, credsFile }) =>
+      [user || urls.some((address) => address.user), nkeySeed, credsFile].filter(Boolean).length <=
+        1,
+    "give one way to log in: a user and a password, an nkeySeed, or a credsFile",
   ),
 );

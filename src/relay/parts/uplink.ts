@@ -24,12 +24,13 @@ export async function startUplink(context: PartContext): Promise<UplinkPart> {
 }
 
 function toLinkSettings({ settings, limits }: PartContext): LinkSettings {
-  const { urls, user, password, nkey, credsFile, allow, deny, timeout, ...same } = settings.uplink!;
+  const { urls, user, password, nkeySeed, credsFile, allow, deny, timeout, ...same } = settings
+    .uplink!;
   return {
     ...same,
     name: settings.name ?? `skerry-${randomToken()}`,
     addresses: urls,
-    login: { user, password, nkey, credsFile },
+    login: { user, password, nkeySeed, credsFile },
     tls: same.tls,
     outbound: new SubjectRule(allow?.out, deny?.out),
     inbound: new SubjectRule(allow?.in, deny?.in),

@@ -7,7 +7,7 @@ export interface Login {
   readonly user?: string;
   readonly password?: string;
   /** A user's nkey seed. */
-  readonly nkey?: string;
+  readonly nkeySeed?: string;
   readonly credsFile?: string;
 }
 
@@ -21,7 +21,7 @@ export async function proveIdentity(
     const { jwt, seed } = await readCreds(login.credsFile);
     return { jwt, sig: signNonce(seed, nonce).sig };
   }
-  if (login.nkey) return signNonce(login.nkey, nonce);
+  if (login.nkeySeed) return signNonce(login.nkeySeed, nonce);
   const { user, password } = address.user ? address : login;
   return { user, pass: password };
 }

@@ -2,6 +2,7 @@
 import type { Block } from "../../protocol/block.ts";
 import { putRest, putSizes } from "../../protocol/delivery.ts";
 import type { MessageView } from "../../protocol/message_view.ts";
+import { isAckSubject } from "../../protocol/subject.ts";
 import type { WireText } from "../../protocol/text.ts";
 
 /** nats-server's default. A much longer line makes it close the link. */
@@ -9,7 +10,7 @@ export const MAX_LINE_BYTES = 4096;
 /** The operation, blanks, marks, two sizes and both line ends at their longest. */
 const PUNCTUATION_BYTES = 36;
 const LMSG = 0x47534d4c, HMSG = 0x47534d48, SPACE = 32, DOT = 46, AT = 64;
-const ACK_PREFIX = "$JS.ACK.", ACK_DOTS = 8;
+const ACK_DOTS = 8;
 
 /** An upper bound on all of the frame but its body. `queues` are separated by blanks. */
 export function frameOverhead(message: MessageView, queues: string): number {
@@ -62,7 +63,7 @@ export function unwrapDelivery(message: MessageView): boolean {
 }
 
 export function hasAckReply({ bytes, replyStart, replyEnd }: MessageView): boolean {
-  return startsWith(bytes, replyStart, replyEnd, ACK_PREFIX);
+  return isAckSubject(bytes, replyStart, replyEnd);
 }
 
 export function startsWith(bytes: Uint8Array, start: number, end: number, text: string): boolean {

@@ -38,7 +38,7 @@ export async function greet(
   signal.addEventListener("abort", hangUp);
   try {
     signal.throwIfAborted();
-    if (tls?.handshakeFirst) await secure();
+    if (tls?.first) await secure();
     const info = parseHubInfo(await readInfo(socket, counters));
     if (!info.leafnode_urls) throw wrongPort("this one is for clients or routes");
     if (info.tls_verify) {

@@ -11,7 +11,7 @@ export interface LinkSettings {
   readonly discover: boolean;
   readonly login: Login;
   /** Set if TLS is a must. */
-  readonly tls: { readonly caFile?: string; readonly handshakeFirst: boolean } | undefined;
+  readonly tls: { readonly caFile?: string; readonly first: boolean } | undefined;
   readonly outbound: SubjectRule;
   readonly inbound: SubjectRule;
   readonly timeoutMs: number;

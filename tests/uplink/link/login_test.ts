@@ -48,8 +48,8 @@ natsTest("An nkey logs in, and an unknown one is refused", async () => {
   const key = jwt.createUser(), stranger = seedOf(jwt.createUser());
   const config = `accounts { APP { users: [{ nkey: ${key.getPublicKey()} }] } }`;
   const hub = await world.hub({ config });
-  assertKeepsSecret(await world.relay(hub, { nkey: seedOf(key) }), seedOf(key));
-  const relay = await world.startRelay({ urls: [hub.leafUrl], nkey: stranger });
+  assertKeepsSecret(await world.relay(hub, { nkeySeed: seedOf(key) }), seedOf(key));
+  const relay = await world.startRelay({ urls: [hub.leafUrl], nkeySeed: stranger });
   await failsWith(relay, /refused the credentials/);
   assertKeepsSecret(relay, stranger);
 });
@@ -94,7 +94,7 @@ natsTest("TLS trusts the given CA, and no other", async () => {
   }
 });
 
-natsTest("With handshakeFirst, TLS comes before the hub's greeting", async () => {
+natsTest("With tls.first, TLS comes before the hub's greeting", async () => {
   await using world = new World();
   const dir = await world.dir(), hub = await world.hub();
   await makeCertificates(dir);
@@ -107,7 +107,7 @@ natsTest("With handshakeFirst, TLS comes before the hub's greeting", async () =>
       far.readable.pipeTo(near.writable),
     ]);
   });
-  const tls = { caFile: `${dir}/ca.pem`, handshakeFirst: true };
+  const tls = { caFile: `${dir}/ca.pem`, first: true };
   const relay = await world.relay({ leafUrl: leafUrl(front.addr.port) }, { tls });
   await reach(await world.client(relay), await world.client(hub));
   await relay.close();
@@ -150,9 +150,12 @@ Deno.test("Wrong uplink options stop the start, and never quote a secret", async
       [{ urls: ["nats-leaf://127.0.0.1:1/s3cret@127.0.0.1"] }, /percent-encoded/],
       [{ urls: ["nats-leaf://s3cret@127.0.0.1:1"] }, /both a user and a password/],
       [{ urls, password: "s3cret" }, /both a user and a password/],
-      [{ urls, nkey: "s3cret" }, /uplink.nkey/],
-      [{ urls, nkey: seed.slice(0, 9) + (seed[9] === "A" ? "B" : "A") + seed.slice(10) }, /nkey/],
-      [{ urls, nkey: seed, user: "u", password: "s3cret" }, /one way to log in/],
+      [{ urls, nkeySeed: "s3cret" }, /uplink.nkey/],
+      [
+        { urls, nkeySeed: seed.slice(0, 9) + (seed[9] === "A" ? "B" : "A") + seed.slice(10) },
+        /nkey/,
+      ],
+      [{ urls, nkeySeed: seed, user: "u", password: "s3cret" }, /one way to log in/],
       [{ urls, credsFile: `${dir}/s3cret` }, /uplink.credsFile: the file cannot be read/],
       [{ urls, credsFile: `${dir}/junk` }, /give a NATS .creds file/],
       [{ urls, tls: { caFile: `${dir}/junk` } }, /PEM/],
