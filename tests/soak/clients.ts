@@ -54,7 +54,8 @@ async function openStock(url, tls) {
     request: async (subject, text) =>
       (await nc.request(subject, text, { timeout: TIMEOUT_MS })).string(),
     append: (subject, data, msgID) => js.publish(subject, data, { msgID }),
-    flush: () => nc.flush(),
+    // Its flush can stay pending for ever if the connection breaks.
+    flush: () => Promise.race([nc.flush(), nc.closed()]),
     close: () => nc.close(),
   };
 }

@@ -3,6 +3,8 @@ const MIB = 2 ** 20;
 const MIN_SAMPLES = 20;
 /** The system's figure includes what the allocator keeps for later, so it is the looser. */
 const ALLOWED_MIB = { heap: 4, rss: 48 };
+/** The route cache fills with inboxes over many minutes. It has a limit, so that is no leak. */
+const ROUTE_BYTES = 450;
 
 /**
  * Compares the least memory in the second quarter of `samples` with the least in the last, since a
@@ -11,11 +13,14 @@ const ALLOWED_MIB = { heap: 4, rss: 48 };
 export function judgeMemory(samples, name, ledger) {
   if (samples.length < MIN_SAMPLES) return;
   const quarter = Math.floor(samples.length / 4);
+  const parts = [samples.slice(quarter, 2 * quarter), samples.slice(-quarter)];
   return Object.entries(ALLOWED_MIB).map(([key, allowed]) => {
-    const [early, late] = [samples.slice(quarter, 2 * quarter), samples.slice(-quarter)]
-      .map((part) => Math.min(...part.map((sample) => sample[key])) / MIB);
-    const change = `${key} from ${early.toFixed(1)} to ${late.toFixed(1)} MiB`;
-    ledger.expect(late - early <= allowed, `Memory grew at ${name}: ${change}`);
+    const [early, late] = parts.map((part) => part.reduce((a, b) => b[key] < a[key] ? b : a));
+    const routes = Math.max(0, late.cachedRoutes - early.cachedRoutes);
+    const [from, to] = [early, late].map((sample) => (sample[key] / MIB).toFixed(1));
+    const change = `${key} from ${from} to ${to} MiB with ${routes} more routes`;
+    const isSteady = late[key] - early[key] <= allowed * MIB + routes * ROUTE_BYTES;
+    ledger.expect(isSteady, `Memory grew at ${name}: ${change}`);
     return change;
   }).join(", ");
 }

@@ -76,7 +76,10 @@ export class Life {
 
   /** Runs `activities` for `ms`, and then kills the relay or lets them finish. */
   async run(activities, ms, kills) {
-    const running = Promise.all(activities.map((activity) => activity(this).catch(this.report)));
+    const running = new Set(activities.keys());
+    activities.forEach((activity, i) =>
+      activity(this).catch(this.report).then(() => running.delete(i))
+    );
     await this.pause(ms);
     this.#ending = true;
     if (kills && !this.#isOver) {
@@ -84,9 +87,10 @@ export class Life {
       await this.site.kill();
       this.ledger.count("kills");
     }
-    let finished = false;
-    running.then(() => finished = true);
-    await until(() => finished, `the activities at ${this.id} to end`, 120_000);
+    await until(() => running.size === 0, "activities to end", 120_000).catch(() => {
+      const stuck = [...running].map((i) => `${i}: ${activities[i]}`);
+      throw new Error(`These activities at ${this.id} never ended:\n${stuck.join("\n")}`);
+    });
     await Promise.all([...this.#clients].map((client) => this.close(client)));
   }
 }

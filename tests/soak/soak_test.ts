@@ -28,7 +28,10 @@ Deno.test("The soak notices a loss, a duplicate, disorder and a changed message"
 Deno.test("The soak notices memory that grows, and not memory that comes and goes", () => {
   const verdict = (mibAt) => {
     const ledger = new Ledger();
-    const samples = Array.from({ length: 40 }, (_, i) => ({ heap: mibAt(i) << 20, rss: 0 }));
+    const samples = Array.from(
+      { length: 40 },
+      (_, i) => ({ heap: mibAt(i) << 20, rss: 0, cachedRoutes: 0 }),
+    );
     judgeMemory(samples, "a test", ledger);
     return ledger.failure?.message;
   };
