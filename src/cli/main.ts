@@ -7,14 +7,7 @@ import { Command } from "commander";
 import { describe } from "../protocol/errors.ts";
 import { VERSION } from "../protocol/handshake.ts";
 import { printable } from "../protocol/text.ts";
-import { addBenchCommand } from "./bench.ts";
 import { writeOut } from "./output.ts";
-import { addPubCommand } from "./pub.ts";
-import { addReplayCommand } from "./replay.ts";
-import { addRequestCommand } from "./request.ts";
-import { addStatusCommand } from "./status.ts";
-import { addSubCommand } from "./sub.ts";
-import { addUnpackCommand } from "./unpack.ts";
 import { addServeCommand } from "./serve.ts";
 
 const program = new Command("skerry")
@@ -28,13 +21,8 @@ const program = new Command("skerry")
     getErrHasColors: () => false,
   });
 addServeCommand(program);
-addPubCommand(program);
-addSubCommand(program);
-addRequestCommand(program);
-addReplayCommand(program);
-addUnpackCommand(program);
-addStatusCommand(program);
-addBenchCommand(program);
+// A relay runs for months on a small box, so it does not load the other commands.
+if (Deno.args[0] !== "serve") (await import("./client_commands.ts")).addClientCommands(program);
 
 try {
   await program.parseAsync(Deno.args, { from: "user" });

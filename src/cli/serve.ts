@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { type Relay, type RelayOptions, startRelay } from "../../mod.ts";
+import type { Relay, RelayOptions } from "../../mod.ts";
+import { startRelay } from "../relay/relay.ts";
 import { describe } from "../protocol/errors.ts";
 import type { Logger } from "../protocol/logger.ts";
 import { printable } from "../protocol/text.ts";

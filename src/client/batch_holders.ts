@@ -27,8 +27,9 @@ export interface Acknowledger {
   send(subject: string, message: MessageView): void;
 }
 
-/** A buffer that no scope is using, so that a scope of a few messages allocates none. */
+/** Buffers that no scope is using. Growing new ones would cost a scope more than its messages. */
 let spareBlock: Block | undefined;
+const sparePackers: Packer[] = [], MAX_SPARE_PACKERS = 8;
 
 export class FrameHolder implements Holder {
   readonly #session: Session;
@@ -68,7 +69,7 @@ export class EnvelopeHolder implements Holder {
   readonly #session: Session;
   readonly #codec: Codec | undefined;
   readonly #acknowledger: Acknowledger | undefined;
-  readonly #packer = new Packer();
+  #packer: Packer | undefined;
 
   constructor(session: Session, codec: Codec | undefined, acknowledger: Acknowledger | undefined) {
     this.#session = session;
@@ -77,7 +78,7 @@ export class EnvelopeHolder implements Holder {
   }
 
   get heldBytes(): number {
-    return this.#packer.count > 0 ? this.#packer.plainBytes : 0;
+    return this.#packer?.count ? this.#packer.plainBytes : 0;
   }
 
   add({ subject, reply, headers, frameBytes }: Draft, data: Payload): void {
@@ -85,8 +86,9 @@ export class EnvelopeHolder implements Holder {
     if (reply && this.#acknowledger) {
       throw invalidOption("reply", "leave it out of a durable batch, whose answers are the log's");
     }
-    const packer = this.#packer, { maxPayload } = this.#session;
-    if (!packer.fits(frameBytes, Math.min(USUAL_ENVELOPE_BYTES, maxPayload))) this.release();
+    const { maxPayload } = this.#session, usualBytes = Math.min(USUAL_ENVELOPE_BYTES, maxPayload);
+    if (this.#packer && !this.#packer.fits(frameBytes, usualBytes)) this.release();
+    const packer = this.#packer ??= sparePackers.pop() ?? new Packer();
     if (packer.fits(frameBytes, Math.min(MAX_EXPANDED_BYTES, maxPayload))) {
       packer.add(subject, data, headers, reply);
     } else this.#send(composeMessage(subject, data, { reply, headers }));
@@ -94,7 +96,7 @@ export class EnvelopeHolder implements Holder {
 
   release(): void {
     const packer = this.#packer, { takesEnvelopes, maxPayload } = this.#session;
-    if (packer.count === 0) return;
+    if (!packer?.count) return;
     this.#session.checkOpen();
     const allowed = takesEnvelopes && packer.plainBytes <= maxPayload;
     const envelope = allowed ? packer.pack(this.#codec) : undefined;
@@ -105,7 +107,10 @@ export class EnvelopeHolder implements Holder {
       this.#acknowledger?.checkRoom(packer.count);
       packer.contents().forEach((message) => this.#send(message));
     }
+    const isUsual = packer.plainBytes <= USUAL_ENVELOPE_BYTES;
     packer.clear();
+    if (isUsual && sparePackers.length < MAX_SPARE_PACKERS) sparePackers.push(packer);
+    this.#packer = undefined;
   }
 
   #send(message: MessageView): void {

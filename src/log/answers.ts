@@ -1,7 +1,7 @@
-import { Block } from "../protocol/block.ts";
+import { Block, wordsOf } from "../protocol/block.ts";
 import type { ErrorCode, RelayError } from "../protocol/errors.ts";
 import { composeMessage, MessageView } from "../protocol/message_view.ts";
-import type { WireText } from "../protocol/text.ts";
+import { utf8Encoder, type WireText } from "../protocol/text.ts";
 import type { Registry } from "../registry/registry.ts";
 import { INTERNAL, type Origin } from "../registry/subscriber.ts";
 
@@ -33,6 +33,9 @@ export class Answers {
   readonly #registry: Registry;
   readonly #block = new Block(256);
   readonly #ack = new MessageView();
+  /** How the last log's acknowledgements begin. */
+  #opening = this.#block.words;
+  #openingFor = "";
 
   constructor(registry: Registry) {
     this.#registry = registry;
@@ -47,9 +50,11 @@ export class Answers {
     block.putWire(reply);
     ack.subjectEnd = ack.replyStart = ack.replyEnd = block.length;
     ack.headerStart = ack.payloadStart = block.length;
-    block.putWire('{"stream":"');
-    block.putWire(log);
-    block.putWire('","seq":');
+    if (log !== this.#openingFor) {
+      this.#opening = wordsOf(utf8Encoder.encode(`{"stream":"${log}","seq":`));
+      this.#openingFor = log;
+    }
+    block.putRun(this.#opening, 0, this.#opening.byteLength);
     if (offset < 2 ** 31) block.putDecimal(offset);
     else block.putWire(String(offset));
     block.putWire(duplicate ? ',"duplicate":true}' : "}");

@@ -82,17 +82,19 @@ export class Block {
     const { words, length } = this;
     const count = end - start;
     this.length = length + count;
-    if (count >= LONG_RUN_BYTES) {
-      this.bytes.set(new Uint8Array(source.buffer, source.byteOffset + start, count), length);
-    } else if (count >= 8) {
-      // Optimised code keeps these BigInts in registers. Floats could change the bits of a NaN.
-      for (let i = 0; i < count - 8; i += 8) {
-        words.setBigInt64(length + i, source.getBigInt64(start + i, true), true);
-      }
-      words.setBigInt64(length + count - 8, source.getBigInt64(end - 8, true), true);
-    } else {
-      for (let i = 0; i < count; i++) words.setUint8(length + i, source.getUint8(start + i));
+    if (count < 8 || count >= LONG_RUN_BYTES) return this.#copyOddRun(source, start, count, length);
+    // Optimised code keeps these BigInts in registers. Floats could change the bits of a NaN.
+    for (let i = 0; i < count - 8; i += 8) {
+      words.setBigInt64(length + i, source.getBigInt64(start + i, true), true);
     }
+    words.setBigInt64(length + count - 8, source.getBigInt64(end - 8, true), true);
+  }
+
+  // Kept apart, so that `putRun` is small enough to be inlined.
+  #copyOddRun(source: DataView, start: number, count: number, at: number): void {
+    if (count >= 8) {
+      this.bytes.set(new Uint8Array(source.buffer, source.byteOffset + start, count), at);
+    } else for (let i = 0; i < count; i++) this.bytes[at + i] = source.getUint8(start + i);
   }
 }
 

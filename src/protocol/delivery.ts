@@ -1,5 +1,5 @@
 // Encodes the MSG or HMSG frame that takes a message to a subscriber.
-import { Block, LONG_RUN_BYTES } from "./block.ts";
+import { type Block, LONG_RUN_BYTES } from "./block.ts";
 import type { MessageView } from "./message_view.ts";
 import type { WireText } from "./text.ts";
 
@@ -21,46 +21,6 @@ export function putDelivery(
   sid: WireText,
   takesHeaders: boolean,
 ): void {
-  const stamps = message.copies++ >= STAMP_AFTER_COPIES && sid.length < stencils.length &&
-    message.size <= MAX_STENCIL_BYTES && (takesHeaders || message.headerSize === 0);
-  if (stamps) stencils[sid.length].stamp(block, message, sid);
-  else putFrame(block, message, sid, takesHeaders);
-}
-
-const STAMP_AFTER_COPIES = 2, MAX_STENCIL_BYTES = 512;
-
-/** In a fan-out the frames differ only in their sids, so each is one `set` and a few bytes. */
-class Stencil {
-  readonly #block = new Block(0);
-  #frame = this.#block.view();
-  #message: MessageView | undefined;
-  #serial = 0;
-  #sidOffset = 0;
-
-  stamp(block: Block, message: MessageView, sid: WireText): void {
-    if (message !== this.#message || message.serial !== this.#serial) this.#cut(message, sid);
-    const { bytes } = block, at = block.length + this.#sidOffset;
-    block.putBytes(this.#frame);
-    for (let i = 0; i < sid.length; i++) bytes[at + i] = sid.charCodeAt(i);
-  }
-
-  #cut(message: MessageView, sid: WireText): void {
-    const block = this.#block, { bytes } = block;
-    block.length = 0;
-    block.grow(deliveryOverhead(message, sid) + message.size);
-    putFrame(block, message, sid, true);
-    if (block.bytes !== bytes || block.length !== this.#frame.length) this.#frame = block.view();
-    const op = message.headerSize > 0 ? "HMSG " : "MSG ";
-    this.#sidOffset = op.length + message.subjectEnd - message.subjectStart + 1;
-    this.#message = message;
-    this.#serial = message.serial;
-  }
-}
-
-/** By the length of the sid. */
-const stencils = Array.from({ length: 8 }, () => new Stencil());
-
-function putFrame(block: Block, message: MessageView, sid: WireText, takesHeaders: boolean): void {
   if (message.verbatim && (takesHeaders || !message.headed)) {
     // What follows the subject in a PUB is exactly what follows the sid in a MSG.
     putAddress(block, message, sid, message.headed);

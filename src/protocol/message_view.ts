@@ -31,8 +31,6 @@ export class MessageView {
   queuesEnd = 0;
   /** Counts the messages that this object has held, so that a cache can tell them apart. */
   serial = 0;
-  /** How many frames have been made of this message. */
-  copies = 0;
 
   #run: Uint8Array = NO_BYTES;
   #runStart = -1;
@@ -84,10 +82,12 @@ export class MessageView {
 
   /** Begins the next message. */
   point(bytes: Uint8Array, words: DataView): void {
-    this.bytes = bytes;
-    this.words = words;
+    // Comparing is cheaper than the write barriers, and the buffer seldom changes.
+    if (this.words !== words) {
+      this.bytes = bytes;
+      this.words = words;
+    }
     this.serial = (this.serial + 1) | 0;
-    this.copies = 0;
     this.#runStart = -1;
   }
 

@@ -10,6 +10,8 @@ export interface FrameHandler {
   onMessage(message: MessageView): void;
   /** Any other line: the operation in capitals, and the rest without its outer blanks. */
   onControl(op: string, argument: WireText): void;
+  /** Called as `feed` returns or throws. */
+  onFed?(): void;
 }
 
 export interface ParserLimits {
@@ -61,8 +63,16 @@ export class Parser {
    * After a ProtocolError the parser is of no further use.
    */
   feed(chunk: Uint8Array, start: number = 0): number {
+    try {
+      return this.#frames(chunk, start);
+    } finally {
+      this.#message.release();
+      this.#handler.onFed?.();
+    }
+  }
+
+  #frames(chunk: Uint8Array, at: number): number {
     const words = wordsOf(chunk), end = chunk.length;
-    let at = start;
     this.#halted = false;
     if (this.#carry) at = this.#finishCutFrame(this.#carry, chunk, at);
     while (at < end && !this.#halted) {
@@ -72,7 +82,6 @@ export class Parser {
         at = end;
       } else at = next;
     }
-    this.#message.release();
     return at;
   }
 

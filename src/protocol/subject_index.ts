@@ -20,6 +20,8 @@ export class SubjectIndex {
   #arena = new Int32Array(4 * FIRST_SLOTS);
   #arenaEnd = 1;
   #size = 0;
+  /** The entry that was found last. */
+  #recent = 0;
 
   get size(): number {
     return this.#size;
@@ -34,16 +36,33 @@ export class SubjectIndex {
   }
 
   find(words: DataView, start: number, end: number): number {
+    const last = lastWord(words, start, end), recent = this.#recent;
+    // Publishers tend to repeat a subject, which then needs no hash.
+    if (this.#holds(recent, words, start, end, last)) return this.#arena[recent + ID];
+    return this.#probe(words, start, end, last);
+  }
+
+  #probe(words: DataView, start: number, end: number, last: number): number {
     const slots = this.#slots, arena = this.#arena, mask = slots.length - 1;
-    const last = lastWord(words, start, end), hash = hashOf(words, start, end, last);
+    const hash = hashOf(words, start, end, last);
     for (let slot = hash >>> Math.clz32(mask);; slot = (slot + 1) & mask) {
       const entry = slots[slot];
       if (entry === 0) return NOT_FOUND;
-      if (arena[entry + HASH] !== hash || arena[entry + LENGTH] !== end - start) continue;
-      let at = start, key = entry + WORDS;
-      for (; at + 4 < end && arena[key] === words.getInt32(at, true); at += 4) key++;
-      if (at + 4 >= end && arena[key] === last) return arena[entry + ID];
+      if (arena[entry + HASH] === hash && this.#holds(entry, words, start, end, last)) {
+        this.#recent = entry;
+        return arena[entry + ID];
+      }
     }
+  }
+
+  #holds(entry: number, words: DataView, start: number, end: number, last: number): boolean {
+    const arena = this.#arena;
+    if (entry === 0 || arena[entry + LENGTH] !== end - start) return false;
+    let key = entry + WORDS;
+    for (let at = start; at + 4 < end; at += 4) {
+      if (arena[key++] !== words.getInt32(at, true)) return false;
+    }
+    return arena[key] === last;
   }
 
   /** Adds a subject that `find` did not find, and returns its id. */

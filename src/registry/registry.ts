@@ -4,7 +4,7 @@ import { NO_TEXT, type WireText } from "../protocol/text.ts";
 import { type Route, RouteCache } from "./route_cache.ts";
 import { SubjectTrie } from "./subject_trie.ts";
 import type { Origin, Remote, Subscriber, Subscription } from "./subscriber.ts";
-import { deliverToOne, Topic } from "./topic.ts";
+import { deliverToOne, type Topic } from "./topic.ts";
 
 const NONE: readonly never[] = [];
 const MAX_SHARED_ROUTES = 1024;
@@ -36,11 +36,8 @@ export class Registry {
 
   /** `filter` must be valid. A subscription is used once: after it ends, make a new one. */
   subscribe(subscription: Subscription, filter: WireText, queue: WireText = NO_TEXT): void {
-    let topic = this.#trie.get(filter, queue);
-    if (!topic) {
-      this.#trie.add(topic = new Topic(filter, queue));
-      this.#cache.invalidate(filter);
-    }
+    const topic = this.#trie.obtain(filter, queue);
+    if (topic.members.length === 0) this.#cache.invalidate(filter);
     subscription.topic = topic;
     topic.add(subscription);
     this.#subscriptions++;

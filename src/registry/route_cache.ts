@@ -19,7 +19,8 @@ export interface Route {
 export const MAX_ROUTES = 131_072;
 const MAX_KEY_BYTES = 8 << 20;
 const INDEXED_TOKENS = 8;
-const TOKEN_BUCKETS = 1 << 16;
+/** Leaves 65,536 buckets. */
+const BUCKET_SHIFT = 16;
 const DOT = 46;
 
 /**
@@ -98,13 +99,11 @@ export class RouteCache {
 
   /** The subjects that share the filter's rarest token. */
   #candidates(filter: WireText): Iterable<number> {
-    const tokens = filter.split(".");
     let fewest: number[] | undefined;
-    tokenBuckets(filter).forEach((bucket, i) => {
-      if (tokens[i] === "*" || tokens[i] === ">") return;
+    for (const bucket of tokenBuckets(filter)) {
       const ids = this.#byToken.get(bucket) ?? [];
       if (!fewest || ids.length < fewest.length) fewest = ids;
-    });
+    }
     return fewest ?? this.#subjects.keys();
   }
 
@@ -116,13 +115,16 @@ export class RouteCache {
   }
 }
 
-/** Hashes each of the first tokens with its place. A collision only adds candidates. */
+/** Hashes each of the first tokens with its place, but for wildcards. A collision does no harm. */
 function tokenBuckets(subject: string): number[] {
   const buckets: number[] = [];
-  for (let at = 0, hash = 0; at <= subject.length && buckets.length < INDEXED_TOKENS; at++) {
-    const char = at < subject.length ? subject.charCodeAt(at) : DOT;
-    hash = Math.imul(hash ^ char, 0x9e3779b1) ^ hash >>> 15;
-    if (char === DOT) hash = buckets.push((hash >>> 8) % TOKEN_BUCKETS) << 8;
+  for (let at = 0, place = 0; at < subject.length && place < INDEXED_TOKENS; at++) {
+    const start = at, first = subject[at];
+    let hash = ++place << 8;
+    for (; at < subject.length && subject.charCodeAt(at) !== DOT; at++) {
+      hash = Math.imul(hash ^ subject.charCodeAt(at), 0x9e3779b1) ^ hash >>> 15;
+    }
+    if (at - start > 1 || (first !== "*" && first !== ">")) buckets.push(hash >>> BUCKET_SHIFT);
   }
   return buckets;
 }

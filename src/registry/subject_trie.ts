@@ -1,49 +1,73 @@
 import type { WireText } from "../protocol/text.ts";
-import type { Topic } from "./topic.ts";
+import { Topic } from "./topic.ts";
 
 class Node {
-  children: Map<string, Node> | undefined = undefined;
+  readonly parent: Node | undefined;
+  readonly token: string;
   plain: Topic | undefined = undefined;
   queues: Map<WireText, Topic> | undefined = undefined;
+  /** Most nodes have one child at most, and a Map would be four times their size. */
+  #children: Node | Map<string, Node> | undefined = undefined;
+
+  constructor(parent: Node | undefined, token: string) {
+    this.parent = parent;
+    this.token = token;
+  }
 
   get isEmpty(): boolean {
-    return !this.plain && !this.children?.size && !this.queues?.size;
+    return !this.plain && !this.#children && !this.queues?.size;
+  }
+
+  children(): Iterable<Node> {
+    const children = this.#children;
+    return children instanceof Map ? children.values() : children ? [children] : [];
+  }
+
+  child(token: string): Node | undefined {
+    const children = this.#children;
+    if (children instanceof Map) return children.get(token);
+    return children?.token === token ? children : undefined;
+  }
+
+  addChild(token: string): Node {
+    const child = new Node(this, token), children = this.#children;
+    if (children instanceof Map) children.set(token, child);
+    else if (children) this.#children = new Map().set(children.token, children).set(token, child);
+    else this.#children = child;
+    return child;
+  }
+
+  removeChild({ token }: Node): void {
+    const children = this.#children;
+    if (children instanceof Map && children.size > 1) children.delete(token);
+    else this.#children = undefined;
   }
 
   collect(topics: Topic[]): void {
     if (this.plain) topics.push(this.plain);
-    if (this.queues) { for (const topic of this.queues.values()) topics.push(topic); }
+    for (const topic of this.queues?.values() ?? []) topics.push(topic);
   }
 }
 
 /** Topics by the tokens of their filters. It walks in loops, since a filter may be very deep. */
 export class SubjectTrie {
-  readonly #root = new Node();
+  readonly #root = new Node(undefined, "");
 
-  get(filter: WireText, queue: WireText): Topic | undefined {
-    let node: Node | undefined = this.#root;
-    for (const token of filter.split(".")) node = node?.children?.get(token);
-    return queue ? node?.queues?.get(queue) : node?.plain;
-  }
-
-  add(topic: Topic): void {
-    let node = this.#root;
-    for (const token of topic.filter.split(".")) {
-      const children = node.children ??= new Map<string, Node>();
-      if (!children.has(token)) children.set(token, new Node());
-      node = children.get(token)!;
-    }
-    if (topic.queue) (node.queues ??= new Map()).set(topic.queue, topic);
-    else node.plain = topic;
+  /** The topic for a filter and a queue. If there was none, it is new and has no members. */
+  obtain(filter: WireText, queue: WireText): Topic {
+    const node = this.#reach(filter);
+    if (!queue) return node.plain ??= new Topic(filter, queue);
+    const queues = node.queues ??= new Map<WireText, Topic>();
+    if (!queues.has(queue)) queues.set(queue, new Topic(filter, queue));
+    return queues.get(queue)!;
   }
 
   /** Also frees the nodes that only led to it. */
   delete(topic: Topic): void {
-    const tokens = topic.filter.split("."), path = [this.#root];
-    for (const token of tokens) path.push(path.at(-1)!.children!.get(token)!);
-    if (topic.queue) path.at(-1)!.queues!.delete(topic.queue);
-    else path.at(-1)!.plain = undefined;
-    while (path.length > 1 && path.pop()!.isEmpty) path.at(-1)!.children!.delete(tokens.pop()!);
+    let node = this.#reach(topic.filter);
+    if (topic.queue) node.queues!.delete(topic.queue);
+    else node.plain = undefined;
+    for (; node.parent && node.isEmpty; node = node.parent) node.parent.removeChild(node);
   }
 
   /** The topics whose filters match `subject`. One with an empty token matches none. */
@@ -53,12 +77,11 @@ export class SubjectTrie {
     for (const token of subject.split(".")) {
       if (token === "") return [];
       const next: Node[] = [];
-      for (const { children } of level) {
-        if (!children) continue;
-        children.get(">")?.collect(topics);
-        const any = children.get("*");
+      for (const node of level) {
+        node.child(">")?.collect(topics);
+        const any = node.child("*");
         if (any) next.push(any);
-        const exact = token === "*" || token === ">" ? undefined : children.get(token);
+        const exact = token === "*" || token === ">" ? undefined : node.child(token);
         if (exact) next.push(exact);
       }
       level = next;
@@ -71,8 +94,20 @@ export class SubjectTrie {
     const topics: Topic[] = [], nodes = [this.#root];
     for (let node; (node = nodes.pop());) {
       node.collect(topics);
-      for (const child of node.children?.values() ?? []) nodes.push(child);
+      for (const child of node.children()) nodes.push(child);
     }
     return topics;
+  }
+
+  /** Makes the nodes that are missing. It avoids `split`, which is several times slower. */
+  #reach(filter: WireText): Node {
+    let node = this.#root;
+    for (let start = 0; start <= filter.length;) {
+      const dot = filter.indexOf(".", start), end = dot < 0 ? filter.length : dot;
+      const token = filter.slice(start, end);
+      node = node.child(token) ?? node.addChild(token);
+      start = end + 1;
+    }
+    return node;
   }
 }

@@ -1,4 +1,3 @@
-import { connectWith } from "../client/connect.ts";
 import type { Client, ConnectOptions } from "../client/types.ts";
 import { RelayError } from "../protocol/errors.ts";
 import type { Server } from "../server/server.ts";
@@ -16,6 +15,7 @@ export class LocalClients {
   }
 
   async connect(options?: ConnectOptions): Promise<Client> {
+    const { connectWith } = await import("../client/connect.ts");
     this.#refuseIfClosed();
     const client = await connectWith(() => this.#dial(), options ?? {});
     const forget = (): boolean => this.#clients.delete(client);

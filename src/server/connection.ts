@@ -37,6 +37,8 @@ export class Connection implements FrameHandler, Origin, Consumer {
   readonly subscriptions: SubscriptionTable = new SubscriptionTable(this);
   readonly traffic: Traffic = new Traffic();
   lag: Lag | undefined = undefined;
+  /** The last burst that listed it. */
+  burstRound = 0;
   onAdmitted: (() => void) | undefined = undefined;
 
   // What its CONNECT said. Until then, the protocol's defaults hold.
@@ -91,6 +93,7 @@ export class Connection implements FrameHandler, Origin, Consumer {
   }
 
   onControl(op: string, argument: WireText): void {
+    this.server.burst.end(this);
     if (op === "CONNECT") return logIn(this, parseConnect(argument));
     if (!this.#admitted) this.#admitWithoutConnect();
     if (op === "PING") this.#sendLine("PONG\r\n");
@@ -98,6 +101,10 @@ export class Connection implements FrameHandler, Origin, Consumer {
     else if (op === "INFO") parseJsonArgument(op, argument);
     else if (op === "SUB") this.subscriptions.onSub(argument);
     else if (op === "UNSUB") this.subscriptions.onUnsub(argument);
+  }
+
+  onFed(): void {
+    this.server.burst.end(this);
   }
 
   /** Lets it in as `user`, or changes whom it acts as. */
@@ -138,18 +145,23 @@ export class Connection implements FrameHandler, Origin, Consumer {
   }
 
   sendMessage(message: MessageView, sid: WireText, origin: Origin): void {
-    const { outbox, traffic } = this, { backpressure } = this.server;
+    const { outbox } = this, { backpressure } = this.server;
     const overhead = deliveryOverhead(message, sid);
     if (backpressure.shouldShare(message)) {
-      const line = outbox.reserveLine(overhead);
+      const line = outbox.reserveExactly(overhead);
       const bodyStart = putDeliveryLine(line, message, sid, this.takesHeaders);
       outbox.share(backpressure.sharedBody(message, bodyStart));
     } else {
       putDelivery(outbox.reserve(overhead + message.size), message, sid, this.takesHeaders);
     }
-    traffic.outMsgs++;
-    traffic.outBytes += message.size;
-    backpressure.check(this, origin);
+    this.countSent(1, message.size, origin);
+  }
+
+  /** Call after writing messages to its outbox. It may hold `origin`, or cut this one off. */
+  countSent(messages: number, bytes: number, origin: Origin): void {
+    this.traffic.outMsgs += messages;
+    this.traffic.outBytes += bytes;
+    this.server.backpressure.check(this, origin);
   }
 
   acknowledge(): void {

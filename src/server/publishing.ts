@@ -4,10 +4,12 @@ import { describe, ProtocolError } from "../protocol/errors.ts";
 import { composeMessage, type MessageView } from "../protocol/message_view.ts";
 import { isAckSubject } from "../protocol/subject.ts";
 import { utf8Encoder } from "../protocol/text.ts";
+import type { Route } from "../registry/route_cache.ts";
 import type { Connection } from "./connection.ts";
 import { ArrivedEnvelope } from "./envelope_router.ts";
 import { violation } from "./permissions.ts";
 
+const NO_GROUPS: readonly never[] = [];
 const NO_RESPONDERS = utf8Encoder.encode("NATS/1.0 503\r\n\r\n");
 
 export function publish(connection: Connection, message: MessageView): void {
@@ -16,16 +18,32 @@ export function publish(connection: Connection, message: MessageView): void {
   }
   connection.traffic.inMsgs++;
   connection.traffic.inBytes += message.size;
+  const { registry, burst } = connection.server, route = registry.route(message);
+  const isOrdinary = route.isLiteral && !message.hasReply && !isEnvelope(message) &&
+    connection.user.publish?.permitsMessage(message) !== false;
+  if (!isOrdinary) {
+    burst.end(connection);
+    publishWithCare(connection, message, route);
+  } else if (burst.add(route, message, connection)) {
+    registry.remote?.offer(message, connection, NO_GROUPS);
+  } else {
+    connection.acknowledge();
+    registry.dispatch(route, message, connection);
+  }
+}
+
+/** For a message that may be refused, may need an answer, or holds others. */
+function publishWithCare(connection: Connection, message: MessageView, route: Route): void {
   const settled = isEnvelope(message)
     ? publishEnvelope(connection, message)
-    : publishPlain(connection, message);
+    : publishPlain(connection, message, route);
   if (!settled && message.hasReply && connection.wantsNoResponders) {
     connection.answer(composeMessage(message.reply(), "", { headers: NO_RESPONDERS }));
   }
 }
 
 /** False means that the publisher will hear nothing about it. */
-function publishPlain(connection: Connection, message: MessageView): boolean {
+function publishPlain(connection: Connection, message: MessageView, route: Route): boolean {
   if (connection.user.publish?.permitsMessage(message) === false) {
     connection.refuse(violation("Publish", message.subject()));
     return true;
@@ -34,11 +52,10 @@ function publishPlain(connection: Connection, message: MessageView): boolean {
     connection.refuse(`Permissions Violation for Publish with Reply of "${message.reply()}"`);
     return true;
   }
-  const { registry } = connection.server, route = registry.route(message);
   // Like nats-server, it complains and carries on.
   if (!route.isLiteral && connection.pedantic) connection.sendError("Invalid Publish Subject");
   connection.acknowledge();
-  return registry.dispatch(route, message, connection);
+  return connection.server.registry.dispatch(route, message, connection);
 }
 
 /** A bad envelope is refused alone: its frame was whole, so the connection can go on. */

@@ -6,6 +6,7 @@ import type { Registry } from "../registry/registry.ts";
 import { closeQuietly, type Socket } from "../transport/socket.ts";
 import { Users, type UserSettings } from "./auth.ts";
 import { Backpressure } from "./backpressure.ts";
+import { Burst } from "./burst.ts";
 import { Connection, type Peer } from "./connection.ts";
 import { EnvelopeRouter } from "./envelope_router.ts";
 import { logAllInAgain } from "./login.ts";
@@ -57,6 +58,8 @@ export class Server {
   /** The last few, oldest first. */
   readonly recentCutOffs: CutOff[] = [];
   readonly backpressure: Backpressure;
+  /** One serves all, since a run never outlasts its chunk. */
+  readonly burst: Burst;
   readonly envelopes: EnvelopeRouter;
   /** Unset if anyone may connect. */
   users: Users | undefined;
@@ -76,6 +79,7 @@ export class Server {
     this.limits = settings.limits;
     this.users = settings.users && new Users(settings.users, this.#passwords);
     this.backpressure = new Backpressure(this.limits, this.counters);
+    this.burst = new Burst(this.limits);
     this.envelopes = new EnvelopeRouter(registry, this.counters);
     this.#pingTimer = setInterval(() => {
       for (const connection of this.connections) connection.ping();

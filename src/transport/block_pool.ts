@@ -28,14 +28,15 @@ export class BlockPool {
 
   take(minBytes: number): PooledBlock {
     const capacity = sizeClass(minBytes);
-    let block = this.#idle.get(capacity)?.pop();
-    if (block) this.#idleBytes -= capacity;
-    else {
+    // A larger one that is at hand is cheaper than a new one, unless memory is short.
+    let block = this.#takeIdle(capacity);
+    if (!this.isStrained) block ??= this.#takeIdle(2 * capacity);
+    if (!block) {
       // The idle blocks are of sizes that the traffic no longer needs.
       if (this.#isFull) this.trim();
       block = new PooledBlock(capacity);
     }
-    this.lentBytes += capacity;
+    this.lentBytes += block.bytes.length;
     block.holders = 1;
     return block;
   }
@@ -57,6 +58,12 @@ export class BlockPool {
   trim(): void {
     this.#idle.clear();
     this.#idleBytes = 0;
+  }
+
+  #takeIdle(capacity: number): PooledBlock | undefined {
+    const block = this.#idle.get(capacity)?.pop();
+    if (block) this.#idleBytes -= capacity;
+    return block;
   }
 
   get #isFull(): boolean {

@@ -15,7 +15,7 @@ export function beginGathering(): void {
 }
 
 /** Output beyond this leaves the CPU's cache before it is written, unless the writes would be tiny. */
-const GOOD_FLUSH_BYTES = 1 << 20, GOOD_WRITE_BYTES = 15 << 10;
+const GOOD_FLUSH_BYTES = 1 << 20, GOOD_WRITE_BYTES = 60 << 10;
 
 /** Starts a write for each outbox that has gained bytes. Returns their size, with 1 as the best. */
 export function flushTouched(): number {
@@ -92,8 +92,8 @@ export class Outbox {
     return open.room >= maxBytes ? open : this.#openBlock(maxBytes, this.#guessBytes());
   }
 
-  /** Like `reserve`, for a line that `share` will follow, so that spare room would be wasted. */
-  reserveLine(maxBytes: number): Block {
+  /** Like `reserve`, when little or nothing will follow in the block, so spare room would be wasted. */
+  reserveExactly(maxBytes: number): Block {
     const open = this.#open;
     return open.room >= maxBytes ? open : this.#openBlock(maxBytes, 0);
   }

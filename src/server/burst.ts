@@ -1,0 +1,127 @@
+import { deliveryOverhead, putDelivery } from "../protocol/delivery.ts";
+import type { MessageView } from "../protocol/message_view.ts";
+import { Stencil } from "../protocol/stencil.ts";
+import type { Route } from "../registry/route_cache.ts";
+import { ClientSubscription } from "./client_subscription.ts";
+import type { Connection } from "./connection.ts";
+import type { Limits } from "./settings.ts";
+
+/** With fewer subscribers, encoding for each is as cheap as a stencil. */
+const WIDE_SUBSCRIBERS = 4;
+/** Beside the copy of a larger message, the rest of the work does not count. */
+const MAX_MESSAGE_BYTES = 2048;
+const MAX_BURST_BYTES = 64 << 10;
+/** A run of this size is worth a write of its own, so no subscriber borrows room for more. */
+const FULL_WRITE_BYTES = 4 << 10;
+
+/**
+ * Delivers a run of messages that follow each other in one chunk and share a route. Its subscribers
+ * are looked into once before it, and their limits once after it. The publisher must call `end`
+ * before anything else that it does has an effect.
+ */
+export class Burst {
+  readonly #limits: Limits;
+  readonly #stencil = new Stencil();
+  /** The route of the message before. */
+  #route: Route | undefined;
+  #isJudged = false;
+  /** Empty unless a run is under way. */
+  #members: ClientSubscription[] = [];
+  #round = 0;
+  #takesHeaders = false;
+  /** What the run may still add to each outbox, and what it has added. */
+  #roomBytes = 0;
+  #count = 0;
+  #bodyBytes = 0;
+
+  constructor(limits: Limits) {
+    this.#limits = limits;
+  }
+
+  /** False leaves `message` to the caller, with all that came before it delivered. */
+  add(route: Route, message: MessageView, publisher: Connection): boolean {
+    if ((route !== this.#route || !this.#isJudged) && !this.#begin(route, publisher)) return false;
+    const members = this.#members, { size } = message;
+    if (members.length === 0) return false;
+    if (size > MAX_MESSAGE_BYTES || (!this.#takesHeaders && message.headerSize > 0)) {
+      // The route stays judged, so that the rest of such a run is not looked into again.
+      this.#finish(publisher);
+      return false;
+    }
+    let bytes = 0;
+    if (members.length >= WIDE_SUBSCRIBERS) bytes = this.#stencil.add(message);
+    else {
+      for (let i = 0; i < members.length; i++) {
+        const { connection, sid } = members[i];
+        bytes = deliveryOverhead(message, sid) + size;
+        putDelivery(connection.outbox.reserve(bytes), message, sid, true);
+      }
+    }
+    this.#count++;
+    this.#bodyBytes += size;
+    if ((this.#roomBytes -= bytes) < 0) this.end(publisher);
+    return true;
+  }
+
+  end(publisher: Connection): void {
+    if (this.#members.length > 0) this.#finish(publisher);
+    this.#route = undefined;
+  }
+
+  /** A wide fan-out gains from its first message, and a narrow one only if a second follows. */
+  #begin(route: Route, publisher: Connection): boolean {
+    const { topics } = route, isSecond = route === this.#route;
+    let count = 0;
+    if (!isSecond) this.end(publisher);
+    for (let i = 0; i < topics.length; i++) count += topics[i].members.length;
+    this.#route = route;
+    this.#isJudged = isSecond || count >= WIDE_SUBSCRIBERS;
+    if (!this.#isJudged || route.groups.length + route.taps.length > 0) return false;
+    if (publisher.verbose || publisher.server.backpressure.pool.isStrained) return false;
+    // No limit is looked at until the run ends, so it stays a small part of each.
+    const { maxPending, maxTotalPending } = this.#limits;
+    this.#roomBytes = Math.min(MAX_BURST_BYTES, maxPending / 8, maxTotalPending / 3 / count) | 0;
+    if (this.#roomBytes >= MAX_MESSAGE_BYTES) this.#members = this.#enlist(route, publisher);
+    return true;
+  }
+
+  /** The route's subscribers, or none if any of them needs a say in each message. */
+  #enlist({ topics }: Route, publisher: Connection): ClientSubscription[] {
+    const members: ClientSubscription[] = [], round = ++this.#round;
+    this.#takesHeaders = true;
+    for (const topic of topics) {
+      for (const member of topic.members) {
+        if (!(member instanceof ClientSubscription) || member.max > 0) return [];
+        const { connection } = member;
+        if (member.sid.length > Stencil.MAX_SID_LENGTH || connection.user.subscribe) return [];
+        // A connection that is listed twice would see its subscriptions' messages out of order.
+        if (connection.burstRound === round) return [];
+        connection.burstRound = round;
+        this.#takesHeaders &&= connection.takesHeaders;
+        if (connection !== publisher || connection.echo) members.push(member);
+      }
+    }
+    return members;
+  }
+
+  #finish(publisher: Connection): void {
+    const stencil = this.#stencil;
+    for (const member of this.#members) {
+      // It may have been cut off to make room for an earlier one.
+      if (!member.topic || this.#count === 0) continue;
+      const { connection, sid } = member;
+      if (!stencil.isEmpty) {
+        const { outbox } = connection, bytes = stencil.sizeFor(sid);
+        stencil.stamp(
+          bytes < FULL_WRITE_BYTES ? outbox.reserve(bytes) : outbox.reserveExactly(bytes),
+          sid,
+        );
+      }
+      member.delivered += this.#count;
+      connection.countSent(this.#count, this.#bodyBytes, publisher);
+    }
+    stencil.clear();
+    this.#members = [];
+    this.#count = this.#bodyBytes = 0;
+  }
+}
