@@ -46,7 +46,7 @@ export async function startServer([program, ...args]: string[]): Promise<ServerP
       (await Deno.connect({ hostname: HOSTNAME, port })).close();
       return server;
     } catch {
-      await new Promise((resolve) => setTimeout(resolve, 20));
+      await new Promise((resolve) => setTimeout(resolve, 2));
     }
   }
   await server[Symbol.asyncDispose]();

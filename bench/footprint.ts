@@ -1,0 +1,20 @@
+// Start-up time and idle memory of a relay with no optional part, beside nats-server's.
+import { setTimeout as delay } from "node:timers/promises";
+import { median, printRow } from "./support/report.ts";
+import { SKERRY, startServer } from "./support/servers.ts";
+
+const ROUNDS = 9, SETTLE_MS = 500;
+
+printRow("", "start, ms", "idle, MiB");
+for (const [name, command] of [["Skerry", SKERRY], ["nats-server", ["nats-server"]]] as const) {
+  const starts: number[] = [], sizes: number[] = [];
+  for (let round = 0; round < ROUNDS; round++) {
+    const before = performance.now();
+    await using server = await startServer([...command]);
+    starts.push(performance.now() - before);
+    await delay(SETTLE_MS);
+    sizes.push(server.residentKiB() / 1024);
+  }
+  printRow(name, median(starts).toFixed(0), median(sizes).toFixed(1));
+}
+printRow("Skerry's target", "under 150", "under 55");
