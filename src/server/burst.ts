@@ -24,6 +24,7 @@ export class Burst {
   readonly #stencil = new Stencil();
   /** The route of the message before. */
   #route: Route | undefined;
+  /** Whether it is settled if that route gets a run, so that it is not looked into again. */
   #isJudged = false;
   /** Empty unless a run is under way. */
   #members: ClientSubscription[] = [];
@@ -77,11 +78,14 @@ export class Burst {
     this.#route = route;
     this.#isJudged = isSecond || count >= WIDE_SUBSCRIBERS;
     if (!this.#isJudged || route.groups.length + route.taps.length > 0) return false;
-    if (publisher.verbose || publisher.server.backpressure.pool.isStrained) return false;
-    // No limit is looked at until the run ends, so it stays a small part of each.
+    const { pool } = publisher.server.backpressure;
+    if (publisher.verbose || pool.isStrained) return false;
+    // No limit is looked at until the run ends, so it takes a small part of what each has left.
+    // Its last message goes past the room, and a block may be twice the size of what it holds.
     const { maxPending, maxTotalPending } = this.#limits;
-    this.#roomBytes = Math.min(MAX_BURST_BYTES, maxPending / 8, maxTotalPending / 3 / count) | 0;
-    if (this.#roomBytes >= MAX_MESSAGE_BYTES) this.#members = this.#enlist(route, publisher);
+    const shareBytes = (maxTotalPending - pool.lentBytes) / 3 / count - MAX_MESSAGE_BYTES;
+    this.#roomBytes = Math.min(MAX_BURST_BYTES, maxPending / 8, shareBytes) | 0;
+    if (this.#roomBytes > 0) this.#members = this.#enlist(route, publisher);
     return true;
   }
 

@@ -94,6 +94,8 @@ export class Connection implements FrameHandler, Origin, Consumer {
 
   onControl(op: string, argument: WireText): void {
     this.server.burst.end(this);
+    // Its own messages may just have cut it off, and nothing would end a new subscription.
+    if (this.#closing) return;
     if (op === "CONNECT") return logIn(this, parseConnect(argument));
     if (!this.#admitted) this.#admitWithoutConnect();
     if (op === "PING") this.#sendLine("PONG\r\n");
