@@ -14,7 +14,7 @@ export interface FrameHandler {
   onFed?(): void;
 }
 
-export interface ParserLimits {
+interface ParserLimits {
   readonly maxPayload: number;
   /** Counts a line's arguments, as nats-server does: not its operation or its line end. */
   readonly maxControlLine: number;

@@ -94,21 +94,18 @@ export class EnvelopeRouter {
       topics.length + groups.length + taps.length > 0 ||
       registry.remote?.wants(envelope.subjects[i])
     );
-    const next = wanted &&
-      envelope.open()?.stepper((message, i) => registry.dispatch(rest[i], message, origin));
-    const paused = next && deliverInSteps(next, origin);
-    if (paused) origin.hold(paused);
+    if (wanted) {
+      expand(envelope, origin, (message, i) => registry.dispatch(rest[i], message, origin));
+    }
     this.#account(envelope, origin);
     return answered;
   }
 
   /** Delivers, as ordinary messages, those whose subjects are not `denied`. */
   routeExcept(denied: ReadonlySet<WireText>, envelope: ArrivedEnvelope, origin: Origin): void {
-    const next = envelope.open()?.stepper((message, i) => {
+    expand(envelope, origin, (message, i) => {
       if (!denied.has(envelope.subjects[i])) this.#registry.publish(message, origin);
     });
-    const paused = next && deliverInSteps(next, origin);
-    if (paused) origin.hold(paused);
     this.#account(envelope, origin);
   }
 
@@ -123,6 +120,17 @@ export class EnvelopeRouter {
     }
     if (failure) throw failure;
   }
+}
+
+/** Gives `deliver` each message, and holds `origin` for as long as that takes. */
+function expand(
+  envelope: ArrivedEnvelope,
+  origin: Origin,
+  deliver: (message: MessageView, subjectIndex: number) => void,
+): void {
+  const next = envelope.open()?.stepper(deliver);
+  const paused = next && deliverInSteps(next, origin);
+  if (paused) origin.hold(paused);
 }
 
 /** Waits wherever a publisher of the same messages would, or copies could fill all the memory. */

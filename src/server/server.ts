@@ -22,7 +22,7 @@ const SPARE_HANDSHAKES = 16;
 
 const MAX_RECENT_CUT_OFFS = 20;
 
-export interface ServerSettings {
+interface ServerSettings {
   readonly name: string | undefined;
   readonly hostname: string;
   readonly port: number;

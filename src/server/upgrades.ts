@@ -1,5 +1,5 @@
 import { describe } from "../protocol/errors.ts";
-import { closeQuietly, type Socket } from "../transport/socket.ts";
+import { closeQuietly, type Socket, writeAll } from "../transport/socket.ts";
 import type { Greeting, Server } from "./server.ts";
 
 /** A handshake that makes the socket that NATS is spoken on: TLS, WebSocket, or both. */
@@ -46,8 +46,7 @@ export class Upgrades {
       closeQuietly(socket);
     }, server.limits.connectTimeoutMs);
     try {
-      let info = upgrade.infoFirst ? server.infoLine(greeting) : new Uint8Array();
-      while (info.length > 0) info = info.subarray(await socket.write(info));
+      if (upgrade.infoFirst) await writeAll(socket, server.infoLine(greeting));
       const upgraded = await upgrade.run(socket);
       this.#running.delete(socket);
       const connection = server.open(upgraded, greeting, !upgrade.infoFirst);

@@ -3,7 +3,7 @@
 import { Buffer } from "node:buffer";
 import { Duplex } from "node:stream";
 import { ProtocolError } from "../protocol/errors.ts";
-import { closeQuietly, type Socket, yieldToEventLoop } from "./socket.ts";
+import { closeQuietly, type Socket, writeAll, yieldToEventLoop } from "./socket.ts";
 
 const MAX_WAITING_BYTES = 256 << 10;
 const SMALL_READ_BYTES = 2 << 10, LARGE_READ_BYTES = 64 << 10;
@@ -159,10 +159,6 @@ export class Layer {
     copy.set(bytes);
     this.below.push(copy);
   }
-}
-
-async function writeAll(socket: Socket, bytes: Uint8Array): Promise<void> {
-  while (bytes.length > 0) bytes = bytes.subarray(await socket.write(bytes));
 }
 
 function closedError(): Error {

@@ -55,8 +55,8 @@ export class Outbox {
   #sentBytes = 0;
   /** How much of the first block is sent. */
   #offset = 0;
-  /** The size of the last burst, as a guess at the next. */
-  #burstBytes = 0;
+  /** The size of the last flush, as a guess at the next. */
+  #lastFlushBytes = 0;
   #touched = false;
   #writing = false;
   #failed = false;
@@ -114,7 +114,7 @@ export class Outbox {
   flush(): void {
     this.#touched = false;
     if (this.#writing || !this.#socket || this.#blocks.length === 0) return;
-    this.#burstBytes = this.pendingBytes;
+    this.#lastFlushBytes = this.pendingBytes;
     this.#write();
   }
 
@@ -154,7 +154,7 @@ export class Outbox {
     // In a fan-out all guess alike, so when memory is short nobody borrows far ahead.
     return this.#pool.isStrained
       ? this.pendingBytes / 8
-      : Math.max(this.#burstBytes, 2 * this.#open.length, this.#minBlockBytes);
+      : Math.max(this.#lastFlushBytes, 2 * this.#open.length, this.#minBlockBytes);
   }
 
   #openBlock(minBytes: number, guess: number): Block {

@@ -9,6 +9,10 @@ export interface Socket {
   close(): void;
 }
 
+export async function writeAll(socket: Socket, bytes: Uint8Array): Promise<void> {
+  while (bytes.length > 0) bytes = bytes.subarray(await socket.write(bytes));
+}
+
 export function closeQuietly(resource: { close(): void }): void {
   try {
     resource.close();

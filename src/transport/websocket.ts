@@ -8,7 +8,7 @@ import { ProtocolError } from "../protocol/errors.ts";
 import { Layer, TOO_LARGE } from "./layer.ts";
 import type { Socket } from "./socket.ts";
 
-export interface WebSocketSettings {
+interface WebSocketSettings {
   /** The pages that may connect. Programs send no origin, and always may. */
   readonly origins: readonly string[];
   /** A WebSocket message may hold many frames. */
