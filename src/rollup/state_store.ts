@@ -1,5 +1,6 @@
 import { describe, RelayError } from "../protocol/errors.ts";
 import type { Logger } from "../protocol/logger.ts";
+import { syncDirectory } from "../transport/directory_sync.ts";
 import { decodeState, encodeState, type SavedState } from "./state_format.ts";
 
 /**
@@ -90,9 +91,7 @@ export class StateStore {
 
   async #rename(from: string, to: string): Promise<void> {
     await Deno.rename(this.#path(from), this.#path(to));
-    if (Deno.build.os === "windows") return; // It cannot sync a folder.
-    using directory = await Deno.open(this.#directory);
-    await directory.sync();
+    await syncDirectory(this.#directory);
   }
 
   #path(name: string): string {

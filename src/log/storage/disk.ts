@@ -1,5 +1,6 @@
 // All the file operations of a log, so that a test can put a forgetful or full disk under it.
 import { dirname, resolve } from "node:path";
+import { syncDirectory } from "../../transport/directory_sync.ts";
 
 /** A file that only grows at its end. Nothing written is durable before `sync`. */
 export interface AppendFile {
@@ -48,11 +49,7 @@ export const realDisk: Disk = {
     });
   },
 
-  async syncDirectory(path: string): Promise<void> {
-    if (Deno.build.os === "windows") return; // It has no such call.
-    using directory = await Deno.open(path);
-    await directory.sync();
-  },
+  syncDirectory,
 
   async lock(path: string): Promise<(() => void) | undefined> {
     const file = await Deno.open(path, { create: true, write: true, mode: FILE_MODE });

@@ -2,6 +2,7 @@ import { Buffer } from "node:buffer";
 import { dirname, join } from "node:path";
 import { describe, RelayError } from "../../protocol/errors.ts";
 import { fromWire, utf8Decoder, utf8Encoder } from "../../protocol/text.ts";
+import { syncDirectory } from "../../transport/directory_sync.ts";
 import type { Entry } from "./entry.ts";
 
 const VERSION = 1;
@@ -43,7 +44,7 @@ export class AsideFolder {
       const isNew = await Deno.stat(path).then(() => false, () => true);
       if (isNew) await this.#makeRoom(bytes.length);
       await Deno.writeFile(path, bytes, { mode: 0o600 });
-      await sync(path, { write: true });
+      await syncFile(path);
       await this.#syncFolders();
       return { file: path, isNew };
     } catch (error) {
@@ -57,9 +58,8 @@ export class AsideFolder {
 
   /** This one and its parent may be new, and the log is about to free the only other copy. */
   async #syncFolders(): Promise<void> {
-    if (Deno.build.os === "windows") return; // It cannot sync a folder.
     const parent = dirname(this.#path);
-    for (const folder of [this.#path, parent, dirname(parent)]) await sync(folder);
+    for (const folder of [this.#path, parent, dirname(parent)]) await syncDirectory(folder);
   }
 
   async #makeRoom(bytes: number): Promise<void> {
@@ -82,7 +82,7 @@ export class AsideFolder {
   }
 }
 
-async function sync(path: string, options?: Deno.OpenOptions): Promise<void> {
-  using file = await Deno.open(path, options);
+async function syncFile(path: string): Promise<void> {
+  using file = await Deno.open(path, { write: true });
   await file.sync();
 }
