@@ -17,7 +17,7 @@ const FIELDS = ["seconds", ...RATES, "backlog"] as const;
 /** One closed window: its end, its mean rates per second, and its largest backlog. */
 export type Point = Record<"time" | typeof FIELDS[number], number>;
 
-export interface Plot {
+interface Plot {
   from: number;
   to: number;
   points: Point[];

@@ -8,7 +8,7 @@ import { dropsTable, type Table, tablesOf } from "./tables.ts";
 
 const HEADLINES = { ok: "Healthy", warning: "Healthy, with warnings", error: "Unhealthy" };
 
-export interface Figure {
+interface Figure {
   label: string;
   value: string;
   detail: string;

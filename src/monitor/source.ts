@@ -48,12 +48,12 @@ export interface Stats extends Traffic {
   rollups?: object;
 }
 
-export interface LogState extends Numbers<"firstOffset" | "lastOffset" | "messages" | "diskBytes"> {
+interface LogState extends Numbers<"firstOffset" | "lastOffset" | "messages" | "diskBytes"> {
   oldestTime: number | undefined;
   diskError: string | undefined;
 }
 
-export interface UplinkState extends Numbers<"sentMsgs" | "receivedMsgs" | "hubSubscriptions"> {
+interface UplinkState extends Numbers<"sentMsgs" | "receivedMsgs" | "hubSubscriptions"> {
   state: "up" | "down";
   since: number;
   address: string | undefined;
@@ -64,7 +64,7 @@ export interface UplinkState extends Numbers<"sentMsgs" | "receivedMsgs" | "hubS
   receivedBytes: number;
 }
 
-export interface ForwardState extends Numbers<"backlogMessages" | "backlogBytes" | "oldestAgeMs"> {
+interface ForwardState extends Numbers<"backlogMessages" | "backlogBytes" | "oldestAgeMs"> {
   state: string;
   problem: string | undefined;
   forwarded: number;

@@ -14,7 +14,7 @@ export interface Entrance {
   readonly checksCertificates?: boolean;
 }
 
-export interface Entrances {
+interface Entrances {
   readonly main: Entrance;
   readonly websocket: Entrance | undefined;
 }

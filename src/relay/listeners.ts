@@ -5,6 +5,11 @@ import type { Entrance } from "./entrances.ts";
 
 const LOOPBACK_OF = new Map([["0.0.0.0", "127.0.0.1"], ["::", "::1"]]);
 
+/** Where a program on this machine reaches a listener that is bound to `hostname`. */
+export function localHostname(hostname: string): string {
+  return LOOPBACK_OF.get(hostname) ?? hostname;
+}
+
 /** A port on which clients connect. */
 export class ClientListener {
   /** Replaced by a reload, which only later clients notice. */
@@ -24,7 +29,7 @@ export class ClientListener {
 
   /** For clients on this machine. */
   get url(): string {
-    return this.#urlAt(LOOPBACK_OF.get(this.#hostname) ?? this.#hostname);
+    return this.#urlAt(localHostname(this.#hostname));
   }
 
   serve(server: Server): void {

@@ -5,14 +5,13 @@ import { respond } from "../../monitor/routes.ts";
 import type { Table } from "../../monitor/tables.ts";
 import { describe, RelayError } from "../../protocol/errors.ts";
 import { formatAddress } from "../../transport/tcp.ts";
+import { localHostname } from "../listeners.ts";
 import { monitorSource } from "./monitor_source.ts";
 import type { PartContext } from "./part.ts";
 
 export type { Overview, Table };
 
-const LOOPBACK_OF = new Map([["0.0.0.0", "127.0.0.1"], ["::", "::1"]]);
-
-export interface MonitorPart {
+interface MonitorPart {
   /** For a browser on this machine. */
   readonly url: string;
   close(): Promise<void>;
@@ -40,7 +39,7 @@ export function startMonitor(context: PartContext, clientPort: number): MonitorP
     logger.warn(`${risk}. Set monitor.token`, { url });
   }
   return {
-    url: `http://${formatAddress(LOOPBACK_OF.get(hostname) ?? hostname, port)}`,
+    url: `http://${formatAddress(localHostname(hostname), port)}`,
     close(): Promise<void> {
       monitor.stop();
       // A graceful shutdown would let one stalled reader keep the relay alive.
