@@ -3,6 +3,7 @@ import { RelayError } from "../protocol/errors.ts";
 import type { Socket } from "../transport/socket.ts";
 import { dialTcp } from "../transport/tcp.ts";
 import { invalidOption } from "./settings.ts";
+import { TlsStalls } from "./tls_stalls.ts";
 import type { ClientTlsOptions, ConnectOptions } from "./types.ts";
 
 const DEFAULT_PORTS = new Map([["nats:", 4222], ["tls:", 4222], ["ws:", 80], ["wss:", 443]]);
@@ -41,12 +42,17 @@ function toEndpoint(text: string, tls: ClientTlsOptions | undefined): Endpoint {
   if (protocol === "ws:" && tls) throw invalidOption("tls", "ws:// is not encrypted; use wss://");
   if (protocol !== "wss:" && tls?.certFile && !tls.first) {
     const why = "Deno can show a client certificate only if TLS comes first";
-    throw invalidOption("tls", `${why}. Set tls.first, here and on the server`);
+    throw invalidOption("tls", `${why}. Set tls.first, and have the server start TLS first too`);
   }
+  const layer = protocol === "ws:" ? undefined : tls ?? {}, stalls = new TlsStalls();
   async function dial(signal: AbortSignal): Promise<Socket> {
+    if (stalls.isPausing) {
+      const why = "its TLS handshakes stall. Check it, and that the network carries large packets";
+      throw cannotConnect(endpoint, why);
+    }
     const { DialFailure, dialSecurely } = await import("./secure_dial.ts");
     try {
-      return await dialSecurely(url!, port, protocol === "ws:" ? undefined : tls ?? {}, signal);
+      return await dialSecurely(url!, port, layer, stalls, signal);
     } catch (error) {
       throw error instanceof DialFailure ? cannotConnect(endpoint, error.message, error) : error;
     }

@@ -3,6 +3,7 @@ import { Buffer } from "node:buffer";
 import { describe } from "../protocol/errors.ts";
 import { closeQuietly, type Socket } from "../transport/socket.ts";
 import { dialTcp } from "../transport/tcp.ts";
+import type { TlsStalls } from "./tls_stalls.ts";
 import type { ClientTlsOptions } from "./types.ts";
 
 /** INFO is long when it lists a whole cluster. */
@@ -19,6 +20,7 @@ export async function dialSecurely(
   url: URL,
   port: number,
   tls: ClientTlsOptions | undefined,
+  stalls: TlsStalls,
   signal: AbortSignal,
 ): Promise<Socket> {
   const hostname = url.hostname.replace(/^\[|\]$/g, "");
@@ -37,9 +39,9 @@ export async function dialSecurely(
     signal.throwIfAborted();
     const info = tls && !tls.first && !isWebSocket ? await readClearInfo(socket) : undefined;
     if (tls) {
-      if (!cert) socket = await Deno.startTls(socket as Deno.TcpConn, trust);
+      if (!cert) socket = await startTls(socket as Deno.TcpConn, trust);
       signal.throwIfAborted();
-      await (socket as Deno.TlsConn).handshake().catch(explainTlsFailure);
+      await stalls.watch((socket as Deno.TlsConn).handshake(), signal).catch(explainTlsFailure);
     }
     if (isWebSocket) {
       const { openWebSocket } = await import("../transport/websocket.ts");
@@ -52,6 +54,12 @@ export async function dialSecurely(
   } finally {
     signal.removeEventListener("abort", hangUp);
   }
+}
+
+function startTls(tcp: Deno.TcpConn, trust: Deno.StartTlsOptions): Promise<Deno.TlsConn> {
+  // Closing cannot end a stalled handshake. This lets the system end one whose peer is gone.
+  tcp.setKeepAlive(true);
+  return Deno.startTls(tcp, trust);
 }
 
 /** Read at each attempt, so that a renewed certificate needs no restart. */

@@ -122,9 +122,10 @@ export class Dialer {
       return await greet(address, this.#settings, this.#counters, signal);
     } catch (error) {
       if (race.aborted) return undefined;
-      const failure = late.signal.aborted
+      const cause = toFailure(error);
+      const failure = late.signal.aborted && cause.waitMs === 0
         ? new LinkFailure("No answer. Check the network, and that this is the leafnodes port")
-        : toFailure(error);
+        : cause;
       this.failed(address, failure);
       this.#onFailure(address, failure);
     } finally {

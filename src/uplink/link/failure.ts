@@ -29,6 +29,14 @@ export function wrongPort(evidence: string): LinkFailure {
   );
 }
 
+/** Deno keeps such a socket until the hub hangs up, so each further attempt may cost another. */
+export function stalledTls(): LinkFailure {
+  return new LinkFailure(
+    "No answer in the TLS handshake. Check the hub, and that the network carries large packets",
+    REFUSED_MS,
+  );
+}
+
 export function loopDetected(): LinkFailure {
   return new LinkFailure(
     "Loop detected: the leaf links between the servers form a circle. Remove one of them",

@@ -5,7 +5,7 @@ import { readWire, type WireText } from "../../protocol/text.ts";
 import { closeQuietly, type Socket } from "../../transport/socket.ts";
 import { dialTcp } from "../../transport/tcp.ts";
 import { readCaCertificates } from "./credentials.ts";
-import { LinkFailure, misconfigured, wrongPort } from "./failure.ts";
+import { LinkFailure, misconfigured, stalledTls, wrongPort } from "./failure.ts";
 import type { HubAddress } from "./hub_address.ts";
 import { type HubInfo, MAX_HUB_LINE_BYTES, parseHubInfo } from "./hub_info.ts";
 import type { LinkCounters, LinkSettings } from "./settings.ts";
@@ -31,9 +31,13 @@ export async function greet(
   let socket: Socket = tcp;
   const hangUp = (): void => closeQuietly(socket);
   const secure = async (): Promise<void> => {
+    // Closing cannot end a stalled handshake. This lets the system end one whose peer is gone.
+    tcp.setKeepAlive(true);
     const secured = socket = await Deno.startTls(tcp, { hostname: address.serverName, caCerts });
     signal.throwIfAborted();
-    await secured.handshake().catch((error) => Promise.reject(tlsFailure(error)));
+    await secured.handshake().catch((error) =>
+      Promise.reject(signal.aborted ? stalledTls() : tlsFailure(error))
+    );
   };
   signal.addEventListener("abort", hangUp);
   try {
