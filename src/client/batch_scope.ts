@@ -1,9 +1,9 @@
-import { CODECS, ENVELOPE_SUBJECT } from "../batch/format.ts";
+import { CODECS } from "../batch/format.ts";
 import { RelayError } from "../protocol/errors.ts";
 import type { MessageView } from "../protocol/message_view.ts";
 import { type Acknowledger, EnvelopeHolder, FrameHolder, type Holder } from "./batch_holders.ts";
 import { republish } from "./draft.ts";
-import { readAck } from "./log_api.ts";
+import { explainUnstored, readAck } from "./log_api.ts";
 import type { Requests } from "./requests.ts";
 import type { Session } from "./session.ts";
 import { checkDelay, invalidOption } from "./settings.ts";
@@ -88,7 +88,7 @@ class Acknowledgements implements Acknowledger {
     const answered: Promise<void> = this.#requests
       .open<Uint8Array>(subject, this.#options, (reply) => republish(this.#session, message, reply))
       .then((answer) => void readAck(answer.data))
-      .catch((error) => void (this.#failure ??= explain(error, subject)))
+      .catch((error) => void (this.#failure ??= explainUnstored(error, subject)))
       .then(() => void this.#awaited.delete(answered));
     this.#awaited.add(answered);
   }
@@ -98,10 +98,4 @@ class Acknowledgements implements Acknowledger {
     await Promise.all(this.#awaited);
     if (this.#failure) throw this.#failure;
   }
-}
-
-function explain(error: unknown, subject: string): unknown {
-  if (!(error instanceof RelayError && error.code === "no_responders")) return error;
-  const what = subject === ENVELOPE_SUBJECT ? "the batch's subjects" : `"${subject}"`;
-  return new RelayError("no_such_log", `No log stores ${what}: add one to the relay's logs`);
 }

@@ -2,7 +2,9 @@ import type { RelayError } from "../protocol/errors.ts";
 import { settlesWithin } from "../transport/socket.ts";
 import { BatchScope } from "./batch_scope.ts";
 import type { Dispatcher } from "./dispatcher.ts";
-import { append, type LogHost, openLog, publishBatch } from "./log_api.ts";
+import { append, publishBatch } from "./log_api.ts";
+import type { LogHost } from "./log_host.ts";
+import { RemoteLog } from "./log_reader.ts";
 import type {
   AppendOptions,
   AppendResult,
@@ -145,7 +147,7 @@ export class SkerryClient implements Client, LogHost {
   }
 
   log(name: string): LogReader {
-    return openLog(this, name);
+    return new RemoteLog(this, name);
   }
 
   publishBatch(batch: LogBatch, options?: PublishBatchOptions): Promise<void> {

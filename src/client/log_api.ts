@@ -5,16 +5,8 @@ import { RelayError } from "../protocol/errors.ts";
 import { decodeHeaders, type HeaderValues } from "../protocol/headers.ts";
 import { fromWire, printable } from "../protocol/text.ts";
 import { DEFAULT_TIMEOUT_MS, type LogHost, readAnswer } from "./log_host.ts";
-import { RemoteLog } from "./log_reader.ts";
-import type {
-  AppendOptions,
-  AppendResult,
-  LogBatch,
-  LogReader,
-  PublishBatchOptions,
-} from "./log_types.ts";
-
-export type { LogHost };
+import type { AppendOptions, AppendResult, LogBatch, PublishBatchOptions } from "./log_types.ts";
+import type { PublishOptions } from "./types.ts";
 
 /** Publishes a message, or an envelope on its own subject, and waits until a log has synced it. */
 export async function append(
@@ -27,10 +19,15 @@ export async function append(
   try {
     return readAck((await host.request(subject, data, { headers, timeoutMs })).data);
   } catch (error) {
-    if (!(error instanceof RelayError && error.code === "no_responders")) throw error;
-    const what = subject === ENVELOPE_SUBJECT ? "the batch's subjects" : `"${printable(subject)}"`;
-    throw new RelayError("no_such_log", `No log stores ${what}: add one to the relay's logs`);
+    throw explainUnstored(error, subject);
   }
+}
+
+/** To one who waits for a log, "no responders" means that none stores the subject. */
+export function explainUnstored(error: unknown, subject: string): unknown {
+  if (!(error instanceof RelayError && error.code === "no_responders")) return error;
+  const what = subject === ENVELOPE_SUBJECT ? "the batch's subjects" : `"${printable(subject)}"`;
+  return new RelayError("no_such_log", `No log stores ${what}: add one to the relay's logs`);
 }
 
 /** Reads a log's answer to a publish, and throws if it is a refusal. */
@@ -40,10 +37,6 @@ export function readAck(answer: Uint8Array): AppendResult {
     throw new RelayError("no_such_log", "A subscriber answered, not a log: check the relay's logs");
   }
   return { log: stream, offset: seq, duplicate: duplicate === true };
-}
-
-export function openLog(host: LogHost, name: string): LogReader {
-  return new RemoteLog(host, name);
 }
 
 /** Sends a batch as it is. A server that takes no envelopes, or none so large, gets its messages. */
@@ -60,23 +53,24 @@ export async function publishBatch(
     else host.publish(ENVELOPE_SUBJECT, bytes);
     return;
   }
-  const messages: { subject: string; data: Uint8Array; headers?: HeaderValues }[] = [];
+  const messages: (PublishOptions & { subject: string; data: Uint8Array })[] = [];
   expandEnvelope(bytes, header).forEach((message) => {
     const headers = message.headerSize > 0 ? headerValues(message.headers()) : undefined;
     messages.push({
       subject: fromWire(message.subject()),
       data: message.payload().slice(),
       headers,
+      reply: message.hasReply ? fromWire(message.reply()) : undefined,
     });
   });
   const acks: Promise<unknown>[] = [];
-  for (const [i, { subject, data, headers }] of messages.entries()) {
+  for (const [i, { subject, data, headers, reply }] of messages.entries()) {
     await host.ready;
     if (durable) {
       const ack = append(host, subject, data, { id: id && `${id}.${i}`, headers, timeoutMs });
       ack.catch(() => {}); // It is awaited below, but may fail before then.
       acks.push(ack);
-    } else host.publish(subject, data, { headers });
+    } else host.publish(subject, data, { headers, reply });
   }
   await Promise.all(acks);
 }

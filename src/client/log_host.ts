@@ -1,6 +1,7 @@
 import { type ErrorCode, RelayError } from "../protocol/errors.ts";
 import type { HeaderValues, MessageHeaders } from "../protocol/headers.ts";
 import { printable, utf8Decoder } from "../protocol/text.ts";
+import type { PublishOptions } from "./types.ts";
 
 export const DEFAULT_TIMEOUT_MS = 10_000;
 
@@ -10,7 +11,7 @@ export interface LogHost {
   readonly takesEnvelopes: boolean;
   readonly maxPayload: number;
   readonly ready: Promise<void>;
-  publish(subject: string, data: string | Uint8Array, options?: { headers?: HeaderValues }): void;
+  publish(subject: string, data: string | Uint8Array, options?: PublishOptions): void;
   /** Rejects with `no_responders`, `timeout`, `connection_lost` or `closed`. */
   request(
     subject: string,

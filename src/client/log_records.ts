@@ -14,6 +14,7 @@ import { decodeHeaders, type MessageHeaders } from "../protocol/headers.ts";
 import { isLiteralSubject } from "../protocol/subject.ts";
 import { fromWire, utf8Decoder } from "../protocol/text.ts";
 import type { LogBatch, LogRecord } from "./log_types.ts";
+import { borrows } from "./message.ts";
 
 type Decode<T> = ((bytes: Uint8Array) => T) | undefined;
 
@@ -53,7 +54,7 @@ export function recordsOf<T>(
       records.push(unreadable("decode_failed", { offset, count: 1 }, error));
       return;
     }
-    if (ArrayBuffer.isView(data) ? data.buffer === payload.buffer : data === payload.buffer) {
+    if (typeof data === "object" && data !== null && borrows(data, payload)) {
       const why = "decode returned a view of bytes that it only borrows, so copy them with slice()";
       records.push(unreadable("borrowed_bytes", { offset, count: 1 }, why));
       return;

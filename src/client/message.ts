@@ -81,7 +81,8 @@ export function readData<T>(view: MessageView, decode: Decoder<T> | undefined): 
   );
 }
 
-function borrows(data: object, source: Uint8Array): boolean {
+/** Whether `data`, or one of its first fields, is a view of the memory under `source`. */
+export function borrows(data: object, source: Uint8Array): boolean {
   if (ArrayBuffer.isView(data)) return data.buffer === source.buffer;
   if (data instanceof ArrayBuffer) return data === source.buffer;
   if (Array.isArray(data)) {

@@ -206,6 +206,33 @@ natsTest("publishBatch sends ordinary messages to a server without envelopes", a
   assertEquals([pairsOf(received), received[0].headers.get("Unit")], [messages, "K"]);
 });
 
+natsTest(
+  "publishBatch keeps reply subjects, whether or not the server takes envelopes",
+  async () => {
+    await using site = await startSite();
+    await using server = await startNatsServer();
+    await using plain = await connect(server.url);
+    await site.client.withBatch((batch) => {
+      for (const [subject, data] of readings(20)) batch.publish(subject, data, { reply: "back" });
+    }, { compression: "zstd" });
+    await until(async () => (await site.read()).length === 20);
+    const [batch] = await Array.fromAsync(site.client.log("events").batches());
+    for (const client of [site.client, plain]) {
+      const incoming = client.messages("e.>", { max: 20 });
+      await client.publishBatch(batch);
+      assertEquals(await Array.fromAsync(incoming, (m) => m.reply), Array(20).fill("back"));
+    }
+  },
+);
+
+Deno.test("replay refuses a decoder that keeps borrowed bytes in a field", async () => {
+  await using site = await startSite();
+  await site.client.append("e.a", "payload");
+  for (const decode of [(bytes) => ({ tail: bytes.subarray(1) }), (bytes) => [bytes]]) {
+    await assertFails(() => site.read({ decode }), "borrowed_bytes");
+  }
+});
+
 Deno.test("A stock client fetches by the documented format: whole batches, at least one", async () => {
   await using site = await startSite();
   await fill(site);
