@@ -5,19 +5,24 @@ import { count, duration, size } from "../relay/options/values.ts";
 
 export interface ClientFlags {
   server: string;
+  nkey?: string;
+  tlsca?: string;
+  tlscert?: string;
+  tlskey?: string;
+  tlsfirst?: boolean;
 }
 
-/** Adds a command that takes `--server`, and whose help ends with `examples`. */
+/** Adds a command that takes the `ClientFlags`, and whose help ends with `examples`. */
 export function clientCommand(program: Command, name: string, examples: string[]): Command {
   const server = new Option("-s, --server <urls>", "server to use, or several with commas between")
     .env("NATS_URL").default("nats://127.0.0.1:4222");
   return program.command(name).addOption(server)
+    .option("--nkey <file>", "log in with the nkey seed in this file")
+    .option("--tlsca <file>", "use TLS, and trust these authorities too")
+    .option("--tlscert <file>", "client certificate to show; needs --tlsfirst or wss://")
+    .option("--tlskey <file>", "private key of that certificate")
+    .option("--tlsfirst", "start TLS before the server's INFO")
     .addHelpText("after", `\nExample:\n  ${examples.join("\n  ")}`);
-}
-
-/** The first argument of `connect`. Credentials go in the URL. */
-export function serverUrls({ server }: ClientFlags): string[] {
-  return server.split(",").map((url) => url.trim());
 }
 
 /** A `--header` that may be repeated. Its value is a `HeaderValues`. */

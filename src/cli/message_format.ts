@@ -3,6 +3,8 @@ import { Buffer, isUtf8 } from "node:buffer";
 import type { Message } from "../../mod.ts";
 import { printable } from "../protocol/text.ts";
 
+type Printed = Pick<Message, "subject" | "headers" | "data"> & { reply?: string };
+
 function bufferOf(bytes: Uint8Array): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }
@@ -20,8 +22,9 @@ export function readableLine({ subject, reply, headers, data }: Message): string
 }
 
 /** A payload that is not UTF-8 goes in `base64` in place of `data`, so that no byte is lost. */
-export function jsonLine({ subject, reply, headers, data }: Message): string {
+export function jsonLine({ subject, reply, headers, data }: Printed, leading?: object): string {
   const record = {
+    ...leading,
     subject,
     reply,
     headers: headers &&

@@ -1,5 +1,6 @@
-import { type Client, connect, type ConnectOptions } from "../../mod.ts";
-import { type ClientFlags, serverUrls } from "./client_flags.ts";
+import type { Client, ConnectOptions } from "../../mod.ts";
+import type { ClientFlags } from "./client_flags.ts";
+import { connectorFor } from "./connector.ts";
 import { note } from "./output.ts";
 
 function report(error: Error): void {
@@ -12,7 +13,8 @@ function report(error: Error): void {
  * makes the exit status 1. So does a broken link, as messages may have been lost with it.
  */
 export async function openClient(flags: ClientFlags, options?: ConnectOptions): Promise<Client> {
-  const client = await connect(serverUrls(flags), {
+  const connect = await connectorFor(flags);
+  const client = await connect({
     name: "skerry",
     onError: report,
     onStatus(status, cause): void {

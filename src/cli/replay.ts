@@ -1,9 +1,9 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { Buffer, isUtf8 } from "node:buffer";
-import { connect, type LogRecord } from "../../mod.ts";
+import type { LogRecord } from "../../mod.ts";
 import { printable } from "../protocol/text.ts";
-import { clientCommand, type ClientFlags, parseCount, serverUrls } from "./client_flags.ts";
-import { readablePayload } from "./message_format.ts";
+import { clientCommand, type ClientFlags, parseCount } from "./client_flags.ts";
+import { connectorFor } from "./connector.ts";
+import { jsonLine, readablePayload } from "./message_format.ts";
 import { note, writeOut } from "./output.ts";
 
 interface ReplayFlags extends ClientFlags {
@@ -39,14 +39,15 @@ function parseFrom(text: string): number | Date | "end" {
 
 async function replay(log: string, flags: ReplayFlags): Promise<void> {
   const { from, follow, count = Infinity, json } = flags;
-  await using client = await connect(serverUrls(flags), { name: "skerry replay" });
+  const connect = await connectorFor(flags);
+  await using client = await connect({ name: "skerry replay" });
   let printed = 0, failures = 0;
   const onError = (error: Error): void => {
     failures++;
     note(`warning: ${error.message.replace(/\. Go on from .*$/, "")}`);
   };
   for await (const record of client.log(log).replay({ from, follow, onError })) {
-    writeOut(`${json ? toJson(record) : toText(record)}\n`);
+    writeOut(json ? toJson(record) : `${toText(record)}\n`);
     if (++printed === count) break;
   }
   if (failures > 0) throw new Error("Some messages could not be read; the rest are printed");
@@ -56,16 +57,10 @@ function toText({ offset, time, subject, data }: LogRecord): string {
   return `${offset} ${new Date(time).toISOString()} ${printable(subject)} ${readablePayload(data)}`;
 }
 
-/** A payload that is not UTF-8 goes as `base64`, in the place of `data`. */
 function toJson({ offset, time, subject, headers, codec, data }: LogRecord): string {
-  const bytes = Buffer.from(data);
-  // What `printable` escapes beyond JSON's own rules, it spells as JSON does.
-  return printable(JSON.stringify({
+  return jsonLine({ subject, headers, data }, {
     offset,
     time: new Date(time).toISOString(),
-    subject,
-    headers: headers && Object.fromEntries([...headers].map(([key]) => [key, headers.getAll(key)])),
     codec,
-    ...isUtf8(bytes) ? { data: bytes.toString() } : { base64: bytes.toString("base64") },
-  }));
+  });
 }

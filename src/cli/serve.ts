@@ -1,6 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Relay, RelayOptions } from "../../mod.ts";
-import { startRelay } from "../relay/relay.ts";
 import { describe } from "../protocol/errors.ts";
 import type { Logger } from "../protocol/logger.ts";
 import { printable } from "../protocol/text.ts";
@@ -8,6 +7,7 @@ import { createLogger } from "../relay/logger.ts";
 import { LOG_FORMATS, LOG_LEVELS } from "../relay/options/logging.ts";
 import { checkOptions, type Settings } from "../relay/options/options.ts";
 import { checkFiles } from "../relay/preflight.ts";
+import { startRelay } from "../relay/relay.ts";
 import { withOptions } from "./config.ts";
 import { checkPermissions } from "./config_permissions.ts";
 import { writeOut } from "./output.ts";

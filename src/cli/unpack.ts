@@ -1,9 +1,9 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { connect } from "../../mod.ts";
 import { isValidFilter } from "../protocol/subject.ts";
 import { toWire } from "../protocol/text.ts";
 import { createLogger } from "../relay/logger.ts";
-import { clientCommand, type ClientFlags, parseCount, serverUrls } from "./client_flags.ts";
+import { clientCommand, type ClientFlags, parseCount } from "./client_flags.ts";
+import { connectorFor } from "./connector.ts";
 
 interface UnpackFlags extends ClientFlags {
   allow?: string[];
@@ -26,13 +26,14 @@ export function addUnpackCommand(program: Command): void {
 }
 
 async function unpack(flags: UnpackFlags): Promise<void> {
+  const connect = await connectorFor(flags);
   const { runUnpacker } = await import("../uplink/forward/unpack/unpacker.ts");
   const logger = createLogger({ level: "info", format: "text" }), stop = new AbortController();
   for (const signal of ["SIGINT", "SIGTERM"] as const) {
     Deno.addSignalListener(signal, () => stop.abort());
   }
   const dial = () =>
-    connect(serverUrls(flags), {
+    connect({
       name: "skerry unpack",
       reconnect: false,
       onError: ({ message }) => logger.warn("The connection reports an error", { cause: message }),
