@@ -4,6 +4,12 @@ import { ROOT, spawn, tempDir } from "./support/processes.ts";
 
 const FENCE = /^(?: *\*)? *```(?:ts|typescript|js|javascript)\b/gm;
 
+/** How many examples of a page are marked `ignore`, because they need a server set up for them. */
+const RUN_ELSEWHERE = {
+  [`${ROOT}docs/rollups.md`]: 2, // tests/rollup/guide_test.ts
+  [`${ROOT}docs/security.md`]: 1, // tests/security/guide_test.ts
+};
+
 function* sourceFiles(dir) {
   for (const { name, isDirectory } of Deno.readDirSync(dir)) {
     if (isDirectory) yield* sourceFiles(`${dir}/${name}`);
@@ -12,7 +18,8 @@ function* sourceFiles(dir) {
 }
 
 async function runExamples(paths) {
-  const count = (path) => Deno.readTextFileSync(path).match(FENCE)?.length ?? 0;
+  const count = (path) =>
+    (Deno.readTextFileSync(path).match(FENCE)?.length ?? 0) - (RUN_ELSEWHERE[path] ?? 0);
   const files = paths.filter(count), expected = files.reduce((sum, path) => sum + count(path), 0);
   assert(expected > 0, "There are no examples");
   // What an example writes to a relative path must not land in the checkout.
@@ -30,8 +37,10 @@ async function runExamples(paths) {
 
 Deno.test("Every example in the README runs", () => runExamples([`${ROOT}README.md`]));
 
-Deno.test("Every example in the client's manual runs", () =>
-  runExamples([`${ROOT}docs/client.md`]));
+Deno.test("Every example in the manual runs", () => {
+  const pages = [...Deno.readDirSync(`${ROOT}docs`)].filter(({ name }) => name.endsWith(".md"));
+  return runExamples(pages.map(({ name }) => `${ROOT}docs/${name}`));
+});
 
 Deno.test("Every example in the API docs runs", () =>
   runExamples([`${ROOT}mod.ts`, ...sourceFiles(`${ROOT}src`)]));
