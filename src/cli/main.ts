@@ -3,29 +3,16 @@
  *
  * @module
  */
-import { Command } from "commander";
 import { describe } from "../protocol/errors.ts";
-import { VERSION } from "../protocol/handshake.ts";
 import { printable } from "../protocol/text.ts";
-import { writeOut } from "./output.ts";
-import { addServeCommand } from "./serve.ts";
-
-const program = new Command("skerry")
-  .description("An edge messaging relay that speaks the NATS protocol")
-  .version(VERSION, "-v, --version")
-  .configureOutput({
-    writeOut,
-    outputError: (text, write) => write(`${printable(text.trim().replaceAll("\n", " "))}\n`),
-    // Looking for colour support would need access to the environment.
-    getOutHasColors: () => false,
-    getErrHasColors: () => false,
-  });
-addServeCommand(program);
-// A relay runs for months on a small box, so it does not load the other commands.
-if (Deno.args[0] !== "serve") (await import("./client_commands.ts")).addClientCommands(program);
+import { runServe } from "./serve.ts";
+import { readServeFlags } from "./serve_flags.ts";
 
 try {
-  await program.parseAsync(Deno.args, { from: "user" });
+  // A relay runs for months on a small box, and commander alone would keep 5 MiB all that time.
+  const flags = Deno.args[0] === "serve" && readServeFlags(Deno.args.slice(1));
+  if (flags) await runServe(flags);
+  else await (await import("./program.ts")).createProgram().parseAsync(Deno.args, { from: "user" });
   Deno.exit();
 } catch (error) {
   console.error("error: %s", printable(describe(error)));

@@ -1,67 +1,21 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Relay, RelayOptions } from "../../mod.ts";
 import { describe } from "../protocol/errors.ts";
 import type { Logger } from "../protocol/logger.ts";
 import { printable } from "../protocol/text.ts";
 import { createLogger } from "../relay/logger.ts";
-import { LOG_FORMATS, LOG_LEVELS } from "../relay/options/logging.ts";
 import { checkOptions, type Settings } from "../relay/options/options.ts";
 import { checkFiles } from "../relay/preflight.ts";
 import { startRelay } from "../relay/relay.ts";
 import { withOptions } from "./config.ts";
 import { checkPermissions } from "./config_permissions.ts";
 import { writeOut } from "./output.ts";
-
-interface ServeFlags {
-  addr?: string;
-  port?: number;
-  name?: string;
-  auth?: string;
-  user?: string;
-  pass?: string;
-  data?: string;
-  log?: [name: string, filter: string][];
-  uplink?: string[];
-  forward?: string[];
-  http_port?: number;
-  config?: string;
-  check?: boolean;
-  logLevel?: typeof LOG_LEVELS[number];
-  logFormat?: typeof LOG_FORMATS[number];
-}
+import type { ServeFlags } from "./serve_flags.ts";
 
 /** The log that `--forward` makes. */
 const FORWARD_LOG = "forward";
 
-const EXAMPLES = `
-Examples:
-  skerry serve --port 4222 --auth s3cret
-  skerry serve --config relay.jsonc --check
-  skerry serve --data ./data --log 'telemetry=sensor.>'
-  skerry serve --name shop-17 --data ./data --uplink nats-leaf://hub:7422 --forward 'sensor.>'`;
-
-export function addServeCommand(program: Command): void {
-  program.command("serve")
-    .description("Run a relay")
-    .option("-c, --config <file>", "options as JSON with comments; flags override them")
-    .option("-t, --check", "check the options and the files that they name, and exit")
-    .option("-a, --addr <host>", "address to listen on (default: 127.0.0.1)")
-    .option("-p, --port <port>", "port to listen on (default: 4222)", parsePort)
-    .option("-m, --http_port <port>", "port of the monitor and its dashboard", parsePort)
-    .option("-n, --name <name>", "name of this relay")
-    .option("--auth <token>", "token that clients must give")
-    .option("--user <user>", "user name that clients must give")
-    .option("--pass <password>", "password of that user")
-    .option("--data <dir>", "folder for logs and other state")
-    .option("--log <name=filter>", "keep these subjects in a log (repeatable)", parseLog)
-    .option("--uplink <url>", "leaf port of a NATS hub (repeatable)", collect)
-    .option("--forward <filter>", "store these subjects and forward them (repeatable)", collect)
-    .addOption(
-      new Option("--log-level <level>", "the least to write to standard error").choices(LOG_LEVELS),
-    )
-    .addOption(new Option("--log-format <format>", "the form of those lines").choices(LOG_FORMATS))
-    .addHelpText("after", EXAMPLES)
-    .action((flags: ServeFlags) => flags.check ? check(flags) : serve(flags));
+export function runServe(flags: ServeFlags): Promise<void> {
+  return flags.check ? check(flags) : serve(flags);
 }
 
 async function check(flags: ServeFlags): Promise<void> {
@@ -133,19 +87,4 @@ function toOptions(flags: ServeFlags): RelayOptions {
     monitor: flags.http_port === undefined ? undefined : { port: flags.http_port },
     logging: { level: flags.logLevel, format: flags.logFormat },
   };
-}
-
-function parsePort(text: string): number {
-  if (/^\d+$/.test(text) && Number(text) <= 65535) return Number(text);
-  throw new InvalidArgumentError("Give a port from 0 to 65535.");
-}
-
-function parseLog(text: string, earlier: [string, string][] = []): [string, string][] {
-  const [, name, filter] = /^([^=]+)=(.+)$/.exec(text) ?? [];
-  if (name) return [...earlier, [name, filter]];
-  throw new InvalidArgumentError("Give a name and a filter, as in 'telemetry=sensor.>'.");
-}
-
-function collect(text: string, earlier: string[] = []): string[] {
-  return [...earlier, text];
 }

@@ -1,7 +1,7 @@
 import { Ajv } from "ajv";
 import { Command } from "commander";
 import { parse } from "jsonc-parser";
-import { addServeCommand } from "../../src/cli/serve.ts";
+import { addServeCommand } from "../../src/cli/serve_command.ts";
 import { checkOptions } from "../../src/relay/options/options.ts";
 import { assert, assertEquals, assertFalse, assertThrows } from "../support/assert.ts";
 import { ROOT } from "../support/processes.ts";
