@@ -1,6 +1,6 @@
 // Opens TLS and WebSocket connections. It is loaded only when a URL asks for one.
 import { Buffer } from "node:buffer";
-import { describe } from "../protocol/errors.ts";
+import { describe, describeWithoutPath } from "../protocol/errors.ts";
 import { closeQuietly, type Socket } from "../transport/socket.ts";
 import { dialTcp } from "../transport/tcp.ts";
 import type { TlsStalls } from "./tls_stalls.ts";
@@ -70,8 +70,7 @@ async function readPem(
   const path = tls?.[name];
   if (path === undefined) return undefined;
   const pem = await Deno.readTextFile(path).catch((error) => {
-    // The system's message ends in the path, which may be the key itself, given by mistake.
-    throw new DialFailure(`cannot read tls.${name}: ${describe(error).split(/: readfile| "/)[0]}`);
+    throw new DialFailure(`cannot read tls.${name}: ${describeWithoutPath(error)}`);
   });
   if (!pem.includes("-----BEGIN ")) throw new DialFailure(`tls.${name} is not in PEM form`);
   return pem.slice(pem.indexOf("-----BEGIN "));

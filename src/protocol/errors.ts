@@ -71,3 +71,8 @@ export function describe(error: unknown): string {
   if (error instanceof SuppressedError) return describe(error.suppressed);
   return error instanceof Error ? error.message : String(error);
 }
+
+/** Why a file of secrets could not be read, without its path: that may be the secret, by mistake. */
+export function describeWithoutPath(error: unknown): string {
+  return describe(error).split(/: readfile| "/)[0];
+}

@@ -1,5 +1,5 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
-import { describe } from "../protocol/errors.ts";
+import { describeWithoutPath } from "../protocol/errors.ts";
 import type { Certificates } from "../transport/tls_acceptor.ts";
 import type { TlsOptions } from "./options/listeners.ts";
 import { OptionError } from "./options/options.ts";
@@ -12,8 +12,7 @@ export async function loadCertificates(files: TlsOptions, path: string[]): Promi
     try {
       return parse(new TextDecoder().decode(await Deno.readFile(String(files[key]))));
     } catch (error) {
-      // The system's message ends in the path, which may be the key itself, given by mistake.
-      throw new OptionError([...path, key], describe(error).split(/: readfile| "/)[0]);
+      throw new OptionError([...path, key], describeWithoutPath(error));
     }
   }
 

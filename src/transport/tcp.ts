@@ -10,6 +10,12 @@ export function formatAddress(hostname: string, port: number): string {
   return hostname.includes(":") ? `[${hostname}]:${port}` : `${hostname}:${port}`;
 }
 
+export function whyNotListening(cause: unknown): string {
+  return cause instanceof Deno.errors.AddrInUse
+    ? "the port is in use. Stop the program that has it, or choose another port"
+    : describe(cause);
+}
+
 /** Accepts TCP connections until it is closed, whatever goes wrong in between. */
 export class TcpListener {
   readonly #listener: Deno.TcpListener;
@@ -23,9 +29,7 @@ export class TcpListener {
     try {
       this.#listener = Deno.listen({ hostname, port, tcpBacklog: BACKLOG });
     } catch (cause) {
-      const why = cause instanceof Deno.errors.AddrInUse
-        ? "the port is in use. Stop the program that has it, or choose another port"
-        : describe(cause);
+      const why = whyNotListening(cause);
       const message = `Cannot listen on ${formatAddress(hostname, port)}: ${why}`;
       throw new RelayError("listen_failed", message, { cause });
     }

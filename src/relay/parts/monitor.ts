@@ -4,7 +4,7 @@ import type { Overview } from "../../monitor/overview.ts";
 import { respond } from "../../monitor/routes.ts";
 import type { Table } from "../../monitor/tables.ts";
 import { describe, RelayError } from "../../protocol/errors.ts";
-import { formatAddress } from "../../transport/tcp.ts";
+import { formatAddress, whyNotListening } from "../../transport/tcp.ts";
 import { localHostname } from "../listeners.ts";
 import { monitorSource } from "./monitor_source.ts";
 import type { PartContext } from "./part.ts";
@@ -57,9 +57,7 @@ function listen(
   try {
     return Deno.serve({ hostname, port, signal, onListen(): void {} }, handler);
   } catch (cause) {
-    const why = cause instanceof Deno.errors.AddrInUse
-      ? "the port is in use. Stop the program that has it, or choose another port"
-      : describe(cause);
+    const why = whyNotListening(cause);
     const message = `The monitor cannot listen on ${formatAddress(hostname, port)}: ${why}`;
     throw new RelayError("listen_failed", message, { cause });
   }

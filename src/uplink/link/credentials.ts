@@ -1,5 +1,5 @@
 // The fields of CONNECT that prove who the relay is. No error here quotes a secret.
-import { describe, RelayError } from "../../protocol/errors.ts";
+import { describeWithoutPath, RelayError } from "../../protocol/errors.ts";
 import { isUserSeed, signNonce } from "../../protocol/nkey.ts";
 import type { HubAddress } from "./hub_address.ts";
 
@@ -42,8 +42,7 @@ export async function readCaCertificates(path: string): Promise<string> {
 
 function readOptionFile(option: string, path: string): Promise<string> {
   return Deno.readTextFile(path).catch((error) => {
-    // The system's message ends in the path, which may be the secret itself, given by mistake.
-    throw badFile(option, `the file cannot be read: ${describe(error).split(/: readfile| "/)[0]}`);
+    throw badFile(option, `the file cannot be read: ${describeWithoutPath(error)}`);
   });
 }
 
