@@ -9,6 +9,14 @@ const SEALED = new PooledBlock(0);
 const touched: Outbox[] = [];
 let flushIsDue = false;
 
+/** Deno starts only so many writes in one turn of the event loop, and defers the rest. */
+const WRITES_PER_TURN = 128;
+
+/** The further turns it will take to start the writes of a flush made now. */
+export function turnsToFlush(): number {
+  return Math.floor(touched.length / WRITES_PER_TURN);
+}
+
 /** Promises that `flushTouched` will be called before the event loop next runs. */
 export function beginGathering(): void {
   flushIsDue = true;

@@ -1,5 +1,5 @@
 import type { Parser } from "../protocol/parser.ts";
-import { beginGathering, flushTouched } from "./outbox.ts";
+import { beginGathering, flushTouched, turnsToFlush } from "./outbox.ts";
 import { ReadBuffer } from "./read_buffer.ts";
 import { type Socket, yieldToEventLoop } from "./socket.ts";
 
@@ -74,7 +74,10 @@ export class ReadLoop {
         for (let at = 0; at < chunk.length && !this.#discarding;) {
           beginGathering();
           at = this.#parse(chunk, at, onError);
+          const turns = turnsToFlush();
           load += flushTouched();
+          // Reading on at once would queue many small writes behind those of a wide fan-out.
+          for (let i = 0; i < turns; i++) await yieldToEventLoop();
           if (this.#holds) await this.#awaitHolds();
         }
         // A socket that has more resolves the next read at once, and would starve all others.
