@@ -2,8 +2,9 @@
 // deno run -A bench/log_acks.ts [--seconds 2] [--rounds 3]
 import { parseArgs } from "node:util";
 import { connect } from "../mod.ts";
+import { tempDir } from "../tests/support/processes.ts";
 import { ackedRate } from "./log/acked_load.ts";
-import { checkStored, sendBatches, startLogRelay, tempDir } from "./log/support.ts";
+import { checkStored, sendBatches, startLogRelay } from "./log/support.ts";
 import { positive, printComparison, printRow } from "./support/report.ts";
 import { startServer } from "./support/servers.ts";
 

@@ -2,7 +2,8 @@
 // deno run -A bench/log_passthrough.ts [--batches 1000] [--rounds 3]
 import { parseArgs } from "node:util";
 import { type Client, connect, type LogRecord } from "../mod.ts";
-import { checkStored, readings, startLogRelay, tempDir } from "./log/support.ts";
+import { tempDir } from "../tests/support/processes.ts";
+import { checkStored, readings, startLogRelay } from "./log/support.ts";
 import { Packer } from "../src/batch/packer.ts";
 import { toWire } from "../src/protocol/text.ts";
 import { positive, printComparison, printRow } from "./support/report.ts";

@@ -2,7 +2,8 @@
 // deno run -A bench/log_size.ts [--small 200] [--large 2048]    (in MiB)
 import { parseArgs } from "node:util";
 import { connect } from "../mod.ts";
-import { checkStored, startLogRelay, tempDir } from "./log/support.ts";
+import { tempDir } from "../tests/support/processes.ts";
+import { checkStored, startLogRelay } from "./log/support.ts";
 import { formatFigure, median, positive, printRow } from "./support/report.ts";
 
 const { values } = parseArgs({

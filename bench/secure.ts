@@ -2,7 +2,7 @@
 import { Buffer } from "node:buffer";
 import { parseArgs } from "node:util";
 import { toEndpoints } from "../src/client/dial.ts";
-import { closeQuietly, type Socket } from "../src/transport/socket.ts";
+import { closeQuietly, type Socket, writeAll } from "../src/transport/socket.ts";
 import { makeCertificates } from "../tests/support/certificates.ts";
 import { freePort } from "../tests/support/processes.ts";
 import { Frames, Ledger } from "./compare/wire.ts";
@@ -39,10 +39,6 @@ async function commandFor(isSkerry: boolean, transport: string, port: number): P
     ? SKERRY.map((word) => word === "--allow-net" ? "-A" : word)
     : [flags.peer];
   return [...program, "--config", file];
-}
-
-async function writeAll(socket: Socket, bytes: Uint8Array): Promise<void> {
-  for (let at = 0; at < bytes.length;) at += await socket.write(bytes.subarray(at));
 }
 
 async function open(url: string, commands: string, stack: DisposableStack): Promise<Socket> {

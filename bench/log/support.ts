@@ -7,11 +7,6 @@ const RELAY = fileURLToPath(import.meta.resolve("./relay.ts"));
 
 export const PAYLOAD_BYTES = 128;
 
-export async function tempDir(): Promise<{ path: string } & AsyncDisposable> {
-  const path = await Deno.makeTempDir({ prefix: "skerry-bench-" });
-  return { path, [Symbol.asyncDispose]: () => Deno.remove(path, { recursive: true }) };
-}
-
 /** A relay in a process of its own, with the log "bench" on `filter`. */
 export function startLogRelay(dataDir: string, filter: string = "load.>"): Promise<ServerProcess> {
   return startServer([Deno.execPath(), "run", "-A", RELAY, "--data", dataDir, "--log", filter]);

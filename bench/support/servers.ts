@@ -1,5 +1,6 @@
 // Runs a server in a process of its own, on the loopback address.
 import { fileURLToPath } from "node:url";
+import { freePort } from "../../tests/support/processes.ts";
 
 export const HOSTNAME = "127.0.0.1";
 
@@ -51,9 +52,4 @@ export async function startServer([program, ...args]: string[]): Promise<ServerP
   }
   await server[Symbol.asyncDispose]();
   throw new Error(`${program} did not listen on port ${port}`);
-}
-
-function freePort(): number {
-  using listener = Deno.listen({ hostname: HOSTNAME, port: 0 });
-  return listener.addr.port;
 }
