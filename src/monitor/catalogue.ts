@@ -19,8 +19,8 @@ const RELAY: Record<string, Entry> = {
   outBytes: ["out_bytes_total", "Headers and payloads to clients"],
   pendingBytes: ["pending_bytes", "Memory that holds output for clients"],
   stalls: ["stalls_total", "Times a publisher waited for a subscriber"],
-  envelopes: ["batches_total", "Batches routed"],
-  envelopeExpansions: ["batch_expansions_total", "Batches that had to be opened"],
+  batches: ["batches_total", "Batches routed"],
+  batchExpansions: ["batch_expansions_total", "Batches that had to be opened"],
   slowConsumers: ["slow_consumers_total", "Slow consumers cut off", "warning"],
   droppedBytes: ["dropped_bytes_total", "Bytes unsent when a client left", "ok"],
   staleConnections: ["stale_connections_total", "Silent clients dropped", "warning"],
@@ -28,7 +28,7 @@ const RELAY: Record<string, Entry> = {
   authFailures: ["auth_failures_total", "Logins refused", "warning"],
   permissionViolations: ["permission_violations_total", "Permission violations", "warning"],
   protocolErrors: ["protocol_errors_total", "Protocol errors", "warning"],
-  badEnvelopes: ["bad_batches_total", "Damaged batches refused", "warning"],
+  badBatches: ["bad_batches_total", "Damaged batches refused", "warning"],
 };
 
 const LOG: Record<string, Entry> = {

@@ -55,11 +55,11 @@ export interface RelayStats extends PartStats {
   /** Clients closed for breaking the protocol or one of its limits. */
   protocolErrors: number;
   /** Batches routed. */
-  envelopes: number;
+  batches: number;
   /** Batches that the relay had to open. */
-  envelopeExpansions: number;
+  batchExpansions: number;
   /** Batches refused as damaged. */
-  badEnvelopes: number;
+  badBatches: number;
 }
 
 export function serverStats(server: Server): RelayStats {

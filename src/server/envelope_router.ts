@@ -110,9 +110,9 @@ export class EnvelopeRouter {
   }
 
   #account({ expansion, failure }: ArrivedEnvelope, origin: Origin): void {
-    this.#counters.envelopes++;
+    this.#counters.batches++;
     if (!expansion && !failure) return;
-    this.#counters.envelopeExpansions++;
+    this.#counters.batchExpansions++;
     this.#expandedBytes += expansion?.spelledOutBytes ?? Infinity;
     if (this.#expandedBytes >= YIELD_AFTER_BYTES) {
       this.#expandedBytes = 0;

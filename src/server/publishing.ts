@@ -74,7 +74,7 @@ function publishEnvelope(connection: Connection, carrier: MessageView): boolean 
     if (!carrier.hasReply) server.envelopes.routeExcept(new Set(denied), envelope, connection);
   } catch (error) {
     const cause = describe(error);
-    server.counters.badEnvelopes++;
+    server.counters.badBatches++;
     server.logger.warn("Refused a damaged batch", { ...connection.logFields, cause });
     connection.sendError(cause);
   }

@@ -25,9 +25,9 @@ export class Counters {
   stalls = 0;
   /** Output that was pending when its connection ended. */
   droppedBytes = 0;
-  envelopes = 0;
-  envelopeExpansions = 0;
-  badEnvelopes = 0;
+  batches = 0;
+  batchExpansions = 0;
+  badBatches = 0;
 }
 
 /** Messages, and the bytes of their headers and payloads. An envelope counts all its messages. */

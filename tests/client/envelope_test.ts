@@ -80,9 +80,9 @@ Deno.test("Envelopes stay within a small maximum payload, and the relay opens no
   await client.withBatch(writeReadings(500), { compression: "zstd" });
   await client.flush();
   assertEquals(texts(got), numbers(500).map(reading));
-  const { envelopes, envelopeExpansions } = relay.stats();
-  assert(envelopes > 20);
-  assertEquals(envelopeExpansions, 0);
+  const { batches, batchExpansions } = relay.stats();
+  assert(batches > 20);
+  assertEquals(batchExpansions, 0);
 });
 
 Deno.test("A damaged envelope is an error that delivers nothing, and the next one arrives", async () => {

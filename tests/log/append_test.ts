@@ -134,7 +134,7 @@ Deno.test("A batch goes from producer through the log to consumers with no expan
   assertEquals(live.length, 1000);
   const { repacked, readExpansions, compactionExpansions } = site.stats();
   assertEquals(
-    [site.relay.stats().envelopeExpansions, repacked, readExpansions, compactionExpansions],
+    [site.relay.stats().batchExpansions, repacked, readExpansions, compactionExpansions],
     [0, 0, 0, 0],
   );
 });
@@ -148,7 +148,7 @@ Deno.test("A batch that spans logs is opened once, and each stores its part once
   const messages = readings(100), envelope = pack(messages);
   const send = () => site.client.append("$SKERRY.BATCH", envelope, { id: "batch" });
   assertEquals(await send(), { log: "a", offset: 1, duplicate: false });
-  assertEquals(site.relay.stats().envelopeExpansions, 1);
+  assertEquals(site.relay.stats().batchExpansions, 1);
   assertEquals(await send(), { log: "a", offset: 1, duplicate: true });
   for (const name of ["a", "b"]) {
     const records = await site.read({}, name);
@@ -175,7 +175,7 @@ Deno.test("A batch that proves damaged when opened for one log is stored in none
   site.client.publish("$SKERRY.BATCH", withFalseCount(pack(readings(10)), 12));
   await until(() => site.errors.length > 0);
   assertEquals([site.stats().appended, site.stats("a").appended], [0, 0]);
-  assertEquals(site.relay.stats().badEnvelopes, 1);
+  assertEquals(site.relay.stats().badBatches, 1);
 });
 
 Deno.test("A full log that refuses says so, while live traffic and reads go on", async () => {

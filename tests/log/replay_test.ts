@@ -184,7 +184,7 @@ Deno.test("publishBatch mirrors a log to another relay, byte for byte", async ()
   assertEquals(bytesOf(await batchesOf(mirror)), bytesOf(batches));
   const records = await mirror.read();
   assertEquals([pairsOf(records), records[0].headers.get("Unit")], [messages, "K"]);
-  assertEquals(mirror.relay.stats().envelopeExpansions, 0);
+  assertEquals(mirror.relay.stats().batchExpansions, 0);
 });
 
 Deno.test("A message that no batch can hold is an error for batches, and replay reads it", async () => {

@@ -44,7 +44,7 @@ Deno.test("An envelope publishes only what its sender could publish one by one",
   await using site = await startSite();
   const seen = await watch(site.admin, "e.>");
   await sendBatch(site.writer, MIXED);
-  assertEquals(site.relay.stats().envelopes, 1);
+  assertEquals(site.relay.stats().batches, 1);
   assertEquals(site.writer.errors.map(({ code }) => code), ["permission_denied"]);
   assertEquals(subjectsOf(await seen()), OPEN);
   await site.admin.append("e.last", "");

@@ -23,8 +23,8 @@ Deno.test("Subscribers that cover the table get the same bytes, with no expansio
   assertEquals(await star.exchange(), [whole(1)]);
   assertEquals((await tail.exchange()).sort(), [whole(2), whole(3)]);
   assertEquals(await elsewhere.exchange(), []);
-  const { envelopes, envelopeExpansions, inMsgs, outMsgs } = relay.stats();
-  assertEquals([envelopes, envelopeExpansions, inMsgs, outMsgs], [1, 0, 6, 18]);
+  const { batches, batchExpansions, inMsgs, outMsgs } = relay.stats();
+  assertEquals([batches, batchExpansions, inMsgs, outMsgs], [1, 0, 6, 18]);
 });
 
 Deno.test("Everyone else gets ordinary messages, from one expansion", async () => {
@@ -44,7 +44,7 @@ Deno.test("Everyone else gets ordinary messages, from one expansion", async () =
   for (const [i, [sub, , frames]] of cases.entries()) {
     assertEquals(await clients[i].exchange(), frames, sub);
   }
-  assertEquals([relay.stats().envelopes, relay.stats().envelopeExpansions], [1, 1]);
+  assertEquals([relay.stats().batches, relay.stats().batchExpansions], [1, 1]);
 });
 
 Deno.test("A queue group shares an envelope's messages, each going to one member", async () => {
@@ -112,7 +112,7 @@ async function assertRefused(relay, faults, subscriber) {
     assertMatch(answers.join(""), /^-ERR 'Invalid Batch: [^\r\n]*'\r\n$/);
     assertStringIncludes(answers[0], words);
   }
-  assertEquals(relay.stats().badEnvelopes, faults.length);
+  assertEquals(relay.stats().badBatches, faults.length);
   assertMatch(relay.log[0], /damaged batch/);
   await publisher.exchange(pub("a", "still here"));
   assertEquals(await subscriber.exchange(), [msg("a", 1, "still here")]);
@@ -121,7 +121,7 @@ async function assertRefused(relay, faults, subscriber) {
 Deno.test("An envelope with a bad header is refused and counted, and reaches nobody", async () => {
   await using relay = await testRelay();
   await assertRefused(relay, BAD_OUTSIDE, await relay.client("SUB > 1\r\n", SKERRY));
-  assertEquals(relay.stats().envelopeExpansions, 0);
+  assertEquals(relay.stats().batchExpansions, 0);
 });
 
 Deno.test("An envelope that lies about its contents delivers none of its messages", async () => {
@@ -147,5 +147,5 @@ Deno.test("Expanding for many subscribers waits for them, and cuts none off", as
     ...readers.map((reader) => expectFlow(reader, "flow", 600, 800)),
   ]);
   assertEquals(answers, []);
-  assertEquals([relay.stats().slowConsumers, relay.stats().envelopeExpansions], [0, 2]);
+  assertEquals([relay.stats().slowConsumers, relay.stats().batchExpansions], [0, 2]);
 });

@@ -322,5 +322,5 @@ natsTest("A compressed batch reaches the hub as its separate messages", async ()
   await client.flush();
   await reach(edge, centre);
   assertEquals(seen, numbers(50).map((i) => `a.wanted ${2 * i}`));
-  assert(relay.stats().envelopes > 0);
+  assert(relay.stats().batches > 0);
 });
