@@ -1,6 +1,6 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 
-const LOOPBACK = /^(127(\.\d+){3}|\[?::1\]?)$/;
+const LOOPBACK = /^(127(\.\d+){3}|\[::1\])$/;
 const ADDRESS = /^(\d+(\.\d+){3}|\[.*\])$/;
 
 export function refusal(status: number, error: string, headers?: HeadersInit): Response {
@@ -13,10 +13,10 @@ export class Gate {
   readonly #isLoopback: boolean;
   readonly #tokenDigest: Uint8Array | undefined;
 
-  constructor(options: { hostname: string; hosts: string[]; token?: string }, boundTo: string) {
+  constructor(options: { hostname: string; hosts: string[]; token?: string }, isLoopback: boolean) {
     const names = ["localhost", options.hostname, ...options.hosts];
     this.#names = new Set(names.map((name) => name.toLowerCase()));
-    this.#isLoopback = LOOPBACK.test(boundTo);
+    this.#isLoopback = isLoopback;
     this.#tokenDigest = options.token === undefined ? undefined : digest(options.token);
   }
 

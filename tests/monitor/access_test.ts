@@ -14,10 +14,10 @@ async function send(relay, text) {
 }
 
 /** `fetch` does not let its caller set Host. */
-async function statusWithHost(relay, host) {
+async function statusWithHost(relay, host, path = "/varz") {
   const conn = await send(
     relay,
-    `GET /varz HTTP/1.1\r\nHost: ${host}\r\nConnection: close\r\n\r\n`,
+    `GET ${path} HTTP/1.1\r\nHost: ${host}\r\nConnection: close\r\n\r\n`,
   );
   return Number((await new Response(conn.readable).text()).split(" ")[1]);
 }
@@ -50,10 +50,11 @@ Deno.test("A foreign Host is refused, and a listed one is served", async () => {
   for (const host of ["other.test", "127.0.0.1.other.test", "localhost.test", "192.0.2.1", "a b"]) {
     assertMatch(String(await statusWithHost(relay, host)), /^40[03]$/, host);
   }
+  assertEquals(await statusWithHost(relay, "other.test", "//localhost/varz"), 403);
 });
 
 Deno.test("Beyond loopback any address is a right Host, and a missing token is noticed", () => {
-  const options = { hostname: "0.0.0.0", hosts: [] }, gate = new Gate(options, "0.0.0.0");
+  const options = { hostname: "0.0.0.0", hosts: [] }, gate = new Gate(options, false);
   const status = (host) => gate.checkHost(new Request(`http://${host}/`))?.status;
   assertEquals(["192.0.2.1", "[2001:db8::1]", "other.test"].map(status), [
     undefined,
@@ -61,8 +62,8 @@ Deno.test("Beyond loopback any address is a right Host, and a missing token is n
     403,
   ]);
   assertEquals(gate.isOpenToNetwork, true);
-  assertEquals(new Gate({ ...options, token: "t" }, "0.0.0.0").isOpenToNetwork, false);
-  assertEquals(new Gate(options, "127.0.0.1").isOpenToNetwork, false);
+  assertEquals(new Gate({ ...options, token: "t" }, false).isOpenToNetwork, false);
+  assertEquals(new Gate(options, true).isOpenToNetwork, false);
 });
 
 Deno.test("The monitor only reads, and shares nothing with other origins", async () => {

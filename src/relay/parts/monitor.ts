@@ -3,9 +3,10 @@ import { Monitor } from "../../monitor/monitor.ts";
 import type { Overview } from "../../monitor/overview.ts";
 import { respond } from "../../monitor/routes.ts";
 import type { Table } from "../../monitor/tables.ts";
-import { describe, RelayError } from "../../protocol/errors.ts";
-import { formatAddress, whyNotListening } from "../../transport/tcp.ts";
+import { describe } from "../../protocol/errors.ts";
+import { formatAddress } from "../../transport/tcp.ts";
 import { localHostname } from "../listeners.ts";
+import { MonitorListener } from "./monitor_listener.ts";
 import { monitorSource } from "./monitor_source.ts";
 import type { PartContext } from "./part.ts";
 
@@ -19,18 +20,17 @@ interface MonitorPart {
 
 /** `clientPort` is the port that the relay's clients connect to. */
 export function startMonitor(context: PartContext, clientPort: number): MonitorPart {
-  const { logger } = context, options = context.settings.monitor!, stop = new AbortController();
+  const { logger } = context, options = context.settings.monitor!, { hostname } = options;
+  const listener = new MonitorListener(hostname, options.port, logger), { port } = listener;
   const monitor = new Monitor(monitorSource(context, clientPort));
-  const http = listen(options, stop.signal, async (request) => {
-    try {
-      return await respond(request, monitor, gate);
-    } catch (error) {
+  const gate = new Gate(options, listener.isLoopback);
+  monitor.start();
+  listener.serve((request) =>
+    respond(request, monitor, gate).catch((error) => {
       logger.error("The monitor could not answer a request", { cause: describe(error) });
       return refusal(500, "Internal error. The relay's log has the cause");
-    }
-  });
-  const { hostname, port } = http.addr, gate = new Gate(options, hostname);
-  monitor.start();
+    })
+  );
 
   const url = `http://${formatAddress(hostname, port)}`;
   logger.info("Monitoring", { url });
@@ -42,23 +42,7 @@ export function startMonitor(context: PartContext, clientPort: number): MonitorP
     url: `http://${formatAddress(localHostname(hostname), port)}`,
     close(): Promise<void> {
       monitor.stop();
-      // A graceful shutdown would let one stalled reader keep the relay alive.
-      stop.abort();
-      return http.finished;
+      return listener.close();
     },
   };
-}
-
-function listen(
-  { hostname, port }: { hostname: string; port: number },
-  signal: AbortSignal,
-  handler: (request: Request) => Promise<Response>,
-): Deno.HttpServer<Deno.NetAddr> {
-  try {
-    return Deno.serve({ hostname, port, signal, onListen(): void {} }, handler);
-  } catch (cause) {
-    const why = whyNotListening(cause);
-    const message = `The monitor cannot listen on ${formatAddress(hostname, port)}: ${why}`;
-    throw new RelayError("listen_failed", message, { cause });
-  }
 }
