@@ -9,7 +9,7 @@ type Entry = readonly [metric: string, meaning: string, drop?: Level];
 
 const RELAY: Record<string, Entry> = {
   connections: ["connections", "Clients connected"],
-  totalConnections: ["connections_accepted_total", "Clients accepted"],
+  totalConnections: ["accepted_connections_total", "Clients accepted"],
   subscriptions: ["subscriptions", "Subscriptions"],
   cachedRoutes: ["cached_routes", "Subjects whose routes are cached"],
   routeMisses: ["route_misses_total", "Routes that had to be worked out"],
@@ -24,7 +24,7 @@ const RELAY: Record<string, Entry> = {
   slowConsumers: ["slow_consumers_total", "Slow consumers cut off", "warning"],
   droppedBytes: ["dropped_bytes_total", "Bytes unsent when a client left", "ok"],
   staleConnections: ["stale_connections_total", "Silent clients dropped", "warning"],
-  refusedConnections: ["connections_refused_total", "Connections refused", "warning"],
+  refusedConnections: ["refused_connections_total", "Connections refused", "warning"],
   authFailures: ["auth_failures_total", "Logins refused", "warning"],
   permissionViolations: ["permission_violations_total", "Permission violations", "warning"],
   protocolErrors: ["protocol_errors_total", "Protocol errors", "warning"],
@@ -60,16 +60,16 @@ const UPLINK: Record<string, Entry> = {
   rttMs: ["rtt_seconds", "The time that the last ping took"],
   connects: ["connects_total", "Times the link came up"],
   failedAttempts: ["failed_attempts_total", "Attempts that did not bring it up"],
-  sentMsgs: ["sent_messages_total", "Messages to the hub"],
-  receivedMsgs: ["received_messages_total", "Messages from the hub"],
+  sentMessages: ["sent_messages_total", "Messages to the hub"],
+  receivedMessages: ["received_messages_total", "Messages from the hub"],
   sentBytes: ["sent_bytes_total", "Protocol bytes to the hub"],
   receivedBytes: ["received_bytes_total", "Protocol bytes from the hub"],
   pendingBytes: ["pending_bytes", "Output that waits for the link"],
   hubSubscriptions: ["hub_subscriptions", "Filters that the hub has asked for"],
   localSubscriptions: ["local_subscriptions", "Filters that the relay has asked for"],
-  droppedMsgs: ["dropped_messages_total", "Live messages dropped", "warning"],
+  droppedMessages: ["dropped_messages_total", "Live messages dropped", "warning"],
   droppedBytes: ["dropped_bytes_total", "Bytes unsent when the link fell", "warning"],
-  refusedMsgs: ["refused_messages_total", "Live messages refused", "warning"],
+  refusedMessages: ["refused_messages_total", "Live messages refused", "warning"],
   refusedSubscriptions: ["refused_subscriptions_total", "Subscriptions refused", "warning"],
 };
 

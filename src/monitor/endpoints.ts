@@ -107,8 +107,8 @@ export function leafz(snapshot: Snapshot): object {
       ip,
       port: Number(port),
       rtt: uplink.rttMs === undefined ? undefined : `${Number(uplink.rttMs.toFixed(3))}ms`,
-      in_msgs: uplink.receivedMsgs,
-      out_msgs: uplink.sentMsgs,
+      in_msgs: uplink.receivedMessages,
+      out_msgs: uplink.sentMessages,
       subscriptions: uplink.hubSubscriptions,
     });
   }

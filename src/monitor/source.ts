@@ -53,7 +53,7 @@ interface LogState extends Numbers<"firstOffset" | "lastOffset" | "messages" | "
   diskError: string | undefined;
 }
 
-interface UplinkState extends Numbers<"sentMsgs" | "receivedMsgs" | "hubSubscriptions"> {
+interface UplinkState extends Numbers<"sentMessages" | "receivedMessages" | "hubSubscriptions"> {
   state: "up" | "down";
   since: number;
   address: string | undefined;

@@ -40,7 +40,7 @@ export class Inbound {
   }
 
   deliver(message: MessageView, origin: Origin): void {
-    this.#counters.receivedMsgs++;
+    this.#counters.receivedMessages++;
     if (startsWith(message.bytes, message.subjectStart, message.subjectEnd, this.#inboxRoot)) {
       const subject = message.subject();
       const prefix = subject.slice(0, subject.indexOf(".", this.#inboxRoot.length) + 1);
@@ -72,7 +72,7 @@ export class Inbound {
     const lineBytes = message.subjectEnd - message.subjectStart + message.replyEnd -
       message.replyStart;
     if (size <= maxPayload && lineBytes <= maxControlLine) return true;
-    this.#counters.refusedMsgs++;
+    this.#counters.refusedMessages++;
     this.#logger.warn("Refused a message from the hub that is over the relay's limits", {
       subject: fromWire(message.subject()),
       size,

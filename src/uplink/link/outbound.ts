@@ -72,12 +72,12 @@ export class Outbound {
     const { settings, counters, logger } = this.#wiring;
     const refusal = this.#check(message, queues);
     if (refusal) {
-      counters.refusedMsgs++;
+      counters.refusedMessages++;
       logger.warn(REFUSALS[refusal], { subject: fromWire(message.subject()), size: message.size });
       return false;
     }
     if (this.#isFull) {
-      counters.droppedMsgs++;
+      counters.droppedMessages++;
       logger.warn("Dropped a live message: the uplink is too slow", { limit: "uplink.maxPending" });
       return false;
     }
@@ -112,7 +112,7 @@ export class Outbound {
     if (this.interest.hasChanges) this.#sendInterest();
     const block = this.#outbox.reserve(frameOverhead(message, queues) + message.size);
     putLeafMessage(block, message, queues);
-    this.#wiring.counters.sentMsgs++;
+    this.#wiring.counters.sentMessages++;
   }
 
   #sendInterest(): void {

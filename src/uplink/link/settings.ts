@@ -30,12 +30,12 @@ export interface LinkSettings {
 export class LinkCounters {
   connects = 0;
   failedAttempts = 0;
-  sentMsgs = 0;
-  receivedMsgs = 0;
+  sentMessages = 0;
+  receivedMessages = 0;
   sentBytes = 0;
   receivedBytes = 0;
-  droppedMsgs = 0;
+  droppedMessages = 0;
   droppedBytes = 0;
-  refusedMsgs = 0;
+  refusedMessages = 0;
   refusedSubscriptions = 0;
 }

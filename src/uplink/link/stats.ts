@@ -17,9 +17,9 @@ export interface UplinkStats {
   /** Attempts that did not bring it up. */
   failedAttempts: number;
   /** Messages to the hub, live and forwarded. */
-  sentMsgs: number;
+  sentMessages: number;
   /** Messages from the hub. */
-  receivedMsgs: number;
+  receivedMessages: number;
   /** All protocol bytes to the hub, before TLS. */
   sentBytes: number;
   /** All protocol bytes from the hub, after TLS. */
@@ -27,11 +27,11 @@ export interface UplinkStats {
   /** Output that waits for the link now. */
   pendingBytes: number;
   /** Live messages dropped because `maxPending` was reached. */
-  droppedMsgs: number;
+  droppedMessages: number;
   /** Output that was pending when the link went down. */
   droppedBytes: number;
   /** Live messages, either way, that were too large or that the hub does not permit. */
-  refusedMsgs: number;
+  refusedMessages: number;
   /** Subscriptions that work within the site only, because the hub would not take them. */
   refusedSubscriptions: number;
   /** Filters that the hub has asked for now. */

@@ -98,7 +98,7 @@ natsTest("A frozen hub costs bounded memory and counted drops, and the site goes
   centre.subscribe("a", { callback: () => arrived++ });
   await reach(edge, centre);
   hub.child.kill("SIGSTOP");
-  for (; sent < 1000 && relay.link().droppedMsgs < 10; sent++) {
+  for (; sent < 1000 && relay.link().droppedMessages < 10; sent++) {
     edge.publish("a", new Uint8Array(64 << 10));
     await edge.flush();
   }
@@ -110,7 +110,7 @@ natsTest("A frozen hub costs bounded memory and counted drops, and the site goes
   assertMatch(relay.lines.join("\n"), /Dropped a live message/);
 
   hub.child.kill("SIGCONT");
-  await until(() => arrived === sent - relay.link().droppedMsgs);
+  await until(() => arrived === sent - relay.link().droppedMessages);
   await until(() => late.length > 0 || centre.publish("late"));
   assertEquals(relay.link().connects, 1);
 });
@@ -124,8 +124,8 @@ natsTest("Closing a relay first sends what is pending, and counts match the wire
   await edge.flush();
   await relay.close();
   await until(() => seen.length === 2000);
-  const { sentBytes, receivedBytes, sentMsgs, droppedBytes } = relay.link();
-  assert(sentMsgs > 2000 && droppedBytes === 0);
+  const { sentBytes, receivedBytes, sentMessages, droppedBytes } = relay.link();
+  assert(sentMessages > 2000 && droppedBytes === 0);
   assert(Math.abs(sentBytes - proxy.bytes.up) + Math.abs(receivedBytes - proxy.bytes.down) < 100);
 });
 

@@ -257,8 +257,8 @@ natsTest("No edge client can make the hub close the link", async () => {
   await reach(edge, centre);
   await reach(centre, edge);
   assertEquals(atHub, ["ok.a yes"]);
-  const { connects, refusedMsgs, refusedSubscriptions } = relay.link();
-  assertEquals([connects, refusedMsgs, refusedSubscriptions], [1, 6, 8]);
+  const { connects, refusedMessages, refusedSubscriptions } = relay.link();
+  assertEquals([connects, refusedMessages, refusedSubscriptions], [1, 6, 8]);
   assertMatch(relay.lines.join("\n"), /does not permit its subject subject="ok.not"/);
 });
 
@@ -270,7 +270,7 @@ natsTest("A hub's message over the relay's limit is refused alone", async () => 
   centre.publish("a", "x".repeat(101));
   centre.publish("a", "small");
   await reach(centre, edge);
-  assertEquals([seen, relay.link().refusedMsgs, relay.link().connects], [["a small"], 1, 1]);
+  assertEquals([seen, relay.link().refusedMessages, relay.link().connects], [["a small"], 1, 1]);
 });
 
 natsTest("In a cluster of three, relays on different nodes talk and fail over", async () => {
