@@ -2,6 +2,7 @@
 import { jetstream } from "@nats-io/jetstream";
 import * as stock from "@nats-io/transport-node";
 import { connect } from "../../mod.ts";
+import { within } from "./deadline.ts";
 
 const TIMEOUT_MS = 30_000;
 
@@ -10,10 +11,17 @@ export function kindsAt(site) {
   return ["skerry", "skerry-ws", "stock", ...site.certificates ? [] : ["stock-ws"]];
 }
 
-export function openClient(site, kind, onError?) {
+export async function openClient(site, kind, onError?) {
   const url = kind.endsWith("-ws") ? site.websocketUrl : site.url;
   const tls = site.certificates && { caFile: site.certificates.caFile };
-  return kind.startsWith("stock") ? openStock(url, tls) : openSkerry(url, tls, onError);
+  const open = kind.startsWith("stock") ? openStock : openSkerry;
+  const who = `a ${kind} client at ${site.name}`;
+  const client = await within(open(url, tls, onError), `${who} to connect`);
+  for (const verb of ["request", "append", "flush", "close"]) {
+    const call = client[verb];
+    client[verb] = (...args) => within(call(...args), `the ${verb} of ${who}`);
+  }
+  return client;
 }
 
 async function openSkerry(url, tls, onError) {
@@ -54,8 +62,12 @@ async function openStock(url, tls) {
     request: async (subject, text) =>
       (await nc.request(subject, text, { timeout: TIMEOUT_MS })).string(),
     append: (subject, data, msgID) => js.publish(subject, data, { msgID }),
-    // Its flush can stay pending for ever if the connection breaks.
-    flush: () => Promise.race([nc.flush(), nc.closed()]),
+    // It rejects a flush in flight only when it dials again, so here one would stay pending.
+    flush: () =>
+      Promise.race([
+        nc.flush(),
+        nc.closed().then((cause) => Promise.reject(new Error("Closed during a flush", { cause }))),
+      ]),
     close: () => nc.close(),
   };
 }

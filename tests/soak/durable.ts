@@ -1,5 +1,6 @@
 // Traffic through the logs, which must arrive once and in order whatever happens.
 import { pack } from "../batch/envelopes.ts";
+import { within } from "./deadline.ts";
 import { Sequence, textOf } from "./ledger.ts";
 
 const STATE_KEYS = 20;
@@ -74,10 +75,10 @@ export class Books {
       for (const { log, sequence, acknowledged } of this.writers) {
         if (log !== "state") await life.settle([sequence], acknowledged);
       }
-      await this.#checkState(skerry);
+      await within(this.#checkState(skerry), `the replay of "state" at ${life.id}`);
     } finally {
       stop.abort();
-      await following;
+      await within(following, `the follower of "kept" at ${life.id} to stop`);
     }
   }
 

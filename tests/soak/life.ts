@@ -74,23 +74,25 @@ export class Life {
     }
   }
 
-  /** Runs `activities` for `ms`, and then kills the relay or lets them finish. */
+  /** Runs `activities`, a record by name, for `ms`. Then it kills the relay or lets them finish. */
   async run(activities, ms, kills) {
-    const running = new Set(activities.keys());
-    activities.forEach((activity, i) =>
-      activity(this).catch(this.report).then(() => running.delete(i))
-    );
-    await this.pause(ms);
-    this.#ending = true;
-    if (kills && !this.#isOver) {
-      this.killed = true;
-      await this.site.kill();
-      this.ledger.count("kills");
+    const running = new Set(Object.keys(activities));
+    for (const [name, activity] of Object.entries(activities)) {
+      activity(this).catch(this.report).then(() => running.delete(name));
     }
-    await until(() => running.size === 0, "activities to end", 120_000).catch(() => {
-      const stuck = [...running].map((i) => `${i}: ${activities[i]}`);
-      throw new Error(`These activities at ${this.id} never ended:\n${stuck.join("\n")}`);
-    });
-    await Promise.all([...this.#clients].map((client) => this.close(client)));
+    try {
+      await this.pause(ms);
+      this.#ending = true;
+      if (kills && !this.#isOver) {
+        this.killed = true;
+        await this.site.kill();
+        this.ledger.count("kills");
+      }
+      await until(() => running.size === 0, "activities to end", 120_000).catch(() => {
+        throw new Error(`These activities at ${this.id} never ended: ${[...running].join(", ")}`);
+      });
+    } finally {
+      await Promise.all([...this.#clients].map((client) => this.close(client)));
+    }
   }
 }

@@ -19,3 +19,5 @@ Deno.unrefTimer(setInterval(() => {
   console.log("  held:", JSON.stringify(ledger.usage));
 }, 60_000));
 console.log("Passed:", await soak({ seconds, seed, ledger }));
+// A socket that some client has left open must not keep a finished soak from ending.
+Deno.exit();

@@ -1,4 +1,5 @@
 import { Buffer } from "node:buffer";
+import { within } from "./deadline.ts";
 
 const UPGRADE =
   "GET / HTTP/1.1\r\nHost: 127.0.0.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n" +
@@ -13,16 +14,19 @@ function frame(text) {
 /** A socket to the site that reads only when told to. With `layers` 0, it has no TLS or framing. */
 export async function openRaw(site, { websocket, layers = 2 }) {
   const { port } = new URL(websocket ? site.websocketUrl : site.url), hostname = "127.0.0.1";
-  let conn = await Deno.connect({ hostname, port: Number(port) }), framed = false;
+  const wait = (promise, what) => within(promise, `${what} on a raw socket to ${site.name}`);
+  let conn = await wait(Deno.connect({ hostname, port: Number(port) }), "a dial"), framed = false;
   const raw = {
     async send(text) {
       const bytes = Buffer.from(framed ? frame(text) : text, "latin1");
-      for (let at = 0; at < bytes.length;) at += await conn.write(bytes.subarray(at));
+      for (let at = 0; at < bytes.length;) {
+        at += await wait(conn.write(bytes.subarray(at)), "a write");
+      }
     },
     async readUntil(ending) {
       const buffer = Buffer.alloc(4096);
       for (let text = ""; !text.includes(ending);) {
-        const size = await conn.read(buffer);
+        const size = await wait(conn.read(buffer), JSON.stringify(ending));
         if (size === null) throw new Error(`The relay hung up after ${JSON.stringify(text)}`);
         text += buffer.toString("latin1", 0, size);
       }
@@ -34,7 +38,7 @@ export async function openRaw(site, { websocket, layers = 2 }) {
       if (!websocket) await raw.readUntil("\r\n");
       const caCerts = [await Deno.readTextFile(site.certificates.caFile)];
       conn = await Deno.startTls(conn, { hostname, caCerts });
-      await conn.handshake();
+      await wait(conn.handshake(), "the TLS handshake");
     }
     if (websocket && layers >= 2) {
       await raw.send(UPGRADE);

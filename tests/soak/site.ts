@@ -1,6 +1,7 @@
 import { fileURLToPath } from "node:url";
 import { spawn, started } from "../support/processes.ts";
 import { openClient } from "./clients.ts";
+import { within } from "./deadline.ts";
 
 const RELAY = fileURLToPath(import.meta.resolve("./relay.ts"));
 
@@ -52,7 +53,10 @@ export class Site {
   }
 
   async kill() {
-    await this.process?.stop("SIGKILL");
-    await this.process?.child.stdin.close().catch(() => {});
+    await within(this.process?.stop("SIGKILL"), `${this.name} to die`);
+    await within(
+      this.process?.child.stdin.close().catch(() => {}),
+      `the input of ${this.name} to close`,
+    );
   }
 }

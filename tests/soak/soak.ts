@@ -8,6 +8,7 @@ import { until } from "../support/wait.ts";
 import { startHub } from "../uplink/forward/hub.ts";
 import { startUnpack } from "../uplink/forward/site.ts";
 import { kindsAt } from "./clients.ts";
+import { within } from "./deadline.ts";
 import { Books } from "./durable.ts";
 import { churn, frozenReaders, garbage, linkFaults } from "./faults.ts";
 import { holdings, isBackTo, judgeMemory } from "./growth.ts";
@@ -26,14 +27,15 @@ const SAMPLE_MS = 4000;
 
 /** `random` makes a source for each activity, so that their timing cannot change their choices. */
 function activitiesAt(site, hub, random) {
-  return [
-    ...kindsAt(site).map((kind) => (life) => fanOut(life, random(), kind)),
-    (life) => fanOut(life, random(), "skerry", "zstd"),
-    (life) => fanOut(life, random(), "skerry-ws", "gzip"),
-    ...["up", "down"].map((way) => (life) => acrossLink(life, hub, way)),
-    ...[meter, churn, garbage, frozenReaders, linkFaults].map((f) => (life) => f(life, random())),
-    (life) => site.books.run(life, random),
-  ];
+  const seeded = (activity, ...args) => (life) => activity(life, random(), ...args);
+  return Object.fromEntries([
+    ...kindsAt(site).map((kind) => [`fanOut from ${kind}`, seeded(fanOut, kind)]),
+    ["fanOut in zstd", seeded(fanOut, "skerry", "zstd")],
+    ["fanOut in gzip", seeded(fanOut, "skerry-ws", "gzip")],
+    ...["up", "down"].map((way) => [`acrossLink ${way}`, (life) => acrossLink(life, hub, way)]),
+    ...[meter, churn, garbage, frozenReaders, linkFaults].map((f) => [f.name, seeded(f)]),
+    ["books", (life) => site.books.run(life, random)],
+  ]);
 }
 
 async function runKilled(site, activities, random, seconds, ledger) {
@@ -54,7 +56,7 @@ async function runSteady(site, activities, seconds, ledger) {
       SAMPLE_MS,
       async () => samples.push(ledger.usage[site.name] = await site.ask("usage")),
     );
-  await new Life(site, 0, ledger).run([...activities, sample], 1000 * seconds, false);
+  await new Life(site, 0, ledger).run({ ...activities, sample }, 1000 * seconds, false);
   if (ledger.failure) return;
   site.memory = judgeMemory(samples, site.name, ledger) ?? "too short a run to judge";
   let after;
@@ -89,28 +91,34 @@ async function checkCounters(site, ledger) {
  */
 export async function soak({ seconds, seed, ledger = new Ledger() }) {
   await using stack = new AsyncDisposableStack();
-  const dir = stack.use(await tempDir()), certificates = stack.use(await makeCertificates());
-  const hub = stack.use(await startHub());
+  const own = async (starting, what) => {
+    const part = await within(starting, `${what} to start`);
+    stack.defer(() => within(part[Symbol.asyncDispose](), `${what} to end`));
+    return part;
+  };
+  const dir = stack.use(await tempDir()), certificates = await own(makeCertificates(), "openssl");
+  const hub = await own(startHub(), "the hub");
   await hub.addStream({ max_bytes: 256 << 20 });
-  stack.use(await startUnpack(hub));
+  await own(startUnpack(hub), "unpack");
 
-  const sites = SITES.map((settings) => {
+  const sites = [];
+  for (const settings of SITES) {
     const site = new Site({
       ...settings,
       dataDir: `${dir.path}/${settings.name}`,
-      proxy: stack.use(new FaultProxy(hub.leafPort)),
+      proxy: await own(new FaultProxy(hub.leafPort), `the link of ${settings.name}`),
       certificates: settings.usesTls ? certificates : undefined,
     });
     stack.defer(() => site.kill());
-    return Object.assign(site, { books: new Books(site, ledger) });
-  });
+    sites.push(Object.assign(site, { books: new Books(site, ledger) }));
+  }
   const stream = await (await hub.js.consumers.get("S")).consume({
     callback(message) {
       const site = sites.find(({ name }) => name === message.subject.split(".")[1]);
       site.books.read(message.subject, message.string());
     },
   });
-  stack.defer(() => stream.close());
+  stack.defer(() => within(stream.close(), "the reader of the hub's stream to stop"));
 
   await Promise.all(sites.map(async (site, i) => {
     let sources = 0;
@@ -118,7 +126,10 @@ export async function soak({ seconds, seed, ledger = new Ledger() }) {
     const activities = activitiesAt(site, hub, random);
     try {
       await site.start();
-      await until(async () => (await site.ask("stats")).uplink.state === "up");
+      await until(
+        async () => (await site.ask("stats")).uplink.state === "up",
+        `${site.name} to link`,
+      );
       if (site.isKilled) await runKilled(site, activities, random(), seconds, ledger);
       else await runSteady(site, activities, seconds, ledger);
       if (!ledger.failure) await checkCounters(site, ledger);

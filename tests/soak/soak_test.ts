@@ -1,5 +1,6 @@
-import { assert, assertEquals, assertMatch } from "../support/assert.ts";
+import { assert, assertEquals, assertMatch, assertRejects } from "../support/assert.ts";
 import { natsTest } from "../support/nats_server.ts";
+import { within } from "./deadline.ts";
 import { judgeMemory } from "./growth.ts";
 import { Ledger, Sequence, textOf } from "./ledger.ts";
 import { soak } from "./soak.ts";
@@ -37,4 +38,8 @@ Deno.test("The soak notices memory that grows, and not memory that comes and goe
   };
   assertEquals(verdict((i) => i % 2 * i), undefined);
   assertMatch(verdict((i) => i), /Memory grew/);
+});
+
+Deno.test("A stuck step of the soak fails, and names what it waited for", async () => {
+  await assertRejects(() => within(new Promise(() => {}), "a flush", 1), Error, "for a flush");
 });
