@@ -1,3 +1,4 @@
+import { describe } from "../protocol/errors.ts";
 import type { LogFields, Logger } from "../protocol/logger.ts";
 import { printable } from "../protocol/text.ts";
 import { LOG_LEVELS } from "./options/logging.ts";
@@ -31,9 +32,11 @@ export function createLogger({ level, format, write }: Settings["logging"]): Log
         : [time, severity.toUpperCase(), message]
           .concat(entries.map(([key, value]) => `${key}=${JSON.stringify(value)}`)).join(" "),
     );
-    // A user's function must not run inside a fan-out, where it could throw or change things.
-    if (write) queueMicrotask(() => write(line));
-    else console.error("%s", line);
+    if (!write) return console.error("%s", line);
+    // A user's function must not run inside a fan-out, nor end the process by failing.
+    Promise.resolve(line).then(write).catch((error) => {
+      console.error("%s (logging.write failed: %s)", line, printable(describe(error)));
+    });
   }
 
   return {

@@ -92,7 +92,8 @@ export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
   }
 
   async function apply(options: RelayOptions): Promise<void> {
-    const next = checkOptions(options), entrances = await prepareEntrances(next);
+    const next = checkOptions(options);
+    const entrances = await prepareEntrances({ ...next, limits: settings.limits });
     checkReload(settings, next, logger);
     main.entrance = entrances.main;
     if (websocket) websocket.entrance = entrances.websocket!;

@@ -72,3 +72,24 @@ Deno.test("startRelay rejects a wrong option", async () => {
   const error = await assertRejects(() => startRelay({ port: 0, nmae: "a" }), RelayError, '"name"');
   assertEquals(error.code, "invalid_options");
 });
+
+Deno.test("A duration's unit is in lower case, so that 1M is not taken for a minute", () => {
+  const logs = { kept: { subjects: ["a"], maxAge: "1M" } };
+  assertMatch(refusal({ dataDir: "data", logs }), /^Option logs\.kept\.maxAge: .*"10m"/);
+});
+
+Deno.test("An option with two forms names both, and finds a misspelt key inside", () => {
+  const websocket = (tls) => refusal({ websocket: { port: 0, tls } });
+  assertMatch(websocket({ certfile: "a", keyFile: "b" }), /tls\.certfile: .*"certFile"/);
+  assertMatch(websocket({ certFile: "a" }), /tls\.keyFile: it is required/);
+  assertMatch(websocket(true), /tls: give false, or certFile and keyFile/);
+  const uplink = (more) => refusal({ uplink: { urls: ["nats-leaf://127.0.0.1"], ...more } });
+  assertMatch(uplink({ tls: "true" }), /tls: give true or false/);
+  assertMatch(uplink({ allow: null }), /allow: give a list of subjects/);
+});
+
+Deno.test("An origin that no browser could send is refused", () => {
+  for (const origin of ["https://a.test?x=1", "https://a.test/#x", "https://me@a.test"]) {
+    assertMatch(refusal({ websocket: { port: 0, origins: [origin] } }), /origins\.0: /, origin);
+  }
+});

@@ -1,4 +1,4 @@
-import { RelayError, startRelay } from "../../mod.ts";
+import { connect, RelayError, startRelay } from "../../mod.ts";
 import { createLogger } from "../../src/relay/logger.ts";
 import { expectFlow, sendFlow, testRelay } from "../server/harness.ts";
 import { assert, assertEquals, assertMatch, assertRejects } from "../support/assert.ts";
@@ -67,4 +67,37 @@ Deno.test("The logger obeys its level and format, and limits repeats of one mess
   assertEquals([level, message, name], ["error", "Other", "a\n\u2028b"]);
   assert(entries.length > 0 && entries.length < 100);
   assert(entries.every((entry) => entry.message === "Again"));
+});
+
+Deno.test("A line that logging.write fails to take goes to standard error", async () => {
+  const { error } = console, lines = [];
+  using restore = new DisposableStack();
+  restore.defer(() => console.error = error);
+  console.error = (...parts) => lines.push(parts.join(" "));
+  const throwing = () => {
+    throw new Error("sink is full");
+  };
+  for (const write of [throwing, () => Promise.reject(new Error("sink is full"))]) {
+    createLogger({ level: "warn", format: "text", write }).warn("Kept");
+  }
+  await until(() => lines.length === 2);
+  for (const line of lines) assertMatch(line, /WARN Kept.*sink is full/);
+});
+
+Deno.test("An empty set of logs needs no dataDir", async () => {
+  await using relay = await startRelay({ port: 0, logs: {} });
+  assertEquals(relay.stats().logs, undefined);
+});
+
+Deno.test("A reload leaves the WebSocket listener's size limit as it was started", async () => {
+  const options = { port: 0, websocket: { port: 0 }, logging: { level: "off" } };
+  await using relay = await startRelay({ ...options, limits: { maxPayload: "12MiB" } });
+  await relay.reload(options);
+  await using client = await connect(relay.websocketUrl, {
+    reconnect: false,
+    maxPendingBytes: 32 << 20,
+  });
+  client.publish("large", new Uint8Array(12 << 20));
+  await client.flush();
+  assertEquals(relay.stats().inBytes, 12 << 20);
 });

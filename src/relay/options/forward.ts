@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { count, type Duration, duration, flag, section } from "./values.ts";
+import { count, type Duration, duration, flag, isObject, section } from "./values.ts";
 
 /** How a log is forwarded to the hub's JetStream. `forward: true` takes the defaults. */
 export interface ForwardOptions {
@@ -30,7 +30,7 @@ type ForwardSettings = v.InferOutput<typeof details>;
 export const forwardSchema: v.GenericSchema<boolean | ForwardOptions, ForwardSettings | undefined> =
   v.pipe(
     v.custom<boolean | ForwardOptions>(
-      (value) => typeof value === "boolean" || (typeof value === "object" && value !== null),
+      (value) => typeof value === "boolean" || isObject(value),
       "give true, false, or an object such as { packed: true }",
     ),
     v.transform((value) => value === true ? {} : value || undefined),

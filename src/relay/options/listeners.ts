@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { flag, port, section, text } from "./values.ts";
+import { flag, isObject, port, section, text } from "./values.ts";
 
 /** TLS for clients. The files are in PEM form. */
 export interface TlsOptions {
@@ -33,16 +33,17 @@ const origin = v.pipe(
   text,
   v.check((value) => {
     const url = URL.parse(value);
-    return value === "*" || (!!url?.host && url.pathname.length <= 1 && !url.host.includes("*"));
+    if (!url?.host || url.host.includes("*")) return value === "*";
+    return url.href.replace(/\/$/, "") === `${url.protocol}//${url.host}`;
   }, 'give a scheme and a host with no path, such as "https://shop.example", or "*"'),
   v.transform((value) => URL.parse(value)?.href.replace(/\/$/, "").toLowerCase() ?? value),
 );
+
+const ownTls = section(files), noTls = v.literal(false, "give false, or certFile and keyFile");
 
 export const websocketSchema = section({
   port,
   hostname: v.optional(text, "127.0.0.1"),
   origins: v.optional(v.array(origin, "give a list of origins"), []),
-  tls: v.optional(
-    v.union([v.literal(false), section(files)], "give false, or certFile and keyFile"),
-  ),
+  tls: v.optional(v.lazy((input) => isObject(input) ? ownTls : noTls)),
 });

@@ -8,6 +8,7 @@ import {
   duration,
   filters,
   flag,
+  isObject,
   section,
   type Size,
   size,
@@ -69,7 +70,7 @@ const RESERVED_NAMES = ["__proto__", "constructor", "prototype"];
 
 export const logsSchema = v.pipe(
   v.custom<Record<string, LogOptions>>(
-    (logs) => typeof logs === "object" && logs !== null && !Array.isArray(logs),
+    isObject,
     'give logs by name, such as { "telemetry": { "subjects": ["sensor.>"] } }',
   ),
   v.check(

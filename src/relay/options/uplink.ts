@@ -6,6 +6,7 @@ import {
   duration,
   filters,
   flag,
+  isObject,
   section,
   type Size,
   size,
@@ -55,9 +56,7 @@ const url = v.pipe(
 
 const eachWay = section({ out: v.optional(filters), in: v.optional(filters) });
 const bothWays = v.pipe(filters, v.transform((list) => ({ out: list, in: list })));
-const directions = v.lazy((input) =>
-  typeof input === "object" && !Array.isArray(input) ? eachWay : bothWays
-);
+const directions = v.lazy((input) => isObject(input) ? eachWay : bothWays);
 
 const tlsSection = section({ caFile: v.optional(text), first: v.optional(flag, false) });
 const tlsFlag = v.pipe(flag, v.transform((on) => on ? { first: false } : undefined));
@@ -78,7 +77,7 @@ export const uplinkSchema = v.pipe(
       ),
     ),
     credsFile: v.optional(text),
-    tls: v.optional(v.lazy((input) => typeof input === "boolean" ? tlsFlag : tlsSection)),
+    tls: v.optional(v.lazy((input) => isObject(input) ? tlsSection : tlsFlag)),
     allow: v.optional(directions),
     deny: v.optional(directions),
     timeout: v.optional(duration(100), "60s"),

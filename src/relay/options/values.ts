@@ -16,7 +16,7 @@ const DURATION_UNITS = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5 };
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 function quantity(
-  units: Map<string, number>,
+  worthOf: (unit: string) => number | undefined,
   hint: string,
   [min, max]: [number, number],
   unit: string,
@@ -24,7 +24,7 @@ function quantity(
   const parse = (value: number | string): number => {
     if (typeof value === "number") return value;
     const [, amount, name = ""] = /^\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*$/i.exec(value) ?? [];
-    return Math.round(Number(amount) * (units.get(name.toLowerCase()) ?? NaN));
+    return Math.round(Number(amount) * (worthOf(name) ?? NaN));
   };
   return v.pipe(
     v.union([v.number(), v.string()], hint),
@@ -37,7 +37,8 @@ function quantity(
 
 export function size(min: number = 1, max: number = 2 ** 53): v.GenericSchema<Size, number> {
   const units = new Map(Object.entries({ ...SIZE_UNITS, ...BINARY_UNITS }));
-  return quantity(units, 'give a number of bytes, or a size such as "64MiB"', [min, max], "bytes");
+  const hint = 'give a number of bytes, or a size such as "64MiB"';
+  return quantity((unit) => units.get(unit.toLowerCase()), hint, [min, max], "bytes");
 }
 
 export function duration(
@@ -45,7 +46,9 @@ export function duration(
   max: number = MAX_TIMER_MS,
 ): v.GenericSchema<Duration, number> {
   const hint = 'give a number of milliseconds, or a duration such as "30s", "10m" or "2h"';
-  return quantity(new Map(Object.entries(DURATION_UNITS)), hint, [min, max], "ms");
+  // Case counts here: a maxAge of "1M", meant as a month, must not drop data after a minute.
+  const units = new Map(Object.entries(DURATION_UNITS));
+  return quantity((unit) => units.get(unit), hint, [min, max], "ms");
 }
 
 export function count(min: number, max: number = 2 ** 31 - 1): v.GenericSchema<number> {
@@ -71,6 +74,11 @@ export const filters: v.GenericSchema<string[]> = v.array(
   filter,
   'give a list of subjects, such as ["sensor.>"]',
 );
+
+/** For an option with two forms. Unlike a union, a choice by kind keeps the errors inside each. */
+export function isObject(value: unknown): boolean {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
 
 const NOT_A_LIST = v.custom(() => false, "give an object in { }, not a list");
 

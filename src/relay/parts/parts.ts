@@ -7,11 +7,12 @@ export class Parts {
 
   async start(context: PartContext): Promise<void> {
     const { settings } = context;
-    const logs = settings.logs &&
+    const logOptions = Object.values(settings.logs ?? {});
+    const logs = logOptions.length > 0 &&
       this.#add("logs", await (await import("./logs.ts")).startLogs(context));
     const uplink = settings.uplink &&
       this.#add("uplink", await (await import("./uplink.ts")).startUplink(context));
-    if (logs && uplink && Object.values(settings.logs!).some((log) => log.forward)) {
+    if (logs && uplink && logOptions.some((log) => log.forward)) {
       const { startForward } = await import("./forward.ts");
       this.#add("forward", await startForward(context, logs, uplink));
     }
