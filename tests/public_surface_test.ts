@@ -59,29 +59,70 @@ Deno.test("The commands have the pinned arguments and flags", async () => {
   assertPinned("public_flags.txt", names);
 });
 
-natsTest(
-  "A relay with every part serves the pinned metrics, with their types and labels",
-  async () => {
-    await using hub = await startHub();
-    await using dir = await tempDir();
-    await using relay = await skerryModule.startRelay({
-      name: "shop",
-      port: 0,
-      dataDir: dir.path,
-      logs: { data: { subjects: ["sensor.>"], forward: true } },
-      uplink: { urls: [`nats-leaf://127.0.0.1:${hub.leafPort}`] },
-      rollups: [{ subjects: ["sensor.>"], windows: ["10m"] }],
-      monitor: { port: 0 },
-      logging: { level: "off" },
-    });
-    // Some appear only once there is a message in the log, or a round trip to the hub.
-    await (await relay.connect()).append("sensor.a", "21.5");
-    await until(() => relay.stats().uplink.state === "up");
+/** The path of every field. All items of a list share one. */
+function fieldsOf(value, path) {
+  if (Array.isArray(value)) return value.flatMap((item) => fieldsOf(item, `${path}[]`));
+  if (typeof value !== "object") return [];
+  return Object.entries(value)
+    .flatMap(([key, inner]) => [`${path}.${key}`, ...fieldsOf(inner, `${path}.${key}`)]);
+}
 
-    const text = await (await fetch(new URL("/metrics", relay.monitorUrl))).text();
+natsTest("A relay with every part shows the pinned names", async (t) => {
+  await using hub = await startHub();
+  await using dir = await tempDir();
+  await using relay = await skerryModule.startRelay({
+    name: "shop",
+    port: 0,
+    dataDir: dir.path,
+    logs: { data: { subjects: ["sensor.>"], forward: true } },
+    uplink: { urls: [`nats-leaf://127.0.0.1:${hub.leafPort}`] },
+    rollups: [{ subjects: ["sensor.>"], windows: ["10m"] }],
+    auth: { user: "till", password: "secret" },
+    monitor: { port: 0 },
+    logging: { level: "off" },
+  });
+  const get = (path) => fetch(relay.monitorUrl + path);
+  // Some appear only once there is a message in the log, or a round trip to the hub.
+  const login = { name: "till", user: "till", password: "secret" };
+  await using client = await skerryModule.connect(relay.url, login);
+  client.subscribe("orders", () => {}, { queue: "tills", max: 5 });
+  await client.append("sensor.a", "21.5");
+  await until(() => relay.stats().uplink.state === "up");
+
+  await t.step("in its metrics, with their types and labels", async () => {
+    const text = await (await get("/metrics")).text();
     const names = [...text.matchAll(/^# TYPE (\w+) (\w+)\n\1(\{.*\})?/gm)]
       .map(([, name, type, labels = ""]) => `${name}${labels.replace(/="[^"]*"/g, "")} ${type}`);
     assertEquals(names.length, text.match(/^# TYPE/gm).length);
     assertPinned("public_metrics.txt", names);
-  },
-);
+  });
+
+  // The stats are spread from internal counters, which the compiler lets have more fields.
+  await t.step("in its stats, which have the fields of their types and no others", () => {
+    const { logs, uplink, forward, rollups, ...own } = relay.stats();
+    const types = {
+      RelayStats: own,
+      LogStats: logs.data,
+      UplinkStats: uplink,
+      ForwardedLogStats: forward.data,
+      RollupStats: rollups,
+    };
+    const pinned = Deno.readTextFileSync(`${ROOT}tests/golden/public_exports.txt`).split(/\r?\n/);
+    for (const [type, stats] of Object.entries(types)) {
+      const declared = pinned.filter((name) => name.startsWith(`${type}.`));
+      assertEquals(fieldsOf(stats, type).sort(), declared.sort());
+    }
+  });
+
+  await t.step("in its JSON endpoints", async () => {
+    const names = [];
+    for (const route of ["/varz", "/connz", "/subsz", "/leafz"]) {
+      names.push(...fieldsOf(await (await get(`${route}?subs=1`)).json(), route));
+    }
+    // What lies deeper under `skerry` is the stats again.
+    assertPinned(
+      "public_json.txt",
+      names.filter((name) => !/^\/varz\.skerry\.|\.skerry\.\w+\./.test(name)),
+    );
+  });
+});
