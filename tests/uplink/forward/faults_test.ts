@@ -6,7 +6,8 @@ import { natsTest } from "../../support/nats_server.ts";
 import { serve, tempDir } from "../../support/processes.ts";
 import { until } from "../../support/wait.ts";
 import { startHub } from "./hub.ts";
-import { publishAll, readings, startSite } from "./site.ts";
+import { inBothModes, PACKED, PLAIN } from "./modes.ts";
+import { noisyReadings, publishAll, readings, startSite } from "./site.ts";
 
 /** Has the hub store messages whose acknowledgements never arrive, and then forget their ids. */
 async function loseAcknowledgements(hub, proxy, publish) {
@@ -71,10 +72,11 @@ natsTest("A stream that was purged of the evidence is reported", async () => {
   assert(site.lines.some((line) => line.includes("may be repeats")));
 });
 
-natsTest("A black hole loses and repeats nothing", async () => {
+inBothModes("A black hole loses and repeats nothing", async (mode) => {
   await using hub = await startHub();
   await hub.addStream();
-  await using site = await startSite(hub, { uplink: { timeout: "1s" } });
+  await using _unpack = await mode.startHubSide(hub);
+  await using site = await startSite(hub, { forward: mode.forward, uplink: { timeout: "1s" } });
   await site.publish(readings(0, 100));
   await site.drained();
   site.proxy.blackHole();
@@ -83,54 +85,69 @@ natsTest("A black hole loses and repeats nothing", async () => {
   assert(site.proxy.dropped.up > 0);
   site.proxy.restore();
   await site.drained();
+  await mode.settled(hub);
   assertEquals(await hub.texts(), readings(0, 300));
 });
 
-natsTest("At 50 kbit/s nothing is sent twice, and live traffic overtakes the backlog", async () => {
+inBothModes("At 50 kbit/s nothing is sent twice, and live traffic overtakes", async (mode) => {
   await using hub = await startHub();
   await hub.addStream();
-  const order = [];
-  hub.nc.subscribe(">", { callback: (_, { subject }) => void order.push(subject) });
+  await using _unpack = await mode.startHubSide(hub);
+  // A plain subscriber also sees the repeats that a stream drops.
+  const crossed = [];
+  const callback = (_, { subject, headers }) =>
+    void crossed.push(headers?.get("Nats-Msg-Id") ?? subject);
+  for (const subject of [mode.crossesOn, "alarm"]) hub.nc.subscribe(subject, { callback });
   await hub.nc.flush();
-  // The large one takes longer to cross than the hub is given to answer.
-  await using site = await startSite(hub, { forward: { ackTimeout: "1s" } });
+  // The large one takes longer to cross than the hub is given to answer, even compressed.
+  await using site = await startSite(hub, { forward: { ...mode.forward, ackTimeout: "1s" } });
   await site.drained();
-  const all = [...readings(0, 50), "x".repeat(10_000), ...readings(50, 70)];
+  const all = [...noisyReadings(0, 50), noisyReadings(0, 400).join(), ...noisyReadings(50, 70)];
   site.proxy.limitRate(50_000);
+  const before = site.proxy.bytes.up;
   await site.publish(all);
-  await until(() => site.stats().forwarded > 0);
+  await until(() => site.proxy.bytes.up > before + 2000);
   site.client.publish("alarm", "now");
   await site.drained();
+  await mode.settled(hub);
 
   assertEquals(await hub.texts(), all);
-  const crossed = order.filter((subject) => /^(sensor|alarm)/.test(subject));
-  assertEquals([crossed.length, crossed.at(-1)], [all.length + 1, "sensor.last"]);
+  assertEquals(crossed, [...new Set(crossed)]);
+  assert(crossed.slice(0, -1).includes("alarm"), `The alarm must overtake: ${crossed}`);
   assertEquals(site.relay.stats().uplink.connects, 1);
 });
 
-natsTest("SIGKILL of the relay loses and repeats nothing", async () => {
+inBothModes("SIGKILL of the relay loses and repeats nothing", async (mode) => {
   await using hub = await startHub();
   await hub.addStream();
+  await using _unpack = await mode.startHubSide(hub);
   await using dir = await tempDir();
   await using proxy = new FaultProxy(hub.leafPort);
+  const config = `${dir.path}/skerry.json`, all = noisyReadings(0, 2000);
+  const logs = { data: { subjects: ["sensor.>"], forward: mode.forward } };
+  await Deno.writeTextFile(config, JSON.stringify({ logs }));
   const uplink = `nats-leaf://127.0.0.1:${proxy.port}`;
-  const args = ["--name", "shop", "--data", dir.path, "--uplink", uplink, "--forward", "sensor.>"];
+  const args = ["--name", "shop", "--data", dir.path, "--uplink", uplink, "--config", config];
   const holds = (count) => until(async () => await hub.count() >= count);
   {
     await using relay = await serve(args);
     await using client = await connect(relay.url, { reconnect: false });
-    await publishAll(client, readings(0, 100));
+    await publishAll(client, all.slice(0, 100));
     await holds(100);
-    await loseAcknowledgements(hub, proxy, () => publishAll(client, readings(100, 2000)));
+    // A round trip brings the last acknowledgement home. Without it no more would be sent.
+    await client.request("$JS.API.INFO", "");
+    await loseAcknowledgements(hub, proxy, () => publishAll(client, all.slice(100)));
     await client.close();
+    await relay.stop("SIGKILL");
   }
   for (const count of [500, 1200]) {
     proxy.restore();
-    proxy.limitRate(4e6);
+    proxy.limitRate(mode.bitsPerSecond);
     await using relay = await serve(args);
     await holds(count);
     await relay.stop("SIGKILL");
     proxy.outage();
+    await mode.settled(hub);
     await hub.outlastDuplicateWindow();
   }
   proxy.restore();
@@ -138,7 +155,7 @@ natsTest("SIGKILL of the relay loses and repeats nothing", async () => {
   await using client = await connect(relay.url);
   await client.append("sensor.end", "end");
   await until(() => hub.jsm.streams.getMessage("S", { last_by_subj: "sensor.end" }));
-  assertEquals(await hub.texts(), [...readings(0, 2000), "end"]);
+  assertEquals(await hub.texts(), [...all, "end"]);
 });
 
 natsTest("SIGKILL of the hub loses and repeats nothing", async () => {
@@ -157,18 +174,28 @@ natsTest("SIGKILL of the hub loses and repeats nothing", async () => {
   assertEquals(site.stats().unverified, 0);
 });
 
-natsTest("SIGKILL of the stream's leader loses and repeats nothing", async () => {
-  await using hub = await startHub({ size: 3 });
-  await hub.addStream();
-  const name = await until(async () => (await hub.info()).cluster.leader);
-  const leader = hub.nodes.find((node) => node.name === name);
-  // On a follower the link stays up, and silence is the only sign.
-  await using site = await startSite(hub.nodes.find((node) => node !== leader));
-  site.proxy.limitRate(4e6);
-  await site.publish(readings(0, 1500));
-  await until(() => site.stats().forwarded >= 400);
-  await leader.kill();
-  await site.drained();
-  assertEquals(await hub.texts(), readings(0, 1500));
-  assertEquals([site.relay.stats().uplink.connects, site.stats().unverified], [1, 0]);
-});
+for (const [mode, stream] of [[PLAIN, "S"], [PACKED, "S"], [PACKED, "SKERRY_PACKED"]]) {
+  natsTest(`SIGKILL of ${stream}'s leader loses and repeats nothing (${mode.name})`, async () => {
+    await using hub = await startHub({ size: 3 });
+    await hub.addStream();
+    await using toHub = new FaultProxy(hub.nodes[0].port);
+    await using _unpack = await mode.startHubSide(hub, `nats://127.0.0.1:${toHub.port}`);
+    const name = await until(async () => (await hub.info(stream)).cluster.leader);
+    const leader = hub.nodes.find((node) => node.name === name);
+    // On a follower the connections stay up, and silence is the only sign.
+    const follower = hub.nodes.find((node) => node !== leader);
+    toHub.targetPort = follower.port;
+    toHub.cut();
+    toHub.limitRate(PLAIN.bitsPerSecond);
+    await using site = await startSite(follower, { forward: mode.forward });
+    site.proxy.limitRate(mode.bitsPerSecond);
+    const all = noisyReadings(0, 1500);
+    await site.publish(all);
+    await until(async () => (stream === "S" ? await hub.count() : site.stats().forwarded) >= 400);
+    await leader.kill();
+    await site.drained();
+    await mode.settled(hub);
+    assertEquals(await hub.texts(), all);
+    assertEquals([site.relay.stats().uplink.connects, site.stats().unverified], [1, 0]);
+  });
+}

@@ -1,4 +1,5 @@
 // A relay that forwards `sensor.>` to a hub through a fault proxy.
+import { createHash } from "node:crypto";
 import { startRelay } from "../../../mod.ts";
 import { FaultProxy } from "../../support/fault_proxy.ts";
 import { skerry, started, tempDir } from "../../support/processes.ts";
@@ -7,6 +8,12 @@ import { until } from "../../support/wait.ts";
 /** The texts of readings `from` up to, but without, `to`. */
 export function readings(from, to) {
   return Array.from({ length: to - from }, (_, i) => `reading ${from + i}`);
+}
+
+/** Readings that compress poorly, so that packed they still take a while to cross. */
+export function noisyReadings(from, to) {
+  const noise = (text) => createHash("sha256").update(text).digest("base64").slice(0, 32);
+  return readings(from, to).map((text) => `${text} ${noise(text)}`);
 }
 
 /** Publishes on five subjects in turn. The last is acknowledged, so all are on disk. */
@@ -63,5 +70,6 @@ export async function startUnpack(hub, args = []) {
 
 /** Resolves once `skerry unpack` has finished with every parcel. */
 export function unpacked(hub) {
-  return until(async () => await hub.count("SKERRY_PACKED") === 0, "every parcel to be unpacked");
+  const isDone = async () => await hub.count("SKERRY_PACKED") === 0;
+  return until(isDone, "every parcel to be unpacked", 60_000);
 }
