@@ -10,6 +10,7 @@ import { describeStream, type MessageAnswer, NO_SUCH_MESSAGE, type Stream } from
 const LANES = 16;
 /** Each reads only what came during the one before. */
 const MAX_PASSES = 3;
+const ANY_SUBJECT = ">" as WireText;
 
 export interface Search {
   readonly epoch: string;
@@ -44,9 +45,13 @@ export async function readBack(
   return isWhole;
 }
 
-/** Only our own subjects are read. Few subjects are split into stretches, to fill the lanes. */
+/**
+ * Only our own subjects are read, unless the stream renames them. Few subjects are split into
+ * stretches, to fill the lanes.
+ */
 async function scan(hub: HubSession, stream: Stream, from: number, search: Search): Promise<void> {
-  const subjects = [...search.missing.keys()], length = stream.lastSeq + 1 - from;
+  const subjects = stream.renames ? [ANY_SUBJECT] : [...search.missing.keys()];
+  const length = stream.lastSeq + 1 - from;
   const stride = Math.max(8, Math.ceil(length / Math.ceil(LANES / subjects.length)));
   function* stretches(): Generator<[WireText, number, number]> {
     for (let start = from; start <= stream.lastSeq; start += stride) {
@@ -63,22 +68,29 @@ async function scan(hub: HubSession, stream: Stream, from: number, search: Searc
 async function walk(
   hub: HubSession,
   stream: WireText,
-  { epoch, missing, found }: Search,
+  search: Search,
   subject: WireText,
   seq: number,
   end: number,
 ): Promise<void> {
-  while (seq <= end && missing.has(subject)) {
+  const { epoch, missing } = search, isAny = subject === ANY_SUBJECT;
+  while (seq <= end && (isAny ? missing.size > 0 : missing.has(subject))) {
     const query = { seq, next_by_subj: fromWire(subject) };
     const answer = await hub.call<MessageAnswer>(`STREAM.MSG.GET.${stream}`, query);
     if (answer.error?.err_code === NO_SUCH_MESSAGE) return;
     if (answer.error) throw hubError(`a read from the stream ${fromWire(stream)}`, answer);
     const source = sourceOf(Buffer.from(answer.message.hdrs ?? "", "base64"));
-    const offsets = missing.get(subject);
-    if (source?.epoch === epoch && offsets?.delete(source.offset)) {
-      if (offsets.size === 0) missing.delete(subject);
-      found(source.offset);
-    }
+    if (source?.epoch === epoch) strike(search, isAny ? missing.keys() : [subject], source.offset);
     seq = answer.message.seq + 1;
+  }
+}
+
+/** Ends the doubt about `offset`, if it was sent on one of `subjects`. */
+function strike({ missing, found }: Search, subjects: Iterable<WireText>, offset: number): void {
+  for (const subject of subjects) {
+    const offsets = missing.get(subject);
+    if (!offsets?.delete(offset)) continue;
+    if (offsets.size === 0) missing.delete(subject);
+    return found(offset);
   }
 }

@@ -12,6 +12,8 @@ export interface Stream {
   /** Tells it from an earlier stream of the same name. */
   readonly created: string;
   readonly subjects: readonly WireText[];
+  /** Whether it may store a message under another subject than the one it was sent on. */
+  readonly renames: boolean;
   readonly firstSeq: number;
   readonly lastSeq: number;
   readonly maxMessageBytes: number;
@@ -20,7 +22,12 @@ export interface Stream {
 
 interface InfoAnswer extends Answer {
   created: string;
-  config: { subjects?: string[]; max_msg_size?: number; duplicate_window?: number };
+  config: {
+    subjects?: string[];
+    subject_transform?: unknown;
+    max_msg_size?: number;
+    duplicate_window?: number;
+  };
   state: { first_seq: number; last_seq: number };
   cluster?: { leader?: string; replicas?: unknown[] };
 }
@@ -43,6 +50,7 @@ export async function describeStream(hub: HubSession, name: WireText): Promise<S
     name,
     created,
     subjects: (config.subjects ?? []).map(toWire),
+    renames: Boolean(config.subject_transform),
     firstSeq: state.first_seq,
     lastSeq: state.last_seq,
     maxMessageBytes: (config.max_msg_size ?? 0) > 0 ? config.max_msg_size! : Infinity,
