@@ -45,9 +45,13 @@ export function openEnvelope(
 }
 
 /**
- * Our headers, then the publisher's. Its id moves to another name, as the stream must see ours, and
- * its expectations go: they were judged at the edge, and a wrong one can stop a replicated stream.
+ * Expectations were judged at the edge, and a wrong one can stop a replicated stream. A newer hub
+ * does not confirm a part of an atomic batch, or a message that is only to be traced, and the log
+ * would wait behind it for ever.
  */
+const LEFT_OUT = /^(Nats-Expected-|Nats-Batch-|Nats-Trace-Only:|Skerry-Time:)/i;
+
+/** Our headers, then the publisher's. Its id moves to another name, as the stream must see ours. */
 export function headersFor(entry: Entry, sender: string, stream?: WireText): Uint8Array {
   const { offset, last, time, headers } = entry;
   let text = `NATS/1.0\r\n${ID_HEADER}: ${sender}:${offset}${last ? `-${last}` : ""}\r\n`;
@@ -56,7 +60,7 @@ export function headersFor(entry: Entry, sender: string, stream?: WireText): Uin
     text += `Skerry-Time: ${new Date(time).toISOString()}\r\n`;
   }
   for (const line of readWire(headers, 0, headers.length).split(/\r?\n/).slice(1)) {
-    if (line === "" || /^(Nats-Expected-|Skerry-Time:)/i.test(line)) continue;
+    if (line === "" || LEFT_OUT.test(line)) continue;
     text += `${line.replace(/^Nats-Msg-Id:/i, "Skerry-Msg-Id:")}\r\n`;
   }
   return Buffer.from(`${text}\r\n`, "latin1");

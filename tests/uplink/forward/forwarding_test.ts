@@ -23,6 +23,9 @@ natsTest("A stock client's PUB reaches the stream once, with its time of arrival
   own.set("Nats-Msg-Id", "mine");
   own.set("Nats-Expected-Last-Msg-Id", "none");
   own.set("Skerry-Time", "forged");
+  own.set("Nats-Batch-Id", "b1");
+  own.set("Nats-Batch-Sequence", "1");
+  own.set("Nats-Trace-Only", "true");
   const before = Date.now();
   stock.publish("sensor.a", "21.5");
   stock.publish("sensor.é", "22", { headers: own });
@@ -37,6 +40,8 @@ natsTest("A stock client's PUB reaches the stream once, with its time of arrival
   assertEquals(headed.header.get("Skerry-Msg-Id"), "mine");
   assertEquals(headed.header.get("Unit"), "°C");
   assertEquals(headed.header.values("Skerry-Time").includes("forged"), false);
+  const orders = headed.header.keys().filter((name) => name.startsWith("Nats-"));
+  assertEquals(orders.sort(), ["Nats-Expected-Stream", "Nats-Msg-Id"]);
 });
 
 natsTest("The stats show a backlog, and the log frees it once the hub confirms", async () => {
