@@ -1,5 +1,5 @@
 import { assertEquals } from "../support/assert.ts";
-import { natsTest, startNatsServer } from "../support/nats_server.ts";
+import { NATS_SERVER_VERSION, natsTest, startNatsServer } from "../support/nats_server.ts";
 import { RawClient } from "../support/raw_client.ts";
 import { testRelay } from "./harness.ts";
 import { OPEN_CASES, TOKEN_CASES } from "./wire_cases.ts";
@@ -29,8 +29,13 @@ async function differences(cases, token?) {
   return found;
 }
 
+/** The relay follows 2.9. By 2.14 a second CONNECT ends subscriptions, and a 503 names its subject. */
+const CHANGED_SINCE = /SUB [^]*CONNECT|no_responders[^]*PUB \S+ r/;
+
 natsTest("The relay answers the protocol's edge cases as nats-server does", async () => {
-  assertEquals(await differences(OPEN_CASES), []);
+  const isLater = !NATS_SERVER_VERSION.startsWith("2.9.");
+  const cases = OPEN_CASES.filter((input) => !(isLater && CHANGED_SINCE.test(input)));
+  assertEquals(await differences(cases), []);
 });
 
 natsTest("The relay treats a client without the token as nats-server does", async () => {

@@ -1,14 +1,16 @@
 import { spawn, started } from "./processes.ts";
 
-function isInstalled() {
+function installedVersion() {
   try {
-    return new Deno.Command("nats-server", { args: ["--version"] }).outputSync().success;
+    const { stdout } = new Deno.Command("nats-server", { args: ["--version"] }).outputSync();
+    return /\d+\.\d+\.\d+/.exec(new TextDecoder().decode(stdout))?.[0];
   } catch {
-    return false;
+    return undefined;
   }
 }
 
-export const HAS_NATS_SERVER = isInstalled();
+export const NATS_SERVER_VERSION = installedVersion();
+export const HAS_NATS_SERVER = NATS_SERVER_VERSION !== undefined;
 const HINT = "needs nats-server on the PATH: apt-get install nats-server";
 
 /** A test that needs nats-server. Without one it is skipped by name, or fails when CI is set. */
