@@ -29,7 +29,8 @@ const ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" 
 /** Escapes what could end a line, steer a terminal or reverse the text around it. */
 export function printable(text: string): string {
   return text.replace(
-    /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu,
+    // The controls are spelled as gaps, since \p{Cc} would bring Unicode's tables into memory.
+    /[^ -~\xa0-\u2027\u202f-\u2065\u206a-\uffff]/g,
     (char) => ESCAPES[char] ?? `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
 }

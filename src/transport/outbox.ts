@@ -9,7 +9,7 @@ const SEALED = new PooledBlock(0);
 const touched: Outbox[] = [];
 let flushIsDue = false;
 
-/** Deno starts only so many writes in one turn of the event loop, and defers the rest. */
+/** Tokio, under Deno, gives a task this many operations in a turn, and defers the rest. */
 const WRITES_PER_TURN = 128;
 
 /** The further turns it will take to start the writes of a flush made now. */

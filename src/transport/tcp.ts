@@ -10,7 +10,7 @@ export function formatAddress(hostname: string, port: number): string {
   return hostname.includes(":") ? `[${hostname}]:${port}` : `${hostname}:${port}`;
 }
 
-export function whyNotListening(cause: unknown): string {
+function whyNotListening(cause: unknown): string {
   return cause instanceof Deno.errors.AddrInUse
     ? "the port is in use. Stop the program that has it, or choose another port"
     : describe(cause);
