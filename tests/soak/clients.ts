@@ -1,4 +1,4 @@
-// Every kind of client behind one face. None reconnects, so that a dropped one cannot go unseen.
+// Every kind of client behind one face. None of these reconnects, so that a dropped one cannot go unseen.
 import { jetstream } from "@nats-io/jetstream";
 import * as stock from "@nats-io/transport-node";
 import { connect } from "../../mod.ts";
@@ -11,12 +11,16 @@ export function kindsAt(site) {
   return ["skerry", "skerry-ws", "stock", ...site.certificates ? [] : ["stock-ws"]];
 }
 
+/** The options that get either make of client into `site`. */
+export function loginAt({ certificates, token }) {
+  return { ...certificates && { tls: { caFile: certificates.caFile } }, ...token && { token } };
+}
+
 export async function openClient(site, kind, onError?) {
   const url = kind.endsWith("-ws") ? site.websocketUrl : site.url;
-  const tls = site.certificates && { caFile: site.certificates.caFile };
   const open = kind.startsWith("stock") ? openStock : openSkerry;
   const who = `a ${kind} client at ${site.name}`;
-  const client = await within(open(url, tls, onError), `${who} to connect`);
+  const client = await within(open(url, loginAt(site), onError), `${who} to connect`);
   for (const verb of ["request", "append", "flush", "close"]) {
     const call = client[verb];
     client[verb] = (...args) => within(call(...args), `the ${verb} of ${who}`);
@@ -24,9 +28,9 @@ export async function openClient(site, kind, onError?) {
   return client;
 }
 
-async function openSkerry(url, tls, onError) {
+async function openSkerry(url, login, onError) {
   const options = { reconnect: false, connectTimeoutMs: TIMEOUT_MS, onError };
-  const client = await connect(url, tls ? { ...options, tls } : options);
+  const client = await connect(url, { ...options, ...login });
   const timeoutMs = TIMEOUT_MS;
   return {
     skerry: client,
@@ -44,15 +48,30 @@ async function openSkerry(url, tls, onError) {
 /** The stock client keeps its choice of transport in a global, so two cannot dial at once. */
 let lastDial = Promise.resolve();
 
-async function openStock(url, tls) {
-  // Without a host, it would look for "localhost" in the certificate.
-  tls &&= { ...tls, host: "127.0.0.1" };
-  const options = { servers: url, tls, reconnect: false, timeout: TIMEOUT_MS };
+/** For the same reason it must not reconnect: it would take the transport of the latest dial. */
+export function dialStock(url, options = {}) {
+  const dial = url.startsWith("ws") ? stock.wsconnect : stock.connect;
   const dialing = lastDial.then(() =>
-    (url.startsWith("ws") ? stock.wsconnect : stock.connect)(options)
+    dial({ ...options, servers: url, reconnect: false, timeout: TIMEOUT_MS })
   );
   lastDial = dialing.catch(() => {});
-  const nc = await dialing;
+  return dialing.then(keepErrorListener);
+}
+
+/**
+ * On closing, the stock client strips its socket of listeners, though a write to a killed server
+ * may have an error still to emit. That would end this process. `closed` tells of the break anyway.
+ */
+function keepErrorListener(nc) {
+  const { socket } = nc.protocol.transport, strip = socket?.removeAllListeners?.bind(socket);
+  if (strip) socket.removeAllListeners = (...args) => strip(...args).on("error", () => {});
+  return nc;
+}
+
+async function openStock(url, { tls, token }) {
+  // Without a host, it would look for "localhost" in the certificate.
+  tls &&= { ...tls, host: "127.0.0.1" };
+  const nc = await dialStock(url, { tls, token });
   const js = jetstream(nc, { timeout: TIMEOUT_MS });
   return {
     closed: nc.closed(),

@@ -20,6 +20,11 @@ export class Life {
     return !this.#ending && !this.#isOver;
   }
 
+  /** Whether its activities are past their time, and waiting for what they are owed. */
+  get isFinishing() {
+    return this.#ending && !this.killed;
+  }
+
   get #isOver() {
     return this.killed || this.ledger.failure !== undefined;
   }
@@ -76,6 +81,7 @@ export class Life {
 
   /** Runs `activities`, a record by name, for `ms`. Then it kills the relay or lets them finish. */
   async run(activities, ms, kills) {
+    this.site.life = this;
     const running = new Set(Object.keys(activities));
     for (const [name, activity] of Object.entries(activities)) {
       activity(this).catch(this.report).then(() => running.delete(name));

@@ -24,7 +24,7 @@ export async function fanOut(life, random, kind, codec?) {
   let sent = 0;
   const burst = (to) => {
     for (let i = random.below(40); i >= 0; i--) {
-      to.publish(`${subject}.${random.below(2000)}`, textOf(sent++));
+      to.publish(`${subject}.${random.below(500)}`, textOf(sent++));
     }
   };
   try {
@@ -58,28 +58,29 @@ export async function meter(life, random) {
   await life.settle(sequences, sent);
 }
 
-/** Live messages between the site and the hub, `way` being "up" or "down". */
-export async function acrossLink(life, hub, way) {
+/** Live messages between the site and a client `atHub`, `way` being "up" or "down". */
+export async function acrossLink(life, atHub, way) {
   const { site, ledger } = life, subject = `${way}.${life.id}`, client = await life.open("stock");
   const sequence = life.sequence("across the link", `the link ${way}`);
-  let sent = 0, calmSince = -1;
+  let sent = 0, lastCalm = null;
+  const isStillCalm = () => lastCalm !== null && lastCalm === site.calm;
   const receive = (text) => {
-    const [number, disturbances] = JSON.parse(text);
+    const [number, calm] = JSON.parse(text);
     // A gap needs a fault since the message before it was sent.
-    if (number > sequence.next && calmSince !== site.disturbances) {
+    if (number > sequence.next && !isStillCalm()) {
       ledger.count("live, and lost to a link fault", number - sequence.next);
       sequence.next = number;
     }
     sequence.see(number);
-    calmSince = disturbances % 2 === 0 ? disturbances : -1;
+    lastCalm = calm;
   };
   const subscription = way === "up"
-    ? hub.nc.subscribe(subject, { callback: (error, m) => error ?? receive(m.string()) })
+    ? atHub.subscribe(subject, (message) => receive(message.text()))
     : client.subscribe(subject, receive);
   const send = () =>
-    (way === "up" ? client : hub.nc).publish(subject, JSON.stringify([sent++, site.disturbances]));
+    (way === "up" ? client : atHub).publish(subject, JSON.stringify([sent++, site.calm]));
   await life.repeat(20, send);
-  await life.until(() => calmSince === site.disturbances || send(), `the link ${way} to recover`);
+  await life.until(() => isStillCalm() || send(), `the link ${way} to recover`);
   await life.settle([sequence], sent);
   subscription.unsubscribe();
 }

@@ -14,10 +14,24 @@ const ledger = new Ledger();
 for (const signal of ["SIGINT", "SIGTERM"]) {
   Deno.addSignalListener(signal, () => ledger.fail(new Error(`Stopped by ${signal}`)));
 }
+// An uncaught error must fail the soak in good order, or its servers and folders would stay.
+for (const type of ["error", "unhandledrejection"]) {
+  addEventListener(type, (event) => {
+    event.preventDefault();
+    ledger.fail(event.error ?? event.reason ?? new Error(`An ${type} with no cause`));
+  });
+}
 Deno.unrefTimer(setInterval(() => {
   console.log(`${Math.round(performance.now() / 1000)} s`, JSON.stringify(ledger.counts));
   console.log("  held:", JSON.stringify(ledger.usage));
 }, 60_000));
-console.log("Passed:", await soak({ seconds, seed, ledger }));
+try {
+  const outcome = await soak({ seconds, seed, ledger });
+  if (ledger.failure) throw ledger.failure;
+  console.log("Passed:", outcome);
+} catch (error) {
+  console.error(error);
+  Deno.exitCode = 1;
+}
 // A socket that some client has left open must not keep a finished soak from ending.
 Deno.exit();

@@ -6,6 +6,8 @@ const relay = await startRelay(options), client = await relay.connect();
 
 client.subscribe(`stats.${options.name}`, (m) => m.respond(JSON.stringify(relay.stats())));
 client.subscribe(`usage.${options.name}`, (m) => {
+  // Buffers that one collection frees may be counted until the next.
+  globalThis.gc();
   globalThis.gc();
   const { heapUsed, external, rss } = Deno.memoryUsage();
   const descriptors = [...Deno.readDirSync("/dev/fd")].length;

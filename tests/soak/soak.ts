@@ -1,5 +1,6 @@
 // Three relays and a real hub under every kind of traffic and fault at once.
 import { setTimeout as sleep } from "node:timers/promises";
+import { connect } from "../../mod.ts";
 import { FaultProxy } from "../support/fault_proxy.ts";
 import { makeCertificates } from "../support/certificates.ts";
 import { tempDir } from "../support/processes.ts";
@@ -10,30 +11,34 @@ import { startUnpack } from "../uplink/forward/site.ts";
 import { kindsAt } from "./clients.ts";
 import { within } from "./deadline.ts";
 import { Books } from "./durable.ts";
-import { churn, frozenReaders, garbage, linkFaults } from "./faults.ts";
+import { churn, frozenReaders, garbage, intruders, linkFaults } from "./faults.ts";
 import { holdings, isBackTo, judgeMemory } from "./growth.ts";
+import { hubKills, StreamReader } from "./hub.ts";
 import { Ledger } from "./ledger.ts";
 import { Life } from "./life.ts";
 import { acrossLink, fanOut, meter } from "./live.ts";
+import { Roamer } from "./roamer.ts";
 import { Site } from "./site.ts";
 
 /** A kill would hide a leak, so only one site is killed, and the others are watched for growth. */
 const SITES = [
   { name: "plain", packed: false },
-  { name: "secure", packed: true, usesTls: true },
-  { name: "killed", packed: false, isKilled: true },
+  { name: "secure", packed: true, usesTls: true, token: "secret" },
+  { name: "killed", packed: false, isKilled: true, token: "secret" },
 ];
 const SAMPLE_MS = 4000;
 
 /** `random` makes a source for each activity, so that their timing cannot change their choices. */
-function activitiesAt(site, hub, random) {
+function activitiesAt(site, atHub, random) {
   const seeded = (activity, ...args) => (life) => activity(life, random(), ...args);
   return Object.fromEntries([
     ...kindsAt(site).map((kind) => [`fanOut from ${kind}`, seeded(fanOut, kind)]),
     ["fanOut in zstd", seeded(fanOut, "skerry", "zstd")],
     ["fanOut in gzip", seeded(fanOut, "skerry-ws", "gzip")],
-    ...["up", "down"].map((way) => [`acrossLink ${way}`, (life) => acrossLink(life, hub, way)]),
+    ...["up", "down"].map((way) => [`acrossLink ${way}`, (life) => acrossLink(life, atHub, way)]),
     ...[meter, churn, garbage, frozenReaders, linkFaults].map((f) => [f.name, seeded(f)]),
+    ...site.token ? [["intruders", seeded(intruders)]] : [],
+    ["roamer", (life) => site.roamer.run(life, random())],
     ["books", (life) => site.books.run(life, random)],
   ]);
 }
@@ -99,6 +104,10 @@ export async function soak({ seconds, seed, ledger = new Ledger() }) {
   const dir = stack.use(await tempDir()), certificates = await own(makeCertificates(), "openssl");
   const hub = await own(startHub(), "the hub");
   await hub.addStream({ max_bytes: 256 << 20 });
+  // It would try to reconnect after a kill, which no stock client here may do.
+  await within(hub.nc.close(), "the hub's first client to close");
+  const onError = (cause) => ledger.fail(new Error("The client at the hub failed", { cause }));
+  const atHub = await own(connect(hub.url, { onError }), "the client at the hub");
   await own(startUnpack(hub), "unpack");
 
   const sites = [];
@@ -110,20 +119,25 @@ export async function soak({ seconds, seed, ledger = new Ledger() }) {
       certificates: settings.usesTls ? certificates : undefined,
     });
     stack.defer(() => site.kill());
-    sites.push(Object.assign(site, { books: new Books(site, ledger) }));
+    const roamer = new Roamer(
+      site,
+      await own(new FaultProxy(0), `the roamer's link at ${site.name}`),
+      ledger,
+    );
+    stack.defer(() => roamer.close());
+    sites.push(Object.assign(site, { books: new Books(site, ledger), roamer }));
   }
-  const stream = await (await hub.js.consumers.get("S")).consume({
-    callback(message) {
-      const site = sites.find(({ name }) => name === message.subject.split(".")[1]);
-      site.books.read(message.subject, message.string());
-    },
+  const reader = new StreamReader(hub.url, (subject, text) => {
+    sites.find(({ name }) => name === subject.split(".")[1]).books.read(subject, text);
   });
-  stack.defer(() => within(stream.close(), "the reader of the hub's stream to stop"));
+  stack.defer(() => reader.stop());
+  await reader.start();
 
   await Promise.all(sites.map(async (site, i) => {
     let sources = 0;
     const random = () => seededRandom(seed, i, sources++);
-    const activities = activitiesAt(site, hub, random);
+    const activities = activitiesAt(site, atHub, random);
+    if (i === 0) activities.hubKills = (life) => hubKills(life, random(), { hub, reader, sites });
     try {
       await site.start();
       await until(
@@ -138,7 +152,7 @@ export async function soak({ seconds, seed, ledger = new Ledger() }) {
     }
   }));
   if (!ledger.failure) {
-    const stored = (await hub.info()).state.last_seq, { forwarded } = ledger.counts;
+    const stored = await reader.stored(), { forwarded } = ledger.counts;
     ledger.expect(stored === forwarded, `The hub stored ${stored} messages, not ${forwarded}`);
   }
   if (ledger.failure) {

@@ -9,6 +9,8 @@ natsTest("A short soak accounts for every message, and leaves nothing behind", a
   const { counts } = await soak({ seconds: 10, seed: 1 });
   const traffic = ["live", "batched", "summarised", "replayed", "forwarded", "across the link"];
   const faults = ["visits", "garbage connections", "frozen readers", "link faults", "kills"];
+  traffic.push("live, between reconnections", "followed across reconnections");
+  faults.push("hub kills", "intruders refused", "reconnections");
   for (const what of [...traffic, ...faults]) assert(counts[what] > 0, `No ${what} in the soak`);
 });
 
@@ -27,17 +29,19 @@ Deno.test("The soak notices a loss, a duplicate, disorder and a changed message"
 });
 
 Deno.test("The soak notices memory that grows, and not memory that comes and goes", () => {
-  const verdict = (mibAt) => {
+  const verdict = (mibAt, routesAt = () => 0) => {
     const ledger = new Ledger();
     const samples = Array.from(
       { length: 40 },
-      (_, i) => ({ heap: mibAt(i) << 20, rss: 0, cachedRoutes: 0 }),
+      (_, i) => ({ heap: mibAt(i) << 20, rss: 0, cachedRoutes: routesAt(i) }),
     );
     judgeMemory(samples, "a test", ledger);
     return ledger.failure?.message;
   };
   assertEquals(verdict((i) => i % 2 * i), undefined);
   assertMatch(verdict((i) => i), /Memory grew/);
+  assertMatch(verdict((i) => i / 4, (i) => 3000 * i), /Memory grew/);
+  assertMatch(verdict(() => 0, (i) => i % 30), /overflowed/);
 });
 
 Deno.test("A stuck step of the soak fails, and names what it waited for", async () => {
