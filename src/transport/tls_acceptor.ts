@@ -18,7 +18,13 @@ export interface Certificates {
  */
 export async function acceptTls(socket: Socket, certificates: Certificates): Promise<Socket> {
   const layer = new Layer(socket, MAX_GATHERED_BYTES), requestCert = certificates.ca !== undefined;
-  const server = createServer({ ...certificates, requestCert, rejectUnauthorized: true });
+  const server = createServer({
+    ...certificates,
+    requestCert,
+    rejectUnauthorized: true,
+    // None, as the caller has a deadline. This timer would keep a failed handshake for two minutes.
+    handshakeTimeout: -1,
+  });
   const secured = new Promise<Socket>((resolve, reject) => {
     server.on("tlsClientError", reject).on("secureConnection", (tls: TLSSocket) => {
       tls.on("data", (chunk: Uint8Array) => layer.push(chunk));

@@ -108,3 +108,22 @@ Deno.test("A stranger's large WebSocket message is not gathered", async () => {
   stack.dispose();
   await Promise.all(sends);
 });
+
+for (const transport of SECURE_TRANSPORTS) {
+  Deno.test(`Failed ${transport} handshakes leave nothing in memory`, async () => {
+    await using relay = await startMeasured(transport, {});
+    const port = Number(new URL(relay.url).port), count = 400;
+    async function liveBytesAfterFailures() {
+      for (let i = 0; i < count; i++) {
+        const conn = await Deno.connect({ hostname: "127.0.0.1", port });
+        if (i % 2 === 0) await conn.write(Buffer.from("nonsense here\r\n\r\n"));
+        await conn.closeWrite();
+        await conn.readable.pipeTo(new WritableStream()).catch(() => {/* It may be reset. */});
+      }
+      return (await relay.check()).liveBytes;
+    }
+    const warm = await liveBytesAfterFailures();
+    const bytesEach = (await liveBytesAfterFailures() - warm) / count;
+    assert(bytesEach < 4000, `Each one left ${bytesEach} bytes`);
+  });
+}
