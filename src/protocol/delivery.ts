@@ -66,7 +66,13 @@ export function putRest(block: Block, message: MessageView, start: number): void
   else block.putBytes(message.runFrom(start));
 }
 
-function putAddress(block: Block, message: MessageView, sid: WireText, headed: boolean): void {
+/** Writes the operation, the subject and the sid. */
+export function putAddress(
+  block: Block,
+  message: MessageView,
+  sid: WireText,
+  headed: boolean,
+): void {
   if (headed) block.putByte(H);
   block.putUint32(MSG_SPACE);
   block.putRun(message.words, message.subjectStart, message.subjectEnd);

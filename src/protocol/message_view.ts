@@ -20,6 +20,9 @@ export class MessageView {
   headerStart = 0;
   payloadStart = 0;
   payloadEnd = 0;
+  /** Where the parser will go on, which a `Train` may move up to the end of its input. */
+  frameEnd = 0;
+  inputEnd = 0;
   /** Whether the bytes after the subject are spelled just as a MSG needs them after its sid. */
   verbatim = false;
   /** Whether it came in an HPUB or HMSG, whose headers may still be empty. */

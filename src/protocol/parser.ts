@@ -146,8 +146,10 @@ export class Parser {
       return INCOMPLETE;
     }
     if (message.words.getUint16(message.payloadEnd, true) !== CRLF) throw unknownOperation();
+    message.frameEnd = frameEnd;
+    message.inputEnd = end;
     this.#handler.onMessage(message);
-    return frameEnd;
+    return message.frameEnd;
   }
 
   #controlFrame(bytes: Uint8Array, at: number, end: number): number {

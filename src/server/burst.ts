@@ -1,6 +1,7 @@
 import { deliveryOverhead, putDelivery } from "../protocol/delivery.ts";
 import type { MessageView } from "../protocol/message_view.ts";
 import { Stencil } from "../protocol/stencil.ts";
+import { Train } from "../protocol/train.ts";
 import type { Route } from "../registry/route_cache.ts";
 import { ClientSubscription } from "./client_subscription.ts";
 import type { Connection } from "./connection.ts";
@@ -22,6 +23,7 @@ const FULL_WRITE_BYTES = 4 << 10;
 export class Burst {
   readonly #limits: Limits;
   readonly #stencil = new Stencil();
+  readonly #train: Train;
   /** The route of the message before. */
   #route: Route | undefined;
   /** Whether it is settled if that route gets a run, so that it is not looked into again. */
@@ -37,6 +39,7 @@ export class Burst {
 
   constructor(limits: Limits) {
     this.#limits = limits;
+    this.#train = new Train(Math.min(MAX_MESSAGE_BYTES, limits.maxPayload), limits.maxControlLine);
   }
 
   /** False leaves `message` to the caller, with all that came before it delivered. */
@@ -62,6 +65,23 @@ export class Burst {
     this.#bodyBytes += size;
     if ((this.#roomBytes -= bytes) < 0) this.end(publisher);
     return true;
+  }
+
+  /** Also delivers the messages that follow `leader` on its subject, once `add` has taken it. */
+  addTrain(leader: MessageView, publisher: Connection): void {
+    const members = this.#members, train = this.#train;
+    if (members.length === 0 || members.length >= WIDE_SUBSCRIBERS) return;
+    if (!train.follows(leader) || publisher.server.registry.remote?.wants(leader.subject())) return;
+    train.gather(leader, this.#roomBytes, Stencil.MAX_SID_LENGTH);
+    if (train.count === 0) return;
+    for (const { connection, sid } of members) {
+      train.put(connection.outbox.reserve(train.sizeFor(sid.length)), leader, sid);
+    }
+    publisher.traffic.inMsgs += train.count;
+    publisher.traffic.inBytes += train.bodyBytes;
+    this.#count += train.count;
+    this.#bodyBytes += train.bodyBytes;
+    this.#roomBytes -= train.sizeFor(Stencil.MAX_SID_LENGTH);
   }
 
   end(publisher: Connection): void {

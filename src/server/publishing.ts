@@ -25,7 +25,8 @@ export function publish(connection: Connection, message: MessageView): void {
     burst.end(connection);
     publishWithCare(connection, message, route);
   } else if (burst.add(route, message, connection)) {
-    registry.remote?.offer(message, connection, NO_GROUPS);
+    const isSentUp = registry.remote?.offer(message, connection, NO_GROUPS);
+    if (!isSentUp) burst.addTrain(message, connection);
   } else {
     connection.acknowledge();
     registry.dispatch(route, message, connection);

@@ -19,7 +19,13 @@ function messages(plain, headed, addresses) {
 }
 
 export const CLIENT_FRAMES = [
-  messages("PUB", "HPUB", ["a", "pump.rpm", "pump.\xe9t\xe9 _INBOX.1", "s".repeat(92)]),
+  messages("PUB", "HPUB", [
+    "a",
+    "pump.rpm",
+    "pump.\xe9t\xe9 _INBOX.1",
+    "s".repeat(92),
+    "s".repeat(97),
+  ]),
   [
     ...COMMON,
     'CONNECT {"verbose":false,"headers":true,"protocol":1,"name":"a","user":null}\r\n',
@@ -47,9 +53,11 @@ export const SERVER_FRAMES = [
 
 /** A few frames, of which one is changed. */
 export function mutatedStream(random, frames) {
+  // The same frame again makes a train.
+  const usual = random.pick(frames[0]), odds = random.pick([1, 1, 8]);
   const stream = Array.from(
     { length: 1 + random.below(4) },
-    () => random.pick(random.pick(frames)),
+    () => random.oneIn(odds) ? random.pick(random.pick(frames)) : usual,
   );
   const at = random.below(stream.length), frame = stream[at];
   // Most of a message is payload, but most of the parser is about its line.

@@ -1,9 +1,10 @@
 // The wire parser, fed in pieces, beside a slow one that sees the whole stream as text.
 import { Block } from "../../src/protocol/block.ts";
 import { deliveryOverhead, putDelivery } from "../../src/protocol/delivery.ts";
-import { FROM_SERVER } from "../../src/protocol/dialect.ts";
+import { FROM_CLIENT, FROM_SERVER } from "../../src/protocol/dialect.ts";
 import { ProtocolError } from "../../src/protocol/errors.ts";
 import { Parser } from "../../src/protocol/parser.ts";
+import { Train } from "../../src/protocol/train.ts";
 import { bytesOf, textOf } from "../batch/envelopes.ts";
 import { assert } from "../support/assert.ts";
 import { mutatedStream } from "./frames.ts";
@@ -47,9 +48,9 @@ function readFrame(wire, dialect, maxControlLine = LIMITS.maxControlLine) {
   return [{ subject, ...address, headers, payload }, lineBytes + size + 2];
 }
 
-function readFrames(wire, dialect) {
+function readFrames(wire, dialect, maxControlLine?) {
   const frames = [];
-  for (let read; (read = readFrame(wire, dialect)); wire = wire.slice(read[1])) {
+  for (let read; (read = readFrame(wire, dialect, maxControlLine)); wire = wire.slice(read[1])) {
     frames.push(read[0]);
   }
   return { frames, unread: wire.length };
@@ -82,6 +83,22 @@ function checkDelivery(view, message) {
   );
 }
 
+const train = new Train(LIMITS.maxPayload, LIMITS.maxControlLine);
+
+/** The messages that the train behind `leader` takes from the parser, as a subscriber reads them. */
+function readTrain(leader, roomBytes) {
+  if (!train.follows(leader)) return [];
+  train.gather(leader, roomBytes, 1);
+  if (train.count === 0) return [];
+  delivered.length = 0;
+  train.put(delivered, leader, "7");
+  assert(delivered.length === train.sizeFor(1) && delivered.length <= roomBytes, "A train's size");
+  const { frames, unread } = readFrames(textOf(delivered.view()), FROM_SERVER, Infinity);
+  const bodyBytes = frames.reduce((sum, { payload }) => sum + payload.length, 0);
+  assertSame([frames.length, bodyBytes, unread], [train.count, train.bodyBytes, 0]);
+  return frames.map((frame) => ({ ...frame, sid: 0 }));
+}
+
 function checkJson(parse, argument) {
   try {
     assert(typeof parse(argument) === "object");
@@ -100,6 +117,7 @@ export function wireTarget(dialect, corpus, jsonParsers) {
         onMessage(view) {
           frames.push(describe(view));
           checkDelivery(view, frames.at(-1));
+          if (dialect === FROM_CLIENT) frames.push(...readTrain(view, random.pick([0, 40, 1024])));
         },
         onControl(op, argument) {
           frames.push({ op, argument });

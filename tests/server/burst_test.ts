@@ -123,17 +123,29 @@ function scenario(seed) {
     unsent[from] = text.slice(cut);
     return { from, text: text.slice(0, cut) };
   });
-  return { clients, chunks, limits: oneIn(3) ? { maxTotalPending: 16 << 20 } : {} };
+  const limits = oneIn(3) ? { maxTotalPending: 16 << 20 } : {};
+  return { clients, chunks, limits, hubWants: pick([[], ["a.y"], ["a.x", "a.y", "a.zz", "b"]]) };
 }
 
 /** All that can be seen of a scenario, and how many of its messages went in bursts. */
-async function play({ clients, chunks, limits }, usesBursts) {
+async function play({ clients, chunks, limits, hubWants }, usesBursts) {
   const relay = pipedServer(limits), { server } = relay, { burst, registry } = server;
   const add = burst.add.bind(burst), offered = [];
-  let inBursts = 0;
+  const addTrain = burst.addTrain.bind(burst);
+  let inBursts = 0, inTrains = 0;
   burst.add = (...args) => usesBursts && add(...args) && ++inBursts > 0;
+  burst.addTrain = (leader, publisher) => {
+    const before = publisher.traffic.inMsgs;
+    addTrain(leader, publisher);
+    inTrains += publisher.traffic.inMsgs - before;
+  };
+  // It drops half of what it wants, as a full uplink does, and must still be offered the rest.
+  const wants = (subject) => hubWants.includes(subject);
   registry.remote = {
-    offer: (message, _, served) => !offered.push(`${message.subject()} ${message.size} ${served}`),
+    wants,
+    offer: (message, _, served) =>
+      wants(message.subject()) &&
+      offered.push(`${message.subject()} ${message.size} ${served}`) % 2 === 0,
     onInterest() {},
   };
   for (const { options, first } of clients) (await relay.join(options, first)).read();
@@ -146,19 +158,21 @@ async function play({ clients, chunks, limits }, usesBursts) {
   assertEquals([server.backpressure.pool.lentBytes, registry.stats().subscriptions], [0, 0]);
   const received = relay.clients.map((client) => client.received);
   const totals = { ...server.counters, ...server.traffic() };
-  return { inBursts, seen: { received, offered, counts, totals } };
+  return { inBursts, inTrains, seen: { received, offered, counts, totals } };
 }
 
 Deno.test("Bursts give every connection the bytes and counts that single messages do", async () => {
-  let inBursts = 0, all = 0;
+  let inBursts = 0, inTrains = 0, all = 0;
   for (let seed = 1; seed <= 200; seed++) {
     const script = scenario(seed);
     const actual = await play(script, true), expected = await play(script, false);
     assertEquals(actual.seen, expected.seen, `They differ for seed ${seed}`);
-    inBursts += actual.inBursts;
+    inBursts += actual.inBursts + actual.inTrains;
+    inTrains += actual.inTrains;
     all += actual.seen.totals.inMsgs;
   }
   assert(inBursts > all / 5, `Only ${inBursts} of ${all} messages went in bursts`);
+  assert(inTrains > all / 50, `Only ${inTrains} of ${all} messages went in trains`);
 });
 
 /** Makes a client's read buffer grow, so that what it sends next is one chunk. */
