@@ -4,6 +4,7 @@ import { composeMessage, MessageView } from "../protocol/message_view.ts";
 import { utf8Encoder, type WireText } from "../protocol/text.ts";
 import type { Registry } from "../registry/registry.ts";
 import { INTERNAL, type Origin } from "../registry/subscriber.ts";
+import type { Receipt } from "./receipt.ts";
 
 /** Who wants an answer, and where. */
 export interface Asker {
@@ -42,12 +43,12 @@ export class Answers {
   }
 
   /** Sends a JetStream PubAck. A log's name needs no escaping. */
-  acknowledge({ origin, reply }: Asker, log: string, offset: number, duplicate: boolean): void {
+  acknowledge(receipt: Receipt, log: string, offset: number, duplicate: boolean): void {
     const block = this.#block, ack = this.#ack;
     block.length = 0;
-    block.grow(reply.length + MAX_ACK_BYTES);
+    receipt.putReply(block);
+    block.grow(MAX_ACK_BYTES);
     ack.point(block.bytes, block.words);
-    block.putWire(reply);
     ack.subjectEnd = ack.replyStart = ack.replyEnd = block.length;
     ack.headerStart = ack.payloadStart = block.length;
     if (log !== this.#openingFor) {
@@ -60,7 +61,7 @@ export class Answers {
     block.putWire(duplicate ? ',"duplicate":true}' : "}");
     ack.payloadEnd = block.length;
     block.putLineEnd();
-    this.#deliver(ack, origin);
+    this.#deliver(ack, receipt.origin);
   }
 
   refuse(asker: Asker, error: RelayError, details: Record<string, number> = {}): void {

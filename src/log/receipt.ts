@@ -1,13 +1,22 @@
+import { Block } from "../protocol/block.ts";
 import type { RelayError } from "../protocol/errors.ts";
-import type { WireText } from "../protocol/text.ts";
+import type { MessageView } from "../protocol/message_view.ts";
+import { readWire, type WireText } from "../protocol/text.ts";
 import type { Origin } from "../registry/subscriber.ts";
 import type { Answers, Asker } from "./answers.ts";
+
+const SLAB_BYTES = 16 << 10;
+
+/** Receipts keep their reply subjects side by side in this, since a string costs far more. */
+let slab = new Block(0);
 
 /** The one answer to a publish, sent when every log that took it has synced it or failed. */
 export class Receipt implements Asker {
   readonly origin: Origin;
-  readonly reply: WireText;
 
+  readonly #slab: Block;
+  readonly #replyStart: number;
+  readonly #replyEnd: number;
   readonly #answers: Answers;
   /** One for each log still to sync, and one for the tap until it has been to them all. */
   #awaited = 1;
@@ -16,10 +25,24 @@ export class Receipt implements Asker {
   #duplicate = false;
   #error: RelayError | undefined = undefined;
 
-  constructor(answers: Answers, origin: Origin, reply: WireText) {
+  constructor(answers: Answers, origin: Origin, { words, replyStart, replyEnd }: MessageView) {
     this.#answers = answers;
     this.origin = origin;
-    this.reply = reply;
+    const bytes = replyEnd - replyStart;
+    if (slab.room < bytes) slab = new Block(Math.max(bytes, SLAB_BYTES));
+    this.#slab = slab;
+    this.#replyStart = slab.length;
+    slab.putRun(words, replyStart, replyEnd);
+    this.#replyEnd = slab.length;
+  }
+
+  get reply(): WireText {
+    return readWire(this.#slab.bytes, this.#replyStart, this.#replyEnd);
+  }
+
+  putReply(block: Block): void {
+    block.grow(this.#replyEnd - this.#replyStart);
+    block.putRun(this.#slab.words, this.#replyStart, this.#replyEnd);
   }
 
   /** Notes that a log has it, and will call `settle`. The answer names the first such log. */

@@ -73,7 +73,7 @@ export class LogTap implements Subscriber {
   /** A request from the hub is meant for some subscriber here, so a log keeps quiet. */
   #receiptFor(message: MessageView, origin: Origin): Receipt | undefined {
     if (!message.hasReply || origin.isRemote) return undefined;
-    return new Receipt(this.#answers, origin, message.reply());
+    return new Receipt(this.#answers, origin, message);
   }
 
   #logsOf(subject: WireText): readonly Log[] {

@@ -38,6 +38,8 @@ export class Writer {
   #committing: Promise<void> | undefined;
   /** The file may hold bytes of a failed write, which must go before anything follows them. */
   #soiled = false;
+  /** Records are synced that the watchers have not been told of. */
+  #hasNews = false;
   /** The next segment may exist already, so this one must not grow. */
   #sealing = false;
 
@@ -96,6 +98,7 @@ export class Writer {
       this.#relieve();
       await this.#commit(group);
       group.length = 0;
+      if (this.#gathering.length === 0) this.#announce();
     }
     this.#committing = undefined;
   }
@@ -103,15 +106,23 @@ export class Writer {
   async #commit(group: Block): Promise<void> {
     for (let at = 0; at < group.length;) {
       try {
-        await this.#events.beforeWrite();
+        const room = this.#events.beforeWrite();
+        if (room) this.#announce();
+        await room;
         at = await this.#turns.run(() => this.#writeFrom(group, at));
       } catch (error) {
         return await this.#fail(error);
       }
       if (this.diskError) this.#log.report("info", "A log is writing again");
       this.diskError = undefined;
-      this.#events.committed(this.#chain.lastOffset);
+      this.#hasNews = true;
     }
+  }
+
+  #announce(): void {
+    if (!this.#hasNews) return;
+    this.#hasNews = false;
+    this.#events.committed(this.#chain.lastOffset);
   }
 
   /** Commits as many records as fit in one segment, and tells where the rest start. */
@@ -119,13 +130,19 @@ export class Writer {
     const chain = this.#chain, { counters, settings: { segmentBytes } } = this.#log;
     let end = start + sizeAt(words, start);
     if (this.#soiled) await this.#cleanUp();
-    if (this.#sealing || chain.active.recordBytes + end - start > segmentBytes) await this.#seal();
+    if (this.#sealing || chain.active.recordBytes + end - start > segmentBytes) {
+      this.#announce();
+      await this.#seal();
+    }
     const limit = start + segmentBytes - chain.active.recordBytes;
     if (length <= limit) end = length;
     while (end < length && end + sizeAt(words, end) <= limit) end += sizeAt(words, end);
 
     this.#soiled = true;
-    await this.#file.write(bytes.subarray(start, end));
+    const written = this.#file.write(bytes.subarray(start, end));
+    // Only now, so that the disk is not idle while the last group's acknowledgements are made.
+    this.#announce();
+    await written;
     await this.#file.sync();
     this.#soiled = false;
 
@@ -164,6 +181,7 @@ export class Writer {
 
   /** Voids all that is pending. The next append tries the disk again. */
   async #fail(cause: unknown): Promise<void> {
+    this.#announce();
     await this.#turns.run(() => this.#cleanUp()).catch(() => {}); // The next write insists on it.
     const { lastOffset } = this.#chain, messages = this.#nextOffset - 1 - lastOffset;
     const error = this.#log.failure("write", cause);
