@@ -1,5 +1,5 @@
 // The relay's peak resident memory with a small and a large backlog, as it fills and as it drains.
-//   deno run -A bench/forward/memory.ts [--small 100000] [--large 1000000] [--seconds 6]
+//   deno run -A bench/forward/memory.ts [--small 100000] [--large 1000000] [--seconds 120]
 import { parseArgs } from "node:util";
 import { formatFigure, positive, printRow } from "../support/report.ts";
 import { type Kind, publishReadings, sleep, startSite } from "./sites.ts";
@@ -9,7 +9,7 @@ const { values } = parseArgs({
   options: {
     small: { type: "string", default: "100000" },
     large: { type: "string", default: "1000000" },
-    seconds: { type: "string", default: "6" },
+    seconds: { type: "string", default: "120" },
   },
 });
 const sizes = [positive("small", values.small), positive("large", values.large)];
