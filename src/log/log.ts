@@ -84,8 +84,10 @@ export class Log implements CommitWatcher {
   }
 
   failed(error: RelayError): void {
-    for (const receipt of this.#dequeue(this.#offsets.length)) {
-      receipt.fail(error);
+    // A duplicate of a synced message may still be waiting, behind one that has failed.
+    const isLost = this.#offsets.map((offset) => offset > this.storage.lastOffset);
+    for (const [i, receipt] of this.#dequeue(isLost.length).entries()) {
+      if (isLost[i]) receipt.fail(error);
       receipt.settle();
     }
   }
