@@ -4,11 +4,12 @@ import { assert, assertEquals, assertMatch } from "../support/assert.ts";
 
 const GET = "GET /a HTTP/1.1\r\nHost: localhost\r\n\r\n";
 
-function listening({ maxMs, body = "hello" } = {}) {
+function listening({ maxMs, body = "hello", ready } = {}) {
   const listener = new MonitorListener("127.0.0.1", 0, console, maxMs), paths = [];
-  listener.serve(({ url }) => {
+  listener.serve(async ({ url, method }) => {
     paths.push(new URL(url).pathname);
-    return Promise.resolve(new Response(body));
+    if (method === "GET") await ready;
+    return new Response(body);
   });
   async function send(text) {
     const conn = await Deno.connect({ hostname: "127.0.0.1", port: listener.port });
@@ -76,4 +77,26 @@ Deno.test("A connection that has ended leaves its place to another", async () =>
   }
   await writeAll(oldest, new TextEncoder().encode(GET));
   assertMatch(await rest(oldest), /hello$/);
+});
+
+Deno.test("A client that half-closes after its request still gets the whole answer", async () => {
+  const body = "x".repeat(8 << 20), ready = Promise.withResolvers();
+  await using http = listening({ body, ready: ready.promise });
+  const conn = await http.send(GET);
+  await conn.closeWrite();
+  // By the time another is served, the listener has seen the end of this one's input.
+  await http.ask(GET.replace("GET", "HEAD"));
+  ready.resolve();
+  const [, text] = (await rest(conn)).split("\r\n\r\n");
+  assert(text === body, `${text?.length} bytes arrived`);
+});
+
+Deno.test("A client that half-closes without a whole request is hung up on", async () => {
+  await using http = listening({ maxMs: 2 ** 30 });
+  for (const text of ["", "GET /a HTTP/1.1\r\nHo"]) {
+    const conn = await http.send(text);
+    await conn.closeWrite();
+    await rest(conn);
+  }
+  assertEquals(http.paths, []);
 });

@@ -32,10 +32,14 @@ export class MonitorListener extends TcpListener {
       const layer = new Layer(conn, MAX_INPUT_BYTES), drop = (): void => this.#drop(layer);
       this.#open.set(layer, setTimeout(drop, this.#maxConnectionMs));
       let requests = 0;
-      createServer({ maxHeaderSize: MAX_HEAD_BYTES }, (incoming, outgoing) => {
+      const server = createServer({ maxHeaderSize: MAX_HEAD_BYTES }, (incoming, outgoing) => {
         if (++requests > 1) return drop();
         answer(incoming, outgoing, handler).catch(drop);
-      }).emit("connection", layer.below.on("close", drop));
+      });
+      // Without both, a client that half-closes after its request would get its answer cut short.
+      Object.assign(server, { httpAllowHalfOpen: true });
+      layer.below.allowHalfOpen = true;
+      server.emit("connection", layer.below.on("close", drop));
     });
   }
 
