@@ -4,6 +4,9 @@ import { isUserSeed } from "../protocol/nkey.ts";
 import type { ClientFlags } from "./client_flags.ts";
 
 const FLAG_OF_OPTION = {
+  'option "servers"': "--server or NATS_URL",
+  ' as the first argument, as in connect("nats://127.0.0.1:4222", options)':
+    ", such as nats://127.0.0.1:4222",
   "tls.caFile": "--tlsca",
   "tls.certFile": "--tlscert",
   "tls.keyFile": "--tlskey",

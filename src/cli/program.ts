@@ -12,13 +12,31 @@ import { addStatusCommand } from "./status.ts";
 import { addSubCommand } from "./sub.ts";
 import { addUnpackCommand } from "./unpack.ts";
 
+const QUOTE_FILTER = "a filter in quotes, as in 'sensor.>'";
+
+/** The usual cause of one argument too many. A shell takes a bare > and the word after it. */
+const REMEDY_FOR_EXCESS: Record<string, string> = {
+  serve: `Give a file with --config, and put ${QUOTE_FILTER}`,
+  sub: `Give one subject, and put ${QUOTE_FILTER}`,
+  pub: "Put a payload that has blanks in quotes",
+  request: "Put a payload that has blanks in quotes",
+};
+
+/** One of commander's errors as one line, with a remedy where we know of one. */
+function complaint(text: string): string {
+  const line = printable(text.trim().replaceAll("\n", " "));
+  const [, command] = /^error: too many arguments for '(\w+)'/.exec(line) ?? [];
+  const remedy = REMEDY_FOR_EXCESS[command];
+  return remedy ? `${line} ${remedy}\n` : `${line}\n`;
+}
+
 export function createProgram(): Command {
   const program = new Command("skerry")
     .description("An edge messaging relay that speaks the NATS protocol")
     .version(VERSION, "-v, --version")
     .configureOutput({
       writeOut,
-      outputError: (text, write) => write(`${printable(text.trim().replaceAll("\n", " "))}\n`),
+      outputError: (text, write) => write(complaint(text)),
       // Looking for colour support would need access to the environment.
       getOutHasColors: () => false,
       getErrHasColors: () => false,

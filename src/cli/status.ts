@@ -61,9 +61,11 @@ async function fetchOverview(url: string, { token, timeout }: StatusFlags): Prom
     signal: AbortSignal.timeout(timeout),
   }).catch((error) => {
     if (error instanceof Deno.errors.NotCapable) throw error;
+    // fetch repeats the address and names each of its layers before it comes to the cause.
+    const cause = describe(error.cause ?? error).replace(/^.*client error \(\w+\): /, "");
     throw new Error(
-      `No monitor answers at ${url}. Check the address, and that the relay was started with ` +
-        `--http_port (${describe(error.cause ?? error)})`,
+      `No monitor answers at ${url}. Check that the relay was started with --http_port, and ` +
+        `that this is that port (${cause})`,
     );
   });
   if (response.status === 401) {

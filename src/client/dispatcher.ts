@@ -78,7 +78,10 @@ export class Dispatcher implements SessionListener {
       : /^invalid batch/i.test(text)
       ? "bad_batch"
       : "server_error";
-    const error = new RelayError(code, `The server refused something: ${printable(text)}`);
+    const remedy = /^permissions violation for subscription to "_INBOX\./i.test(text)
+      ? '. Answers and acknowledgements arrive there, so let this user subscribe to "_INBOX.>"'
+      : "";
+    const error = new RelayError(code, `The server refused something: ${printable(text)}${remedy}`);
     if (!denied) return this.session.report(error);
     const [, action, subject, queue = ""] = denied;
     const handled = action.toLowerCase() === "publish"

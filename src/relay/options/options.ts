@@ -75,12 +75,24 @@ export class OptionError extends RelayError {
   }
 }
 
+/** Top-level keys, from a flag or from nats-server's file, whose nearest spelling would mislead. */
+const REMEDY_FOR_KEY = new Map([
+  ["http_port", 'Write "monitor": { "port": 8222 }'],
+  ["listen", 'Use "hostname" and "port"'],
+  ["max_payload", 'Use "maxPayload" inside "limits"'],
+  ["maxPayload", 'Put it inside "limits"'],
+  ["leafnodes", 'To join a hub, use "uplink"'],
+  ["forward", 'Put it inside one of the "logs"'],
+]);
+
 export function checkOptions(options: unknown): Settings {
   const result = v.safeParse(optionsSchema, options);
   if (result.success) return checkTogether(result.output);
   // A misspelt key also makes the right one missing, and the spelling is the better news.
   const issue = result.issues.find(({ expected }) => expected === "never") ?? result.issues[0];
-  throw new OptionError(issue.path?.map(({ key }) => key as string | number) ?? [], issue.message);
+  const path = issue.path?.map(({ key }) => key as string | number) ?? [];
+  const remedy = REMEDY_FOR_KEY.get(String(path[0]));
+  throw new OptionError(path, remedy ? `it is unknown. ${remedy}` : issue.message);
 }
 
 function checkTogether(settings: Settings): Settings {
