@@ -5,7 +5,8 @@ import { readWire, type WireText } from "../protocol/text.ts";
 import type { Origin } from "../registry/subscriber.ts";
 import type { Answers, Asker } from "./answers.ts";
 
-const SLAB_BYTES = 16 << 10;
+/** Small, since one receipt that waits for a stalled disk keeps a whole slab alive. */
+const SLAB_BYTES = 1 << 10;
 
 /** Receipts keep their reply subjects side by side in this, since a string costs far more. */
 let slab = new Block(0);
