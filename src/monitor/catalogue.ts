@@ -125,11 +125,11 @@ export function readings(stats: Stats): Reading[] {
   }
   add(RELAY, "", "Clients", stats);
   for (const [name, log] of Object.entries(stats.logs ?? {})) {
-    add(LOG, "log_", `Log ${name}`, log, name);
+    add(LOG, "log_", `Log "${name}"`, log, name);
   }
   add(UPLINK, "uplink_", "Uplink", stats.uplink);
   for (const [name, log] of Object.entries(stats.forward ?? {})) {
-    add(FORWARD, "forward_", `Forwarding ${name}`, log, name);
+    add(FORWARD, "forward_", `Forwarding of "${name}"`, log, name);
   }
   add(ROLLUPS, "rollup_", "Rollups", stats.rollups);
   return all;

@@ -27,10 +27,10 @@ export function problemsOf({ stats, drops, laggingClients, now }: Snapshot): Pro
     add("error", `The uplink has been down for ${span(now - uplink.since)}${cause}`, true);
   }
   for (const [name, { state, problem }] of Object.entries(forward)) {
-    if (state === "waiting") add("error", `The hub does not take log ${name}: ${problem}`, true);
+    if (state === "waiting") add("error", `The hub does not take log "${name}": ${problem}`, true);
   }
   for (const [name, { diskError }] of Object.entries(logs)) {
-    if (diskError) add("error", `Log ${name} cannot write to its disk: ${diskError}`);
+    if (diskError) add("error", `Log "${name}" cannot write to its disk: ${diskError}`);
   }
   if (laggingClients > 0) add("warning", `Clients that are falling behind: ${laggingClients}`);
   for (const drop of drops) {
