@@ -1,5 +1,4 @@
 // The envelope's layout, which docs/batches.md describes. Nothing here opens the compressed bytes.
-import process from "node:process";
 import { wordsOf } from "../protocol/block.ts";
 import { RelayError } from "../protocol/errors.ts";
 import type { MessageView } from "../protocol/message_view.ts";

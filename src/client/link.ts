@@ -61,7 +61,10 @@ export class Link implements FrameHandler {
     this.#settings = settings;
     this.#listener = listener;
     // A pool of its own, as a write that outlives the link must not see its block reused.
-    this.outbox = new Outbox(new BlockPool(), socket, MIN_BLOCK_BYTES);
+    this.outbox = new Outbox(new BlockPool(), socket, {
+      minBlockBytes: MIN_BLOCK_BYTES,
+      isPatient: true,
+    });
     this.accepted = this.#handshake.promise;
     this.ended = this.#input.run(socket, (error) => this.#onBadInput(error)).then(
       () => this.destroy(this.#lost("the server closed it")),

@@ -1,6 +1,5 @@
 // NATS nkeys: Ed25519 keys spelled in base 32, with a prefix and a checksum.
 import { Buffer } from "node:buffer";
-import process from "node:process";
 import { RelayError } from "./errors.ts";
 
 const BASE32 = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";

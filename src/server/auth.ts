@@ -1,4 +1,3 @@
-import process from "node:process";
 import type { ConnectRequest } from "../protocol/handshake.ts";
 import { verifyNonce } from "../protocol/nkey.ts";
 import { type PasswordChecker, RELOAD } from "./password_checker.ts";

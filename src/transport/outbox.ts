@@ -1,4 +1,3 @@
-import process from "node:process";
 import type { Block } from "../protocol/block.ts";
 import { type BlockPool, PooledBlock, STANDARD_BYTES } from "./block_pool.ts";
 import type { Socket } from "./socket.ts";
@@ -38,6 +37,12 @@ export function flushTouched(): number {
   return bytes / goodBytes;
 }
 
+interface OutboxOptions {
+  minBlockBytes?: number;
+  /** For an owner that writes between `await`s: its flush waits for every promise that is ready. */
+  isPatient?: boolean;
+}
+
 interface Waiter {
   position: number;
   resolve(taken: boolean): void;
@@ -54,6 +59,7 @@ export class Outbox {
 
   readonly #pool: BlockPool;
   readonly #minBlockBytes: number;
+  readonly #isPatient: boolean;
   #socket: Socket | undefined;
   /** Blocks in order, of which the last may be `#open`. */
   #blocks: PooledBlock[] = [];
@@ -70,11 +76,12 @@ export class Outbox {
   #failed = false;
   #waiters: Waiter[] | undefined;
 
-  /** Without a socket it only gathers, until `attach`. */
-  constructor(pool: BlockPool, socket?: Socket, minBlockBytes: number = 0) {
+  /** Without a socket it only gathers, for `discard` to hand over. */
+  constructor(pool: BlockPool, socket?: Socket, options: OutboxOptions = {}) {
     this.#pool = pool;
     this.#socket = socket;
-    this.#minBlockBytes = minBlockBytes;
+    this.#minBlockBytes = options.minBlockBytes ?? 0;
+    this.#isPatient = options.isPatient ?? false;
   }
 
   get pendingBytes(): number {
@@ -87,11 +94,6 @@ export class Outbox {
 
   get isWriting(): boolean {
     return this.#writing;
-  }
-
-  attach(socket: Socket): void {
-    this.#socket = socket;
-    this.flush();
   }
 
   /** Gives a block with room for `maxBytes`. Write whole frames to it at once, and keep no hold. */
@@ -173,8 +175,8 @@ export class Outbox {
     if (!this.#touched && !this.#writing) {
       this.#touched = true;
       touched.push(this);
-      // Unlike a microtask, this waits for every promise that is ready, so more leaves together.
-      if (!flushIsDue) process.nextTick(flushTouched);
+      // Touching `process` loads 2 MiB, which a plain relay is spared.
+      if (!flushIsDue) (this.#isPatient ? process.nextTick : queueMicrotask)(flushTouched);
       flushIsDue = true;
     }
     return this.#open;

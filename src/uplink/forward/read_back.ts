@@ -12,7 +12,7 @@ const LANES = 16;
 const MAX_PASSES = 3;
 const ANY_SUBJECT = ">" as WireText;
 
-export interface Search {
+interface Search {
   readonly epoch: string;
   /** The offsets in doubt, by subject. Those that are found are taken out. */
   readonly missing: Map<WireText, Set<number>>;

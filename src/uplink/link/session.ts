@@ -65,7 +65,7 @@ export class Session implements FrameHandler, Origin {
   constructor(owner: SessionOwner, greeting: Greeting) {
     this.#owner = owner;
     this.greeting = greeting;
-    this.outbox = new Outbox(this.#pool, greeting.socket);
+    this.outbox = new Outbox(this.#pool, greeting.socket, { isPatient: true });
     this.pacer = new Pacer(this.outbox);
   }
 
