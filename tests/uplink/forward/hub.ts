@@ -13,6 +13,7 @@ function node(store, name, config, advertisedPort) {
     name,
     leafPort,
     port: freePort(),
+    streamsDir: `${store}/${name}/jetstream/$G/streams`,
     async start() {
       server = await startNatsServer({
         port: self.port,
@@ -24,6 +25,7 @@ function node(store, name, config, advertisedPort) {
           ${config}`,
       });
     },
+    stop: () => server.stop("SIGINT"),
     kill: () => server?.stop("SIGKILL"),
   };
   return self;

@@ -212,3 +212,33 @@ natsTest("What arrives while a parcel is crossing lingers too", async () => {
   await site.client.request("$JS.API.INFO", "");
   assertEquals([await hub.count("SKERRY_PACKED"), site.stats().backlogMessages], [1, 1]);
 });
+
+natsTest("Unpacking goes on when a crashed hub awaits a parcel that it has deleted", async () => {
+  await using hub = await startHub();
+  await hub.addStream();
+  await keepParcels(hub);
+  await using site = await startSite(hub, PACKED);
+  {
+    await using _unpack = await startUnpack(hub);
+    await site.publish(readings(0, 10));
+    await until(async () => await hub.count() === 10);
+  }
+  // What SIGKILL can leave: a parcel that is handed out and gone, behind one that is still there.
+  const consumer = await hub.js.consumers.get("SKERRY_PACKED", "unpack");
+  const { seq } = await hub.js.publish("$SKERRY.PACKED.gone.1", "");
+  for (let parcel; (parcel = await consumer.next()).seq !== seq;) await parcel.ackAck();
+  const [node] = hub.nodes, stateFile = `${node.streamsDir}/SKERRY_PACKED/obs/unpack/o.dat`;
+  await node.stop();
+  const handedOut = await Deno.readFile(stateFile);
+  await node.start();
+  await hub.info();
+  await hub.jsm.streams.deleteMessage("SKERRY_PACKED", seq);
+  await node.stop();
+  await Deno.writeFile(stateFile, handedOut);
+  await node.start();
+
+  await site.publish(readings(10, 20));
+  await using _unpack = await startUnpack(hub);
+  await until(async () => await hub.count() >= 20, "the later parcels", 30_000);
+  assertEquals(await hub.texts(), readings(0, 20));
+});

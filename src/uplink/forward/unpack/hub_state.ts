@@ -46,6 +46,25 @@ export async function prepareHub(hub: HubSession, replicas: number): Promise<voi
   if (answer.error) throw hubError(`to create the consumer ${CONSUMER}`, answer);
 }
 
+interface ConsumerAnswer extends Answer {
+  delivered: { stream_seq: number; consumer_seq: number };
+  num_ack_pending: number;
+}
+
+/**
+ * After a crash, nats-server 2.9 can await the acknowledgement of a parcel that it has deleted, and
+ * so hand out no other. If it does, this gives the subject that acknowledges that parcel.
+ */
+export async function overdueAck(hub: HubSession): Promise<string | undefined> {
+  const info = await hub.call<ConsumerAnswer>(`CONSUMER.INFO.${PARCEL_STREAM}.${CONSUMER}`);
+  if (info.error) throw hubError(`to describe the consumer ${CONSUMER}`, info);
+  if (info.num_ack_pending === 0) return undefined;
+  const { stream_seq: seq, consumer_seq: delivery } = info.delivered;
+  const { error } = await hub.call(`STREAM.MSG.GET.${PARCEL_STREAM}`, { seq });
+  if (error?.err_code !== NO_SUCH_MESSAGE) return undefined;
+  return `$JS.ACK.${PARCEL_STREAM}.${CONSUMER}.1.${seq}.${delivery}.0.0`;
+}
+
 /** How far the parcels of `source`, a relay's name and a log's epoch, have been unpacked. */
 export async function checkpointOf(hub: HubSession, source: string): Promise<Checkpoint> {
   const subject = `${STATE_PREFIX}DONE.${source}`;

@@ -2,7 +2,7 @@ import { describe, RelayError } from "../../../protocol/errors.ts";
 import { pause, retryDelayMs } from "../../pause.ts";
 import { HubSession, linkLost } from "../hub_session.ts";
 import { type HubClient, type HubMessage, lineOver, newInbox } from "./client_line.ts";
-import { ACK_WAIT_MS, CONSUMER, PARCEL_STREAM, prepareHub } from "./hub_state.ts";
+import { ACK_WAIT_MS, CONSUMER, overdueAck, PARCEL_STREAM, prepareHub } from "./hub_state.ts";
 import { ANSWER_TIMEOUT_MS, unpackParcel, type UnpackRules } from "./unpack_parcel.ts";
 
 const PULL_MS = 5000;
@@ -77,7 +77,14 @@ async function serve(
     return arrived;
   }
 
+  async function unblock(): Promise<void> {
+    using hub = new HubSession(line, ANSWER_TIMEOUT_MS);
+    const subject = await overdueAck(hub);
+    if (subject) client.publish(subject, "+ACK");
+  }
+
   try {
+    await unblock();
     while (!settings.signal.aborted) {
       const message = await pull();
       if (settings.signal.aborted && !message) return;
@@ -86,7 +93,7 @@ async function serve(
         await handle(client, message, () => unpackParcel(line, message, settings));
       } else if (message?.headers?.status !== REQUEST_EXPIRED) {
         throw new RelayError("server_error", `The stream ${PARCEL_STREAM} is not answering`);
-      }
+      } else await unblock();
       working();
     }
   } finally {
