@@ -242,3 +242,22 @@ natsTest("Unpacking goes on when a crashed hub awaits a parcel that it has delet
   await until(async () => await hub.count() >= 20, "the later parcels", 30_000);
   assertEquals(await hub.texts(), readings(0, 20));
 });
+
+natsTest("Unpacking one relay's parcels costs another relay's link nothing", async () => {
+  await using hub = await startHub();
+  await hub.addStream();
+  await using _unpack = await startUnpack(hub);
+  await using busy = await startSite(hub, PACKED);
+  await using quiet = await startSite(hub, { ...PACKED, name: "quiet" });
+  let sent = 0;
+  async function bytesAfter(parcels) {
+    for (const end = sent + parcels; sent < end;) {
+      await busy.publish(readings(sent, ++sent));
+      await until(async () => await hub.count() === sent);
+    }
+    return quiet.proxy.bytes.down;
+  }
+  await until(() => quiet.relay.stats().uplink.state === "up");
+  const before = await bytesAfter(3), extra = await bytesAfter(40) - before;
+  assert(extra < 1000, `The quiet link carried ${extra} bytes`);
+});

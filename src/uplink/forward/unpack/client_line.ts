@@ -4,7 +4,7 @@ import {
   type HeaderValues,
   type MessageHeaders,
 } from "../../../protocol/headers.ts";
-import { composeMessage } from "../../../protocol/message_view.ts";
+import { composeMessage, type MessageView } from "../../../protocol/message_view.ts";
 import { fromWire, toWire } from "../../../protocol/text.ts";
 import type { Line } from "../hub_session.ts";
 
@@ -26,7 +26,7 @@ export interface HubClient {
     data?: string | Uint8Array,
     options?: { reply?: string; headers?: HeaderValues },
   ): void;
-  subscribe(subject: string, handler: (message: HubMessage) => void): { unsubscribe(): void };
+  subscribe(subject: string, handler: (message: HubMessage) => void): unknown;
   flush(): Promise<void>;
   close(): Promise<void>;
 }
@@ -38,6 +38,13 @@ export function newInbox(): string {
 /** Lets an ordinary client stand where a relay has its leaf link. */
 export function lineOver(client: HubClient): Line {
   const succeeds = (promise: Promise<void>) => promise.then(() => true, () => false);
+  // One subscription for all inboxes, since the hub announces each to every relay, metered or not.
+  const root = newInbox(), inboxes = new Map<string, (message: MessageView) => void>();
+  let opened = 0;
+  client.subscribe(`${root}.*.*`, ({ subject, data }) => {
+    const prefix = subject.slice(0, subject.lastIndexOf(".") + 1);
+    inboxes.get(prefix)?.(composeMessage(toWire(subject), data));
+  });
   return {
     maxPayload: client.maxPayload,
     room: () => succeeds(client.ready),
@@ -58,12 +65,9 @@ export function lineOver(client: HubClient): Line {
       }
     },
     openInbox(onMessage) {
-      const prefix = `${newInbox()}.`;
-      const subscription = client.subscribe(
-        `${prefix}*`,
-        ({ subject, data }) => onMessage(composeMessage(toWire(subject), data)),
-      );
-      return { prefix: toWire(prefix), close: () => subscription.unsubscribe() };
+      const prefix = `${root}.${++opened}.`;
+      inboxes.set(prefix, onMessage);
+      return { prefix: toWire(prefix), close: () => void inboxes.delete(prefix) };
     },
   };
 }

@@ -1,6 +1,6 @@
 import { describe, RelayError } from "../../../protocol/errors.ts";
 import { pause, retryDelayMs } from "../../pause.ts";
-import { HubSession, linkLost } from "../hub_session.ts";
+import { HubSession, type Line, linkLost } from "../hub_session.ts";
 import { type HubClient, type HubMessage, lineOver, newInbox } from "./client_line.ts";
 import { ACK_WAIT_MS, CONSUMER, overdueAck, PARCEL_STREAM, prepareHub } from "./hub_state.ts";
 import { ANSWER_TIMEOUT_MS, unpackParcel, type UnpackRules } from "./unpack_parcel.ts";
@@ -31,13 +31,14 @@ export async function runUnpacker(
   do {
     try {
       client ??= await connect();
+      const line = lineOver(client);
       {
-        using hub = new HubSession(lineOver(client), ANSWER_TIMEOUT_MS);
+        using hub = new HubSession(line, ANSWER_TIMEOUT_MS);
         await prepareHub(hub, settings.replicas);
       }
       if (!isAnnounced) logger.info("Unpacking", { stream: PARCEL_STREAM });
       isAnnounced = true;
-      await serve(client, settings, working);
+      await serve(client, line, settings, working);
     } catch (error) {
       const text = describe(error);
       if (text !== problem?.text) {
@@ -53,10 +54,11 @@ export async function runUnpacker(
 
 async function serve(
   client: HubClient,
+  line: Line,
   settings: UnpackSettings,
   working: () => void,
 ): Promise<void> {
-  const line = lineOver(client), inbox = newInbox();
+  const inbox = newInbox();
   let arrival = new AbortController(), arrived: HubMessage | undefined;
   client.subscribe(inbox, (message) => {
     arrived = message;
