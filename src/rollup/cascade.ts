@@ -92,6 +92,16 @@ export class Cascade {
     }
   }
 
+  /** For each field, how many readings the open windows hold. */
+  openCounts({ data, at }: Row): number[] {
+    const counts = Array<number>(this.#fields).fill(0);
+    for (let slot = 0; slot < this.#slots; slot++) {
+      const cells = at + HEADER + slot * this.#slotLength + 1;
+      for (let i = 0; i < counts.length; i++) counts[i] += data[cells + i * CELL + COUNT];
+    }
+    return counts;
+  }
+
   /** The open windows, each as its slot, its end and its cells. */
   openWindows({ data, at }: Row): number[][] {
     const windows: number[][] = [];

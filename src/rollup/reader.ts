@@ -1,60 +1,74 @@
 import { describe } from "../protocol/errors.ts";
 import type { MessageView } from "../protocol/message_view.ts";
 import { utf8Decoder } from "../protocol/text.ts";
+import { parseDeviceJson } from "./device_json.ts";
+import { FieldPath } from "./field_path.ts";
 import { fieldCount, type Rule } from "./rule.ts";
 import type { Tally } from "./tally.ts";
-import { readBare, readPlainDecimal, toNumber, toTime, valueAt } from "./values.ts";
+import { TimeZone } from "./time_zone.ts";
+import { UnseenFields } from "./unseen_fields.ts";
+import { readBare, readPlainDecimal, toNumber, toTime, unpaddedEnd } from "./values.ts";
 
-/** Takes a rule's numbers out of messages, and reports those that are missing or no numbers. */
+const NOT_A_TIME = "the time is neither a Unix time nor like 2026-01-05T11:00:30+01:00, " +
+  "with the year first and the zone as an offset, UTC or left out";
+
+/** Takes a rule's numbers out of messages, and reports those that cannot be read. */
 export class Reader {
-  /** From the last message, one for each field. NaN stands for one that could not be read. */
+  /** From the last message, one for each field. NaN stands for one that is absent or unreadable. */
   readonly values: Float64Array;
   /** From the last message, if the rule has a `timeField`. */
   time = NaN;
 
   readonly #rule: Rule;
   readonly #tally: Tally;
-  /** Without `fields` there is one empty path, which leads to the whole of a decoder's result. */
-  readonly #paths: string[][];
-  readonly #timePath: string[] | undefined;
+  /** Without `fields` there is one, which leads to the whole of a decoder's result. */
+  readonly #paths: FieldPath[];
+  readonly #timePath: FieldPath | undefined;
+  readonly #zone: TimeZone;
+  readonly #unseen: UnseenFields | undefined;
 
   constructor(rule: Rule, tally: Tally) {
+    const { fields, timeField, timeZone } = rule;
     this.values = new Float64Array(fieldCount(rule));
     this.#rule = rule;
     this.#tally = tally;
-    this.#paths = rule.fields?.map((field) => field.split(".")) ?? [[]];
-    this.#timePath = rule.timeField?.split(".");
+    this.#paths = fields?.map((field) => new FieldPath(field)) ?? [new FieldPath()];
+    this.#timePath = timeField === undefined ? undefined : new FieldPath(timeField);
+    this.#zone = new TimeZone(timeZone);
+    this.#unseen = fields && new UnseenFields(fields, tally);
+  }
+
+  /** If `time` was a local time that comes twice, how much later its second turn is. Otherwise 0. */
+  get repeatsAfterMs(): number {
+    return this.#zone.repeatsAfterMs;
   }
 
   /** Gives the number of values that it could read. */
   read(message: MessageView): number {
     const { decode, fields } = this.#rule;
     if (decode) return this.#readDecoded(message, decode);
-    if (message.payloadStart === message.payloadEnd) {
-      return this.#fail(message, "the body is empty");
-    }
-    return fields ? this.#readJson(message) : this.#readBare(message);
+    const { bytes, payloadStart, payloadEnd } = message;
+    if (payloadStart === payloadEnd) return this.#fail(message, "the body is empty");
+    const end = unpaddedEnd(bytes, payloadStart, payloadEnd);
+    return fields ? this.#readJson(message, end) : this.#readBare(message, end);
   }
 
-  #readBare(message: MessageView): number {
-    let value = readPlainDecimal(message.bytes, message.payloadStart, message.payloadEnd);
-    if (Number.isNaN(value)) value = readBare(utf8Decoder.decode(message.payload()));
+  #readBare(message: MessageView, end: number): number {
+    const { bytes, payloadStart } = message;
+    let value = readPlainDecimal(bytes, payloadStart, end);
+    if (Number.isNaN(value)) value = readBare(textOf(message, end));
     this.values[0] = value;
     if (!Number.isNaN(value)) return 1;
-    const isObject = message.bytes[message.payloadStart] === "{".charCodeAt(0);
+    const isObject = bytes[payloadStart] === "{".charCodeAt(0);
     return this.#fail(
       message,
       isObject ? "the body is not a number; for JSON, set fields" : "the body is not a number",
     );
   }
 
-  #readJson(message: MessageView): number {
-    let body: unknown;
-    try {
-      body = JSON.parse(utf8Decoder.decode(message.payload()));
-    } catch {
-      return this.#fail(message, "the body is not valid JSON");
-    }
+  #readJson(message: MessageView, end: number): number {
+    const body = parseDeviceJson(textOf(message, end));
+    if (body === undefined) return this.#fail(message, "the body is not valid JSON");
     return this.#readFields(message, body);
   }
 
@@ -71,31 +85,42 @@ export class Reader {
   }
 
   #readFields(message: MessageView, body: unknown): number {
-    if (this.#timePath) {
-      const time = valueAt(body, this.#timePath);
-      this.time = toTime(time);
-      if (Number.isNaN(this.time)) {
-        const cause = time === undefined
-          ? "the time is missing"
-          : "the time is not RFC 3339 with an offset, Unix seconds or Unix milliseconds";
-        return this.#fail(message, cause, this.#rule.timeField);
-      }
+    const unseen = this.#unseen;
+    if (unseen && (typeof body !== "object" || body === null)) {
+      return this.#fail(message, "the body is not an object, so its fields are missing");
     }
     let count = 0;
     for (let i = 0; i < this.#paths.length; i++) {
-      const value = valueAt(body, this.#paths[i]);
+      const value = this.#paths[i].valueIn(body);
       this.values[i] = toNumber(value);
+      if (unseen && value === undefined) {
+        unseen.miss(i, message, body as object);
+        continue;
+      }
+      unseen?.see(i);
       if (!Number.isNaN(this.values[i])) count++;
       else {
         const cause = value === undefined ? "the value is missing" : "the value is not a number";
         this.#tally.refuse("unreadable", 1, message, cause, this.#rule.fields?.[i]);
       }
     }
-    return count;
-  }
-
-  #fail(message: MessageView, cause: string, field?: string): 0 {
-    this.#tally.refuse("unreadable", this.values.length, message, cause, field);
+    // A message with no reading in it needs no time.
+    if (count === 0 || !this.#timePath) return count;
+    const time = this.#timePath.valueIn(body);
+    this.#zone.repeatsAfterMs = 0;
+    this.time = toTime(time, this.#zone);
+    if (!Number.isNaN(this.time)) return count;
+    const cause = time === undefined ? "the time is missing" : NOT_A_TIME;
+    this.#tally.refuse("unreadable", count, message, cause, this.#rule.timeField);
     return 0;
   }
+
+  #fail(message: MessageView, cause: string): 0 {
+    this.#tally.refuse("unreadable", this.values.length, message, cause);
+    return 0;
+  }
+}
+
+function textOf({ bytes, payloadStart }: MessageView, end: number): string {
+  return utf8Decoder.decode(bytes.subarray(payloadStart, end));
 }

@@ -1,4 +1,4 @@
-import type { MessageView } from "../protocol/message_view.ts";
+import { composeMessage, type MessageView } from "../protocol/message_view.ts";
 import { isLiteralSubject } from "../protocol/subject.ts";
 import type { WireText } from "../protocol/text.ts";
 import {
@@ -16,6 +16,7 @@ import {
   SUM,
 } from "./cascade.ts";
 import type { Timeline } from "./clock.ts";
+import { looksUnset, turnOf, wasSetSince } from "./device_clock.ts";
 import { Reader } from "./reader.ts";
 import { fieldCount, MAX_SUBJECT_BYTES, type Rule } from "./rule.ts";
 import { SeriesTable } from "./series_table.ts";
@@ -27,6 +28,8 @@ import type { Tally } from "./tally.ts";
 const MIN_SILENCE_MS = 1000;
 /** A pass over the series offers to stop after this many rows, or this many summaries. */
 const ROWS_PER_STEP = 1024, SUMMARIES_PER_STEP = 16;
+
+const CLOCK_UNSET = "the device's clock was not set";
 
 /** What the rollups of one relay share. */
 export interface RollupContext {
@@ -77,28 +80,40 @@ export class Rollup {
     clock.refresh();
     const count = reader.read(message);
     if (count === 0) return;
-    const time = this.#hasOwnTime ? reader.time : clock.now;
+    let row = this.#table.find(message), time = this.#hasOwnTime ? reader.time : clock.now;
+    if (reader.repeatsAfterMs > 0) {
+      time = turnOf(time, reader.repeatsAfterMs, row ? row.data[row.at + LATEST] : 0, clock.now);
+    }
     if (time > clock.now + this.rule.maxAheadMs) {
-      return tally.refuse("future", count, message, "check both clocks, or raise maxAhead");
+      const cause = "check both clocks and timeZone, or raise maxAhead";
+      return tally.refuse("future", count, message, cause);
     }
-    const row = this.#table.find(message) ?? this.#admit(message, count);
+    // Midnight of 1970 in a zone east of Greenwich. No window starts that early.
+    if (time < 0) return tally.refuse("late", count, message, CLOCK_UNSET);
+    row ??= this.#admit(message, count);
     if (!row) return;
+    const { data, at } = row;
+    if (this.#isInDoubt(row) && wasSetSince(data[at + LATEST], time)) this.#dropDoubted(row);
     // Even a late reading keeps the series, which would otherwise forget what it has closed.
-    row.data[row.at + SEEN_AT] = clock.elapsed;
+    data[at + SEEN_AT] = clock.elapsed;
+    const doubted = this.#readingsInDoubt(row);
     if (!this.#cascade.add(row, time, reader.values)) {
-      return tally.refuse("late", count, message, "its window has closed; raise grace");
+      const isUnset = looksUnset(time) && wasSetSince(time, data[at + LATEST]);
+      const cause = isUnset ? CLOCK_UNSET : "its window has closed; raise grace";
+      return tally.refuse("late", count, message, cause);
     }
-    row.data[row.at + HEARD_AT] = clock.elapsed;
-    tally.counts.readings += count;
+    data[at + HEARD_AT] = clock.elapsed;
+    if (!this.#isInDoubt(row)) tally.counts.readings += doubted + count;
   }
 
   /** Closes the windows of silent series, and frees idle ones. Readings may come at each yield. */
   *sweep(): Generator<void> {
     yield* this.#forEach((row) => {
-      this.#closeDue(row);
       const { data, at } = row;
-      if (data[at + NEXT_END] !== Infinity) return;
-      if (this.#time.elapsed - data[at + SEEN_AT] < this.rule.idleMs) return;
+      const isIdle = this.#time.elapsed - data[at + SEEN_AT] >= this.rule.idleMs;
+      if (!this.#isInDoubt(row)) this.#closeDue(row);
+      else if (isIdle) this.#settleDoubt(row);
+      if (!isIdle || data[at + NEXT_END] !== Infinity) return;
       this.#table.free(row);
       this.#tally.counts.freed += fieldCount(this.rule);
     });
@@ -108,6 +123,7 @@ export class Rollup {
   /** Publishes every open window, as partial unless its time has passed. */
   flush(): Generator<void> {
     return this.#forEach((row) => {
+      if (this.#isInDoubt(row)) this.#settleDoubt(row);
       this.#closeDue(row);
       this.#cutShort = true;
       this.#cascade.closeUntil(row, Infinity);
@@ -146,21 +162,49 @@ export class Rollup {
     this.#cascade.reopen(row, windows);
   }
 
-  #admit(message: MessageView, count: number): Row | void {
-    if (!this.hasRoom) return this.#tally.refuse("overflow", count, message, "raise maxSeries");
-    if (message.subjectEnd - message.subjectStart > MAX_SUBJECT_BYTES) {
-      const cause = `the subject is over ${MAX_SUBJECT_BYTES} bytes`;
-      return this.#tally.refuse("unreadable", count, message, cause);
+  #admit(message: MessageView, count: number): Row | undefined {
+    const tally = this.#tally;
+    if (!this.hasRoom) tally.refuse("overflow", count, message, "raise maxSeries");
+    else if (message.subjectEnd - message.subjectStart > MAX_SUBJECT_BYTES) {
+      tally.refuse("unreadable", count, message, `the subject is over ${MAX_SUBJECT_BYTES} bytes`);
+    } else {
+      const subject = message.subject();
+      if (isLiteralSubject(subject)) return this.#add(subject);
+      tally.refuse("unreadable", count, message, "the subject holds a wildcard or a blank");
     }
-    const subject = message.subject();
-    if (isLiteralSubject(subject)) return this.#add(subject);
-    this.#tally.refuse("unreadable", count, message, "the subject holds a wildcard or a blank");
   }
 
   #add(subject: WireText): Row {
     const row = this.#table.add(subject);
     this.#cascade.reset(row);
     return row;
+  }
+
+  /**
+   * Whether the series has only stamps that a clock which was not set could give, and has yet to
+   * close a window. Its readings are not counted, and silence closes nothing, until more is known.
+   */
+  #isInDoubt({ data, at }: Row): boolean {
+    return this.#hasOwnTime && data[at + CLOSED_UNTIL] === 0 && data[at + NEXT_END] !== Infinity &&
+      looksUnset(data[at + LATEST]);
+  }
+
+  #readingsInDoubt(row: Row): number {
+    return this.#isInDoubt(row) ? this.#cascade.openCounts(row).reduce((a, b) => a + b) : 0;
+  }
+
+  /** No more is coming. Several stamps may be a count from the device's start, but one is not. */
+  #settleDoubt(row: Row): void {
+    if (Math.max(...this.#cascade.openCounts(row)) === 1) return this.#dropDoubted(row);
+    const readings = this.#readingsInDoubt(row);
+    this.#closeDue(row);
+    if (!this.#isInDoubt(row)) this.#tally.counts.readings += readings;
+  }
+
+  #dropDoubted(row: Row): void {
+    const message = composeMessage(this.#table.subjectOf(row), "");
+    this.#tally.refuse("late", this.#readingsInDoubt(row), message, CLOCK_UNSET);
+    this.#cascade.reset(row);
   }
 
   #closeDue(row: Row): void {

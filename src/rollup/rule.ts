@@ -16,6 +16,7 @@ export interface Shape {
 /** One entry of the `rollups` option, checked and with its defaults filled in. */
 export interface Rule extends Shape {
   readonly subjects: readonly string[];
+  readonly timeZone?: string;
   readonly maxAheadMs: number;
   readonly idleMs: number;
   readonly maxSeries: number;

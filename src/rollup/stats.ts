@@ -10,7 +10,7 @@ export interface RollupStats {
   partialSummaries: number;
   /** Readings left out because their value, time or subject could not be used. */
   unreadable: number;
-  /** Readings left out because their window had closed. */
+  /** Readings left out because their window had closed, or their device's clock was not set. */
   late: number;
   /** Readings left out because their time was more than `maxAhead` in the future. */
   future: number;

@@ -1,4 +1,4 @@
-import type { Logger } from "../protocol/logger.ts";
+import type { LogFields, Logger } from "../protocol/logger.ts";
 import type { MessageView } from "../protocol/message_view.ts";
 import { fromWire } from "../protocol/text.ts";
 import type { Timeline } from "./clock.ts";
@@ -39,6 +39,11 @@ export class Tally {
     this.#time = time;
   }
 
+  /** Milliseconds on the clock that never jumps. */
+  get elapsed(): number {
+    return this.#time.elapsed;
+  }
+
   refuse(kind: Refusal, count: number, message: MessageView, cause: string, field?: string): void {
     const total = this.counts[kind] += count, { elapsed } = this.#time;
     let period = this.#periods.get(kind);
@@ -46,7 +51,10 @@ export class Tally {
       this.#periods.set(kind, period = { endsAt: elapsed + PERIOD_MS, lines: 0 });
     }
     if (++period.lines > LINES_PER_PERIOD) return;
-    const subject = fromWire(message.subject());
-    this.#logger.warn(MESSAGES[kind], { subject, field, cause, total });
+    this.warn(MESSAGES[kind], message, { field, cause, total });
+  }
+
+  warn(text: string, message: MessageView, fields: LogFields): void {
+    this.#logger.warn(text, { subject: fromWire(message.subject()), ...fields });
   }
 }

@@ -1,22 +1,29 @@
 // Reads numbers and times as devices send them. NaN always means "this is not one".
+import type { TimeZone } from "./time_zone.ts";
+import { readTimestamp } from "./timestamp.ts";
 
 /** Beyond this a sum could overflow, and JSON cannot spell infinity. */
 const MAX_MAGNITUDE = 1e290;
 /** Up to this many digits are exact in a double, so one division rounds as `Number` would. */
 const EXACT_DIGITS = 15;
 const POWERS_OF_TEN = Array.from({ length: EXACT_DIGITS + 1 }, (_, i) => Number(`1e${i}`));
-/** As seconds this is in the year 5138, and as milliseconds in 1973. */
-const FIRST_MILLISECONDS = 1e11;
+/** Each is in 1973, and in the unit before it would be in the year 5138. */
+const FIRST_MILLISECONDS = 1e11, FIRST_MICROSECONDS = 1e14, FIRST_NANOSECONDS = 1e17;
 
-const TAB = 9, CR = 13, SPACE = 32, MINUS = 45, DOT = 46, ZERO = 48;
+const NUL = 0, TAB = 9, CR = 13, SPACE = 32, MINUS = 45, DOT = 46, ZERO = 48;
 
 // `Number` alone would take "", "0x10" and "Infinity".
 const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
-const RFC_3339 = /^(\d{4}-\d\d-(\d\d))[T ](\d\d:\d\d):(\d\d)(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;
+const ALL_DIGITS = /^\d+$/;
+
+/** Where a body ends without the blanks after it, and the NULs that a C string or its buffer adds. */
+export function unpaddedEnd(bytes: Uint8Array, start: number, end: number): number {
+  while (start < end && (bytes[end - 1] === NUL || isBlank(bytes[end - 1]))) end--;
+  return end;
+}
 
 /** Reads the commonest body, such as `-21.5`, with no string made. Others need `readBare`. */
 export function readPlainDecimal(bytes: Uint8Array, start: number, end: number): number {
-  while (start < end && isBlank(bytes[end - 1])) end--;
   while (start < end && isBlank(bytes[start])) start++;
   const negative = start < end && bytes[start] === MINUS;
   let whole = 0, digits = 0, point = -1;
@@ -49,37 +56,19 @@ export function toNumber(value: unknown): number {
   return Math.abs(number) <= MAX_MAGNITUDE ? number : NaN;
 }
 
-/** Reads RFC 3339, Unix seconds or Unix milliseconds, as milliseconds since the epoch. */
-export function toTime(value: unknown): number {
+/** Reads a timestamp, or a Unix time in any unit, as milliseconds since the epoch. */
+export function toTime(value: unknown, zone: TimeZone): number {
   if (typeof value === "boolean") return NaN;
-  let time = toNumber(value);
-  if (time < FIRST_MILLISECONDS) time = Math.round(time * 1e6) / 1e3;
-  else if (value instanceof Date) time = value.getTime();
-  else if (typeof value === "string" && Number.isNaN(time)) time = readRfc3339(value);
-  return time >= 0 ? time : NaN;
-}
-
-/** What lies at `path`. It never sees what an object inherits, or the length of an array. */
-export function valueAt(root: unknown, path: readonly string[]): unknown {
-  let value = root;
-  for (const key of path) {
-    if (typeof value !== "object" || value === null || !Object.hasOwn(value, key)) return undefined;
-    if (key === "length" && Array.isArray(value)) return undefined;
-    value = (value as Record<string, unknown>)[key];
-  }
-  return value;
-}
-
-function readRfc3339(text: string): number {
-  const match = RFC_3339.exec(text);
-  if (!match) return NaN;
-  const [, date, day, minute, second, fraction = "0", zone] = match;
-  // `Date` turns 30 February into March.
-  if (+day > 28 && new Date(date).getUTCDate() !== +day) return NaN;
-  if (+second > 60 || minute.startsWith("24")) return NaN;
-  // A leap second, or a fraction that would round up, stays in its minute.
-  const withinMinute = Math.min(1000 * (+second + +fraction), 59_999.999);
-  return Date.parse(`${date}T${minute}:00${zone.toUpperCase()}`) + withinMinute;
+  if (value instanceof Date) return value.getTime();
+  const unix = toNumber(value);
+  if (Number.isNaN(unix)) return typeof value === "string" ? readTimestamp(value, zone) : NaN;
+  if (unix < 0) return NaN;
+  if (unix < FIRST_MILLISECONDS) return Math.round(unix * 1e6) / 1e3;
+  if (unix < FIRST_MICROSECONDS) return unix;
+  if (unix < FIRST_NANOSECONDS) return unix / 1e3;
+  // A double cannot hold all the digits, and rounding could move a time into the next window.
+  const digits = typeof value === "number" ? "" : String(value);
+  return (ALL_DIGITS.test(digits) ? Number(digits.slice(0, -3)) : Math.round(unix / 1e3)) / 1e3;
 }
 
 function isBlank(byte: number): boolean {

@@ -25,6 +25,8 @@ Deno.test("A wrong rollup is refused with its place and the reason", () => {
     [{ fields: ["a.*"] }, /no blank or wildcard/],
     [{ fields: ["a", "b"], maxSeries: 1 }, /number of fields/],
     [{ timeField: "ts" }, /set fields/],
+    [{ fields: ["v"], timeField: "ts", timeZone: "Oslo" }, /timeZone: give an IANA name/],
+    [{ timeZone: "Europe/Oslo" }, /timeZone needs timeField/],
     [{ grace: "1d" }, /at most 60 times/],
     [{ decode: "json" }, /give a function/],
     [{ timefield: "ts" }, /Did you mean "timeField"/],

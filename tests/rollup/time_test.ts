@@ -70,13 +70,46 @@ Deno.test("A brief pause in old readings closes nothing, even with no grace", ()
 Deno.test("Late and future readings are counted and do not disturb the series", () => {
   const site = engineWith([OWN]);
   site.publish("s.a", { ts: T0, v: 1 });
-  for (const ts of [T0 - HOUR, 0, T0 + HOUR, T0 * 1000]) site.publish("s.a", { ts, v: 100 });
+  for (const ts of [T0 - HOUR, 0, T0 + HOUR, T0 * 10]) site.publish("s.a", { ts, v: 100 });
   site.publish("s.b", { ts: T0 + HOUR, v: 100 });
   site.publish("s.a", { ts: T0 + 1, v: 2 });
   const { late, future, series } = site.stats();
   assertEquals([late, future, series], [2, 3, 1]);
   site.wait(HOUR);
   assertEquals(site.summaries.map(({ sum }) => sum), [3, 3]);
+});
+
+Deno.test("A live device is followed through the repeated hour, however rarely it reports", () => {
+  const midnight = Date.parse("2025-10-26T00:10:00+02:00"), timeZone = "Europe/Oslo";
+  for (const [periodMs, startMs] of [[5 * MINUTE, 0], [HOUR, 0], [5 * MINUTE, 3 * HOUR]]) {
+    const site = engineWith([{ ...OWN, timeZone, idle: "1d" }], midnight + startMs), sent = [];
+    for (let time = midnight + startMs; time < midnight + 6 * HOUR; time += periodMs) {
+      const local = Temporal.Instant.fromEpochMilliseconds(time).toZonedDateTimeISO(timeZone);
+      site.publish("s.a", { ts: local.toPlainDateTime().toString(), v: 1 });
+      sent.push(iso(time));
+      site.wait(periodMs);
+    }
+    assertEquals(minutes(site).map(({ start }) => start), sent);
+  }
+});
+
+Deno.test("Silence publishes no lone reading from 1970, and delays those of a counter", () => {
+  const site = engineWith([{ ...OWN, idle: "10m" }]);
+  for (
+    const [subject, ts] of [["lone", 5], ["set", 5], ["set", 9], ["counter", 5], ["counter", 9]]
+  ) {
+    site.publish(`s.${subject}`, { ts, v: 1 });
+  }
+  site.wait(9 * MINUTE);
+  assertEquals(site.summaries, []);
+  site.publish("s.set", { ts: T0 + 9 * MINUTE, v: 1 });
+  site.wait(HOUR);
+  assertEquals(minutes(site).map(({ subject, start, count }) => [subject, start, count]), [
+    ["rollup.1m.s.set.v", iso(T0 + 9 * MINUTE), 1],
+    ["rollup.1m.s.counter.v", iso(0), 2],
+  ]);
+  const { readings, late, series } = site.stats();
+  assertEquals([readings, late, series], [3, 3, 0]);
 });
 
 for (const jump of [-HOUR, -90 * SECOND, 24 * HOUR]) {

@@ -1,9 +1,11 @@
 import * as fc from "fast-check";
 import { utf8Encoder } from "../../src/protocol/text.ts";
+import { TimeZone } from "../../src/rollup/time_zone.ts";
 import { readPlainDecimal, toTime } from "../../src/rollup/values.ts";
 import { assert, assertEquals, assertMatch } from "../support/assert.ts";
 import { engineWith, MINUTE, T0 } from "./harness.ts";
 
+const UTC = new TimeZone("UTC");
 const BARE = { subjects: ["s.>"], windows: ["1m"] };
 
 /** What a rule makes of one body. */
@@ -65,15 +67,15 @@ Deno.test("JSON fields are found by dotted path, quoted or boolean", async () =>
   assertEquals(summaries.map(({ subject }) => subject), fields.map((f) => `rollup.1m.s.a.${f}`));
 });
 
-Deno.test("A field that is missing or no number is refused, as is broken JSON", async () => {
+Deno.test("A field that is no number is refused, as is broken JSON", async () => {
   const rule = { fields: ["t"] };
   for (const t of [null, "", " ", "n/a", "OFF", "21,5", [], [1], {}]) {
     await assertRefused(rule, { t }, /not a number/);
   }
-  for (const body of ["{}", "null", "21.5", '"t"']) await assertRefused(rule, body, /missing/);
-  for (const body of ['{"t":21', '{"t":nan}', "{t:1}"]) await assertRefused(rule, body, /JSON/);
+  for (const body of ["null", "21.5", '"t"']) await assertRefused(rule, body, /missing/);
+  for (const body of ['{"t":21', '{"t":21,5}', "{t:1}"]) await assertRefused(rule, body, /JSON/);
   for (const field of ["list.length", "text.length", "constructor.length", "text.0"]) {
-    await assertRefused({ fields: [field] }, { list: [1], text: "12" }, /missing/);
+    assertEquals((await outcome({ fields: [field] }, { list: [1], text: "12" })).values, []);
   }
 });
 
@@ -85,15 +87,15 @@ Deno.test("One bad field does not cost the others", async () => {
 Deno.test("A time is RFC 3339, Unix seconds or Unix milliseconds", async () => {
   const times = [T0, T0 / 1000, `${T0 / 1000}`, new Date(T0), "2026-01-01T00:00:00Z"];
   times.push("2026-01-01 05:30:00.000+05:30", "2025-12-31t23:00:00-01:00");
-  for (const time of times) assertEquals([time, toTime(time)], [time, T0]);
-  assertEquals(toTime(T0 / 1000 + 0.25), T0 + 250);
+  for (const time of times) assertEquals([time, toTime(time, UTC)], [time, T0]);
+  assertEquals(toTime(T0 / 1000 + 0.25, UTC), T0 + 250);
   for (const time of ["2025-12-31T23:59:60Z", "2025-12-31T23:59:59.999999999Z"]) {
-    assert(toTime(time) < T0 && toTime(time) > T0 - 1, time);
+    assert(toTime(time, UTC) < T0 && toTime(time, UTC) > T0 - 1, time);
   }
   const rule = { fields: ["v"], timeField: "ts" };
-  const wrong = [null, true, "", -1, "yesterday", "2026-01-01", "2026-01-01T00:00:00"];
-  wrong.push("2025-02-30T00:00:00Z", "2025-13-01T00:00:00Z", "2025-01-01T24:00:00Z");
-  for (const ts of wrong) await assertRefused(rule, { ts, v: 1 }, /not RFC 3339/);
+  const wrong = [null, true, "", -1, "yesterday", "2026-01-01"];
+  wrong.push("2025-02-30T00:00:00Z", "2025-13-01T00:00:00Z", "2025-01-01T24:00:01Z");
+  for (const ts of wrong) await assertRefused(rule, { ts, v: 1 }, /neither a Unix time/);
   await assertRefused(rule, { v: 1 }, /time is missing/);
 });
 
@@ -120,6 +122,20 @@ Deno.test("A decoder runs outside the fan-out, on bytes that nobody else sees", 
   assertEquals(calls, 0);
   await Promise.resolve();
   assertEquals([calls, site.stats().readings], [1, 1]);
+});
+
+Deno.test("A field that no message has had for a quarter of an hour is warned of once", () => {
+  const site = engineWith([{ ...BARE, fields: ["temp", "rare", "pressure"] }]);
+  for (let minute = 0; minute < 60; minute++) {
+    site.publish("s.a", { temp: 1, bme: { pressure: 2 } });
+    if (minute === 14) {
+      site.publish("s.b", { rare: 1 });
+      assertEquals(site.logged, []);
+    }
+    site.wait(MINUTE);
+  }
+  assertEquals(site.logged.map(({ field }) => field), ["pressure"]);
+  assertEquals(site.stats().unreadable, 0);
 });
 
 Deno.test("Refusals are all counted, but logged at a limited rate", () => {

@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { isLiteralSubject } from "../../protocol/subject.ts";
 import { OUTPUT_PREFIX, type Rule, type Tier } from "../../rollup/rule.ts";
+import { isTimeZone } from "../../rollup/time_zone.ts";
 import { count, type Duration, duration, filters, section, text } from "./values.ts";
 
 /**
@@ -22,10 +23,15 @@ export interface RollupOptions {
   subjects: string[];
   /** Up to 8 lengths, such as `["10m", "2h"]`. Each must be a multiple of the one before. */
   windows: Duration[];
-  /** Dotted paths to the numbers in a JSON body. By default the whole body is one number. */
+  /**
+   * Dotted paths to the numbers in a JSON body. A key may itself hold a dot, as in `"PM2.5"`. By
+   * default the whole body is one number.
+   */
   fields?: string[];
-  /** The path to a reading's own time: RFC 3339, or Unix seconds or milliseconds. */
+  /** The path to a reading's own time: ISO 8601, or a Unix time in seconds to nanoseconds. */
   timeField?: string;
+  /** The IANA zone of times that name none, such as `"Europe/Oslo"`. Default: the machine's. */
+  timeZone?: string;
   /**
    * How long a window stays open after its end, for readings that come out of order. With
    * `timeField` the default is 10 seconds or the finest window, whichever is shorter; otherwise 0.
@@ -116,6 +122,9 @@ const entry = section({
   windows,
   fields: v.optional(fields),
   timeField: v.optional(path),
+  timeZone: v.optional(
+    v.pipe(text, v.check(isTimeZone, 'give an IANA name such as "Europe/Oslo", or "UTC"')),
+  ),
   grace: v.optional(duration(0, MAX_SPAN_MS)),
   maxAhead: v.optional(duration(0, MAX_SPAN_MS), "1m"),
   idle: v.optional(duration(0, MAX_SPAN_MS)),
@@ -139,6 +148,10 @@ const rule = v.pipe(
   v.check(
     ({ timeField, fields }) => timeField === undefined || fields !== undefined,
     "with timeField a body is an object, so set fields to say where its numbers are",
+  ),
+  v.check(
+    ({ timeZone, timeField }) => timeZone === undefined || timeField !== undefined,
+    "timeZone needs timeField: it is for reading times, and windows are aligned to UTC",
   ),
   v.check(
     ({ graceMs, windows }) => graceMs <= MAX_GRACE_WINDOWS * windows[0].ms,
