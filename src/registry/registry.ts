@@ -91,9 +91,16 @@ export class Registry {
 
   /** Like `publish`, along a route that the caller has chosen or narrowed. */
   dispatch(route: Route, message: MessageView, origin: Origin): boolean {
-    const { topics, groups, taps } = route;
-    let taken = false, served: WireText[] | undefined;
     this.#depth++;
+    try {
+      return this.#fanOut(route, message, origin);
+    } finally {
+      if (--this.#depth === 0 && this.#leaving.length > 0) this.#removeLeavers();
+    }
+  }
+
+  #fanOut({ topics, groups, taps }: Route, message: MessageView, origin: Origin): boolean {
+    let taken = false, served: WireText[] | undefined;
     for (let i = 0; i < topics.length; i++) {
       if (topics[i].fanOut(message, origin)) taken = true;
     }
@@ -106,7 +113,6 @@ export class Registry {
       if (taps[i].deliver(message, origin)) taken = true;
     }
     if (this.remote?.offer(message, origin, served ?? NONE)) taken = true;
-    if (--this.#depth === 0 && this.#leaving.length > 0) this.#removeLeavers();
     return taken;
   }
 

@@ -9,8 +9,8 @@ export interface Origin {
   readonly isRemote?: boolean;
   /** Asks it to read no further message until `released` settles. */
   hold(released: Promise<void>): void;
-  /** Hands over the wait for the holds asked so far, so that work on one frame can pause too. */
-  takeHolds?(): Promise<unknown> | undefined;
+  /** Calls `step` until it returns false, and heeds its holds between two calls. */
+  stepThrough?(step: () => boolean): Promise<void> | undefined;
   /** Delivers the relay's own answer to a request of its. False leaves that to the registry. */
   answer?(message: MessageView): boolean;
   /** Whether it may be shown messages on `subject`. */

@@ -128,8 +128,8 @@ export class Connection implements FrameHandler, Origin, Consumer {
     this.#input.hold(released);
   }
 
-  takeHolds(): Promise<unknown> | undefined {
-    return this.#input.takeHolds();
+  stepThrough(step: () => boolean): Promise<void> | undefined {
+    return this.#input.stepThrough(step);
   }
 
   answer(message: MessageView): boolean {

@@ -64,6 +64,7 @@ export class ArrivedEnvelope implements Envelope {
 export class EnvelopeRouter {
   readonly #registry: Registry;
   readonly #counters: Counters;
+  readonly #paused = new Set<Promise<void>>();
   #expandedBytes = 0;
 
   constructor(registry: Registry, counters: Counters) {
@@ -95,7 +96,7 @@ export class EnvelopeRouter {
       registry.remote?.wants(envelope.subjects[i])
     );
     if (wanted) {
-      expand(envelope, origin, (message, i) => registry.dispatch(rest[i], message, origin));
+      this.#expand(envelope, origin, (message, i) => registry.dispatch(rest[i], message, origin));
     }
     this.#account(envelope, origin);
     return answered;
@@ -103,10 +104,29 @@ export class EnvelopeRouter {
 
   /** Delivers, as ordinary messages, those whose subjects are not `denied`. */
   routeExcept(denied: ReadonlySet<WireText>, envelope: ArrivedEnvelope, origin: Origin): void {
-    expand(envelope, origin, (message, i) => {
+    this.#expand(envelope, origin, (message, i) => {
       if (!denied.has(envelope.subjects[i])) this.#registry.publish(message, origin);
     });
     this.#account(envelope, origin);
+  }
+
+  /** Resolves when the messages of every envelope that was taken so far are delivered. */
+  async finish(): Promise<void> {
+    await Promise.all(this.#paused);
+  }
+
+  /** Waits wherever a publisher of the same messages would, or copies could fill all the memory. */
+  #expand(
+    envelope: ArrivedEnvelope,
+    origin: Origin,
+    deliver: (message: MessageView, subjectIndex: number) => void,
+  ): void {
+    const expansion = envelope.open();
+    if (!expansion || !origin.stepThrough) return expansion?.forEach(deliver);
+    const paused = origin.stepThrough(expansion.stepper(deliver));
+    if (!paused) return;
+    this.#paused.add(paused);
+    paused.then(() => this.#paused.delete(paused));
   }
 
   #account({ expansion, failure }: ArrivedEnvelope, origin: Origin): void {
@@ -119,25 +139,6 @@ export class EnvelopeRouter {
       origin.hold(yieldToEventLoop());
     }
     if (failure) throw failure;
-  }
-}
-
-/** Gives `deliver` each message, and holds `origin` for as long as that takes. */
-function expand(
-  envelope: ArrivedEnvelope,
-  origin: Origin,
-  deliver: (message: MessageView, subjectIndex: number) => void,
-): void {
-  const next = envelope.open()?.stepper(deliver);
-  const paused = next && deliverInSteps(next, origin);
-  if (paused) origin.hold(paused);
-}
-
-/** Waits wherever a publisher of the same messages would, or copies could fill all the memory. */
-function deliverInSteps(next: () => boolean, origin: Origin): Promise<void> | undefined {
-  while (next()) {
-    const released = origin.takeHolds?.();
-    if (released) return released.then(() => deliverInSteps(next, origin));
   }
 }
 

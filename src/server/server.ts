@@ -176,9 +176,10 @@ export class Server {
   }
 
   /** Stops acting on input, and leaves the connections open for the answers still to come. */
-  stopInput(): void {
+  async stopInput(): Promise<void> {
     this.#inputStopped = true;
     for (const connection of this.connections) connection.stopInput();
+    await this.envelopes.finish();
   }
 
   /** Sends what is pending, and resolves when every connection is gone. */

@@ -27,6 +27,8 @@ export class ReadLoop {
 
   readonly #parser: Parser;
   #holds: Promise<unknown>[] | undefined;
+  /** The rest of a frame's work, which goes on when no hold is left. */
+  #unfinished: { step: () => boolean; done: () => void } | undefined;
   #held = false;
   #discarding = false;
 
@@ -45,11 +47,13 @@ export class ReadLoop {
     (this.#holds ??= []).push(released);
   }
 
-  /** Hands over the wait for the holds asked so far. The caller must `hold` until it is over. */
-  takeHolds(): Promise<unknown> | undefined {
-    const holds = this.#holds;
-    this.#holds = undefined;
-    return holds && Promise.allSettled(holds);
+  /**
+   * Calls `step` until it returns false, and pauses wherever it would between two frames. If it
+   * has to pause, the promise tells when it is through.
+   */
+  stepThrough(step: () => boolean): Promise<void> | undefined {
+    if (this.#stepUntilHeld(step)) return undefined;
+    return new Promise((done) => this.#unfinished = { step, done });
   }
 
   /** From now on input is read and thrown away: closing with unread input would reset the peer. */
@@ -78,7 +82,7 @@ export class ReadLoop {
           load += flushTouched();
           // Reading on at once would queue many small writes behind those of a wide fan-out.
           for (let i = 0; i < turns; i++) await yieldToEventLoop();
-          if (this.#holds) await this.#awaitHolds();
+          if (this.#holds) await this.#awaitHolds(onError);
         }
         // A socket that has more resolves the next read at once, and would starve all others.
         if (buffer.recycle(chunk, load)) await yieldToEventLoop();
@@ -98,9 +102,31 @@ export class ReadLoop {
     }
   }
 
-  async #awaitHolds(): Promise<void> {
+  async #awaitHolds(onError: (error: unknown) => void): Promise<void> {
     this.#held = true;
-    while (this.#holds) await this.takeHolds();
+    for (let holds; (holds = this.#holds);) {
+      this.#holds = undefined;
+      await Promise.allSettled(holds);
+      if (this.#unfinished && !this.#holds) this.#resume(onError);
+    }
     this.#held = false;
+  }
+
+  #resume(onError: (error: unknown) => void): void {
+    const { step, done } = this.#unfinished!;
+    try {
+      if (!this.#stepUntilHeld(step)) return;
+    } catch (error) {
+      this.discardInput();
+      onError(error);
+    }
+    this.#unfinished = undefined;
+    done();
+  }
+
+  /** True means that no step is left. */
+  #stepUntilHeld(step: () => boolean): boolean {
+    while (step()) if (this.#holds) return false;
+    return true;
   }
 }

@@ -4,7 +4,7 @@ import { Registry } from "../../src/registry/registry.ts";
 import { MAX_ROUTES } from "../../src/registry/route_cache.ts";
 import { INTERNAL, Subscription } from "../../src/registry/subscriber.ts";
 import { filters, naiveMatch, subjects } from "../protocol/subjects.ts";
-import { assert, assertEquals } from "../support/assert.ts";
+import { assert, assertEquals, assertThrows } from "../support/assert.ts";
 
 class Probe extends Subscription {
   got = 0;
@@ -151,4 +151,16 @@ Deno.test("A very deep filter matches, and invalidates a route by its last token
   assertEquals(publish(subject), true);
   registry.unsubscribe(probe);
   assertEquals([publish(subject), registry.topics()], [false, []]);
+});
+
+Deno.test("A subscriber that throws does not stop later subscriptions from ending", () => {
+  const { registry, subscribe, publish } = setUp();
+  const faulty = subscribe("a"), other = subscribe("b");
+  faulty.onDelivery = () => {
+    registry.unsubscribe(faulty);
+    throw new Error("broken");
+  };
+  assertThrows(() => publish("a"), Error, "broken");
+  registry.unsubscribe(other);
+  assertEquals(registry.topics(), []);
 });
