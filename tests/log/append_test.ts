@@ -242,3 +242,14 @@ Deno.test("A subject too long for a record is refused, and the longest that fits
   const [record] = await site.read();
   assertEquals([record.subject === longest, record.text(), site.stats().refused], [true, "hi", 1]);
 });
+
+Deno.test("A stored log that the options no longer name is warned of, and kept", async () => {
+  const logs = { events: { subjects: ["e.>"] } };
+  await using site = await startSite(logs);
+  await site.client.append("e.a", "kept");
+  const rename = (from, to) => () => (logs[to] = logs[from], delete logs[from]);
+  await site.restart(rename("events", "renamed"));
+  await until(() => site.lines.some((line) => /WARN.*leave out.*logs="events"/.test(line)));
+  await site.restart(rename("renamed", "events"));
+  assertEquals(pairsOf(await site.read()), [["e.a", "kept"]]);
+});

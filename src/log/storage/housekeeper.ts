@@ -129,7 +129,8 @@ export class Housekeeper {
     const messages = await this.#chain.advance(target);
     if (messages === 0) return;
     this.#log.counters.dropped += messages;
-    this.#log.report(limit === "maxAge" ? "info" : "warn", "A log dropped its oldest messages", {
+    const isRoutine = limit === "maxAge" && !this.#log.settings.owed;
+    this.#log.report(isRoutine ? "info" : "warn", "A log dropped its oldest messages", {
       messages,
       limit,
       firstOffset: this.#chain.firstOffset,

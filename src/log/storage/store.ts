@@ -9,6 +9,8 @@ import { OpenLog } from "./log.ts";
 import { recover, survey } from "./recovery.ts";
 import type { LogSettings, Store } from "./types.ts";
 
+const LOG_NAME = /^[\w-]{1,128}$/;
+
 interface StoreOptions {
   logger: Logger;
   disk?: Disk;
@@ -49,6 +51,7 @@ export async function openStore(
       logs.set(name, log);
       await log.expire();
     }
+    await reportUnnamed(join(dataDir, "logs"), names, disk, logger);
     return { logs, close };
   } catch (cause) {
     await close();
@@ -62,11 +65,29 @@ export async function openStore(
   }
 }
 
+/** A log that was renamed in the options may still hold a backlog. */
+async function reportUnnamed(
+  path: string,
+  names: readonly string[],
+  disk: Disk,
+  logger: Logger,
+): Promise<void> {
+  const named = new Set(names.map((name) => name.toLowerCase()));
+  const found = names.length > 0 ? await disk.list(path) : [];
+  const unnamed = found.filter((name) => LOG_NAME.test(name) && !named.has(name.toLowerCase()));
+  if (unnamed.length === 0) return;
+  const remedy = "name them again, or delete their folders";
+  logger.warn(`The options leave out stored logs, so nothing reads or forwards them: ${remedy}`, {
+    logs: unnamed.join(", "),
+    folder: path,
+  });
+}
+
 /** A name becomes a directory, on file systems that may not tell capitals from small letters. */
 function checkNames(names: readonly string[]): void {
   const seen = new Set<string>();
   for (const name of names) {
-    if (!/^[\w-]{1,128}$/.test(name) || seen.has(name.toLowerCase())) {
+    if (!LOG_NAME.test(name) || seen.has(name.toLowerCase())) {
       throw new RelayError(
         "invalid_options",
         `Invalid log name "${printable(name)}": use letters, digits, _ and -, ` +

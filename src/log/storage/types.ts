@@ -27,6 +27,8 @@ export interface LogSettings {
   /** Default: "drop", which gives up the oldest segment. */
   whenFull?: "drop" | "refuse";
   compact?: boolean;
+  /** Whether someone is owed every record until it is released, so that none may be compacted. */
+  owed?: boolean;
   /** Default: an eighth of `maxBytes`, from 1 KiB to 16 MiB. */
   segmentBytes?: number;
   /** How long an id is remembered. Default: 2 minutes. */

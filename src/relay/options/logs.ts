@@ -27,7 +27,7 @@ export interface LogOptions {
    * `"refuse"` with `forward`, since all that such a log holds has yet to reach the hub.
    */
   whenFull?: "drop" | "refuse";
-  /** Drops messages that a later one on the same subject has replaced. */
+  /** Drops messages that a later one on the same subject has replaced. Not with `forward`. */
   compact?: boolean;
   /** The size of one file, the unit of dropping. Default: an eighth of `maxBytes`, up to 16 MiB. */
   segmentBytes?: Size;

@@ -24,11 +24,17 @@ export async function startLogs(context: PartContext): Promise<LogsPart> {
     maxAgeMs: log.maxAge,
     whenFull: log.whenFull,
     compact: log.compact,
+    owed: Boolean(log.forward),
     segmentBytes: log.segmentBytes,
     dedupeMs: log.duplicateWindow,
     dedupeIds: log.duplicateIds,
   }]);
   const store = await openStore(settings.dataDir!, Object.fromEntries(storageSettings), { logger });
+  for (const [name] of options.filter(([, log]) => log.compact && log.forward)) {
+    logger.info("A forwarded log is not compacted: the hub is owed all that it holds", {
+      log: name,
+    });
+  }
 
   const logs = options.map(([name, log]) =>
     new Log(store.logs.get(name)!, log.subjects.map(toWire))
