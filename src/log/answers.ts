@@ -1,6 +1,7 @@
 import { Block, wordsOf } from "../protocol/block.ts";
-import type { ErrorCode, RelayError } from "../protocol/errors.ts";
+import type { RelayError } from "../protocol/errors.ts";
 import { composeMessage, MessageView } from "../protocol/message_view.ts";
+import { encodeRefusal } from "../protocol/refusal.ts";
 import { utf8Encoder, type WireText } from "../protocol/text.ts";
 import type { Registry } from "../registry/registry.ts";
 import { INTERNAL, type Origin } from "../registry/subscriber.ts";
@@ -14,17 +15,6 @@ export interface Asker {
 
 /** The uplink sends nothing from a remote origin, and the askers are all on this side of it. */
 const STAYS_HERE: Origin = { ...INTERNAL, isRemote: true };
-
-/** JetStream's `code` and `err_code` for the nearest failure, so that stock clients raise it. */
-const JETSTREAM_CODES: Partial<Record<ErrorCode, [number, number]>> = {
-  invalid_header: [400, 10003],
-  invalid_options: [400, 10003],
-  invalid_subject: [400, 10003],
-  no_such_log: [404, 10059],
-  offset_expired: [404, 10037],
-  payload_too_large: [400, 10054],
-};
-const STORE_FAILED = [503, 10077];
 
 /** The JSON of an acknowledgement, with a name of 64 characters and the largest offset. */
 const MAX_ACK_BYTES = 128;
@@ -65,9 +55,7 @@ export class Answers {
   }
 
   refuse(asker: Asker, error: RelayError, details: Record<string, number> = {}): void {
-    const [code, err_code] = JETSTREAM_CODES[error.code] ?? STORE_FAILED;
-    const fields = { code, err_code, description: error.message, skerry_code: error.code };
-    this.send(asker, JSON.stringify({ error: { ...fields, ...details } }));
+    this.send(asker, encodeRefusal(error, details));
   }
 
   send({ origin, reply }: Asker, body: string | Uint8Array): void {

@@ -8,6 +8,7 @@ import type { Answers, Asker } from "./answers.ts";
 import { type FetchRequest, parseFetchRequest } from "./fetch_request.ts";
 import type { Log } from "./log.ts";
 import { readPage } from "./page_reader.ts";
+import { Serial } from "./storage/serial.ts";
 
 export const SERVICE_FILTER = "$SKERRY.LOG.>" as WireText;
 
@@ -15,6 +16,12 @@ export const SERVICE_FILTER = "$SKERRY.LOG.>" as WireText;
 export const MAX_FETCHES_EACH = 256, MAX_FETCHES = 16_384;
 /** Reads run in this many lanes, one after another in each, which bounds the pages in memory. */
 const LANES = 4;
+
+/** One connection's fetches. Its pages are read one at a time, each when it has room for it. */
+interface Reader {
+  readonly waits: Set<AbortController>;
+  readonly turns: Serial;
+}
 
 /** Answers requests to read logs. It keeps nothing about a reader between two requests. */
 export class FetchService implements Subscriber {
@@ -24,7 +31,8 @@ export class FetchService implements Subscriber {
   readonly #logger: Logger;
   /** Each with the means to end its wait. */
   readonly #fetches = new Map<AbortController, Promise<void>>();
-  readonly #fetchesOf = new WeakMap<Origin, number>();
+  readonly #readers = new WeakMap<Origin, Reader>();
+  readonly #awaitingRoom = new Set<(value: unknown) => void>();
   readonly #lanes: Promise<unknown>[] = Array(LANES).fill(Promise.resolve());
   #closing = false;
 
@@ -55,6 +63,7 @@ export class FetchService implements Subscriber {
   async close(): Promise<void> {
     this.#closing = true;
     for (const wait of this.#fetches.keys()) wait.abort();
+    for (const giveUp of this.#awaitingRoom) giveUp(undefined);
     await Promise.all(this.#fetches.values());
   }
 
@@ -67,33 +76,39 @@ export class FetchService implements Subscriber {
   }
 
   #begin(log: Log, request: FetchRequest, asker: Asker): void {
-    const { origin } = asker, own = this.#fetchesOf.get(origin) ?? 0;
-    if (own >= MAX_FETCHES_EACH || this.#fetches.size >= MAX_FETCHES) {
+    const reader = this.#readerFor(asker.origin);
+    if (reader.waits.size >= MAX_FETCHES_EACH || this.#fetches.size >= MAX_FETCHES) {
       throw new RelayError("buffer_full", "Too many fetches are waiting: let some finish first");
     }
     const wait = new AbortController();
-    this.#fetchesOf.set(origin, own + 1);
-    const done = this.#fetch(log, request, origin, wait).then(
-      (page) => page && this.#answers.send(asker, encodePage(page)),
-      (error) => {
-        const { firstOffset } = log.storage;
-        this.#answers.refuse(asker, this.#explain(error), { firstOffset });
-      },
-    ).finally(() => {
+    reader.waits.add(wait);
+    const done = this.#fetch(log, request, asker, wait).catch((error) => {
+      const { firstOffset } = log.storage;
+      this.#answers.refuse(asker, this.#explain(error), { firstOffset });
+    }).finally(() => {
       this.#fetches.delete(wait);
-      this.#fetchesOf.set(origin, this.#fetchesOf.get(origin)! - 1);
+      reader.waits.delete(wait);
     });
     this.#fetches.set(wait, done);
   }
 
-  /** Gives no page once the relay is closing: the end of the connection tells the reader. */
+  #readerFor(origin: Origin): Reader {
+    const known = this.#readers.get(origin);
+    if (known) return known;
+    const reader: Reader = { waits: new Set(), turns: new Serial() };
+    this.#readers.set(origin, reader);
+    origin.closed?.addEventListener("abort", () => reader.waits.forEach((wait) => wait.abort()));
+    return reader;
+  }
+
+  /** Sends no page once the relay is closing: the end of the connection tells the reader. */
   async #fetch(
     log: Log,
-    { from, time, maxBytes, waitMs }: FetchRequest,
-    reader: Origin,
+    request: FetchRequest,
+    asker: Asker,
     wait: AbortController,
-  ): Promise<Page | undefined> {
-    const { storage } = log, isExact = typeof from === "number";
+  ): Promise<void> {
+    const { storage } = log, { from, time, waitMs } = request, { origin } = asker;
     let start = from === "end" ? storage.lastOffset + 1 : from ?? storage.firstOffset;
     if (time !== undefined) start = await this.#inTurn(() => storage.offsetAt(time)) ?? start;
     if (waitMs > 0 && start > storage.lastOffset && !this.#closing) {
@@ -101,14 +116,38 @@ export class FetchService implements Subscriber {
       await storage.waitFor(start, wait.signal);
       clearTimeout(timer);
     }
+    await this.#readerFor(origin).turns.run(async () => {
+      await this.#roomAt(origin);
+      if (origin.closed?.aborted) return;
+      const page = await this.#read(log, request, origin, start);
+      if (page) this.#answers.send(asker, encodePage(page));
+    });
+  }
+
+  /** A reader that has frozen must not keep the relay from closing. */
+  async #roomAt(origin: Origin): Promise<void> {
+    if (this.#closing || !origin.roomForAnswer) return;
+    const { promise, resolve } = Promise.withResolvers<unknown>();
+    this.#awaitingRoom.add(resolve);
+    origin.roomForAnswer().then(resolve);
+    await promise;
+    this.#awaitingRoom.delete(resolve);
+  }
+
+  async #read(
+    log: Log,
+    { from, maxBytes }: FetchRequest,
+    reader: Origin,
+    start: number,
+  ): Promise<Page | undefined> {
     log.counts.fetches++;
     while (true) {
       try {
         return await this.#inTurn(() => readPage(log, reader, start, maxBytes));
       } catch (error) {
         // Whoever named no offset wants the oldest there is, even if that has just moved.
-        if (isExact || start >= storage.firstOffset) throw error;
-        start = storage.firstOffset;
+        if (typeof from === "number" || start >= log.storage.firstOffset) throw error;
+        start = log.storage.firstOffset;
       }
     }
   }

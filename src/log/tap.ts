@@ -27,6 +27,14 @@ export class LogTap implements Subscriber {
     this.#answers = answers;
   }
 
+  get congestion(): Promise<void> | undefined {
+    for (let i = 0; i < this.#logs.length; i++) {
+      const { congestion } = this.#logs[i].storage;
+      if (congestion) return congestion;
+    }
+    return undefined;
+  }
+
   deliver(message: MessageView, origin: Origin): boolean {
     // The registry has matched some log's filter, so a lone log needs no second look.
     const isSettled = this.#logs.length === 1 && message.bytes[message.subjectStart] !== DOLLAR;

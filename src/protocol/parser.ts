@@ -10,6 +10,10 @@ export interface FrameHandler {
   onMessage(message: MessageView): void;
   /** Any other line: the operation in capitals, and the rest without its outer blanks. */
   onControl(op: string, argument: WireText): void;
+  /** A message of this many bytes goes past the end of the chunk, and will be gathered. */
+  onCutMessage?(bytes: number): void;
+  /** A frame that was gathered has been handled, and its buffer is free. */
+  onCutFrameDone?(): void;
   /** Called as `feed` returns or throws. */
   onFed?(): void;
 }
@@ -21,6 +25,8 @@ interface ParserLimits {
 }
 
 const LF = 10, CRLF = 0x0a0d, LOWER_CASE = 0x20202020;
+/** In place of the offset after a frame. */
+const PUT_BACK = -2;
 const MAX_SPARE_BYTES = 2 << 20;
 
 /** A carry buffer that no parser is using, so that idle parsers need none of their own. */
@@ -58,6 +64,17 @@ export class Parser {
     this.#halted = true;
   }
 
+  /** From `onMessage`: halts before that message, so that the next `feed` begins with it. */
+  putBack(): void {
+    this.#message.frameEnd = PUT_BACK;
+    this.halt();
+  }
+
+  /** Whether it has gathered a message that was put back, so that `feed` needs no new bytes. */
+  get hasWholeFrame(): boolean {
+    return this.#carry?.length === this.#frameBytes;
+  }
+
   /**
    * Parses `chunk` from `start`, and returns how far it got: to the end, unless it was halted.
    * After a ProtocolError the parser is of no further use.
@@ -77,10 +94,11 @@ export class Parser {
     if (this.#carry) at = this.#finishCutFrame(this.#carry, chunk, at);
     while (at < end && !this.#halted) {
       const next = this.#frame(chunk, words, at, end);
-      if (next === INCOMPLETE) {
+      if (next >= 0) at = next;
+      else if (next === INCOMPLETE) {
         this.#keep(chunk.subarray(at));
         at = end;
-      } else at = next;
+      }
     }
     return at;
   }
@@ -96,7 +114,7 @@ export class Parser {
   }
 
   #finishCutFrame(carry: Block, chunk: Uint8Array, at: number): number {
-    while (at < chunk.length) {
+    while (at < chunk.length || this.hasWholeFrame) {
       const wanted = this.#frameBytes > 0
         ? at + this.#frameBytes - carry.length
         : chunk.indexOf(LF, at) + 1 || chunk.length;
@@ -104,14 +122,19 @@ export class Parser {
       this.#keep(chunk.subarray(at, until));
       at = until;
       if (carry.length < this.#frameBytes) break;
-      if (this.#frame(carry.bytes, carry.words, 0, carry.length) !== INCOMPLETE) {
-        carry.length = 0;
-        if (carry.bytes.length <= MAX_SPARE_BYTES) spareCarry = carry;
-        this.#carry = undefined;
-        break;
-      }
+      const next = this.#frame(carry.bytes, carry.words, 0, carry.length);
+      if (next === INCOMPLETE) continue;
+      if (next !== PUT_BACK) this.#freeCarry(carry);
+      break;
     }
     return at;
+  }
+
+  #freeCarry(carry: Block): void {
+    carry.length = 0;
+    if (carry.bytes.length <= MAX_SPARE_BYTES) spareCarry = carry;
+    this.#carry = undefined;
+    this.#handler.onCutFrameDone?.();
   }
 
   /** Handles the frame at `at`, and returns the offset after it. */
@@ -143,6 +166,7 @@ export class Parser {
     const frameEnd = message.payloadEnd + 2;
     if (frameEnd > end) {
       this.#frameBytes = frameEnd - start;
+      this.#handler.onCutMessage?.(this.#frameBytes);
       return INCOMPLETE;
     }
     if (message.words.getUint16(message.payloadEnd, true) !== CRLF) throw unknownOperation();

@@ -71,6 +71,10 @@ export class Registry {
     };
   }
 
+  get isAnyTapCongested(): boolean {
+    return this.#taps.keys().some((tap) => tap.congestion);
+  }
+
   route(message: MessageView): Route {
     return this.#cache.get(message);
   }

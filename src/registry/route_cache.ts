@@ -16,6 +16,15 @@ export interface Route {
   readonly taps: readonly Subscriber[];
 }
 
+/** What to wait for, if one of the route's taps is too far behind for another message. */
+export function congestionOf({ taps }: Route): Promise<void> | undefined {
+  for (let i = 0; i < taps.length; i++) {
+    const { congestion } = taps[i];
+    if (congestion) return congestion;
+  }
+  return undefined;
+}
+
 export const MAX_ROUTES = 131_072;
 const MAX_KEY_BYTES = 8 << 20;
 const INDEXED_TOKENS = 8;

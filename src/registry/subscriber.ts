@@ -13,6 +13,10 @@ export interface Origin {
   stepThrough?(step: () => boolean): Promise<void> | undefined;
   /** Delivers the relay's own answer to a request of its. False leaves that to the registry. */
   answer?(message: MessageView): boolean;
+  /** Resolves when it has taken enough of what it was sent for a large answer to follow. */
+  roomForAnswer?(): Promise<unknown>;
+  /** Aborts when nothing more can reach it. */
+  readonly closed?: AbortSignal;
   /** Whether it may be shown messages on `subject`. */
   maySee(subject: WireText): boolean;
 }
@@ -35,6 +39,8 @@ export interface Envelope {
 
 /** Takes messages. It copies what it keeps, and never awaits or throws. */
 export interface Subscriber {
+  /** Set while a tap is too far behind for more. Whoever can wait does so before publishing. */
+  readonly congestion?: Promise<void> | undefined;
   /** True means that it took the message and could answer it. */
   deliver(message: MessageView, origin: Origin): boolean;
   /**

@@ -48,6 +48,11 @@ export class Backpressure {
     this.pool.strainedBytes = limits.maxTotalPending / 2;
   }
 
+  /** A backlog that leaves room for a large message, with nobody held up or cut off for it. */
+  get restingBytes(): number {
+    return this.pool.isStrained ? 0 : this.#highBytes / 4;
+  }
+
   /** Call after adding to a consumer's outbox. */
   check(consumer: Consumer, origin: Origin): void {
     const { pendingBytes } = consumer.outbox;

@@ -8,14 +8,17 @@ import type { Connection } from "./connection.ts";
 export class ClientSubscription extends Subscription {
   readonly connection: Connection;
   readonly sid: WireText;
+  /** Whether its filter is as wide as `>` or `_INBOX.>`, and so no inbox of its own. */
+  readonly isCatchAll: boolean;
   delivered = 0;
   /** The count at which it ends by itself, or 0. */
   max = 0;
 
-  constructor(connection: Connection, sid: WireText) {
+  constructor(connection: Connection, sid: WireText, filter: WireText) {
     super();
     this.connection = connection;
     this.sid = sid;
+    this.isCatchAll = /^([^.]+\.)?>$/.test(filter);
   }
 
   deliver(message: MessageView, origin: Origin): boolean {

@@ -12,6 +12,8 @@ import { ReadLoop } from "../transport/read_loop.ts";
 import { closeQuietly, settlesWithin, type Socket } from "../transport/socket.ts";
 import { ANYONE, type User } from "./auth.ts";
 import type { Consumer, Lag } from "./backpressure.ts";
+import type { ClientSubscription } from "./client_subscription.ts";
+import { MIN_CLAIMED_BYTES, type Sender } from "./input_budget.ts";
 import { logIn } from "./login.ts";
 import { publish } from "./publishing.ts";
 import type { Greeting, Server } from "./server.ts";
@@ -29,10 +31,11 @@ export interface Peer {
 }
 
 /** One client, from its INFO to its last byte. */
-export class Connection implements FrameHandler, Origin, Consumer {
+export class Connection implements FrameHandler, Origin, Consumer, Sender {
   readonly server: Server;
   readonly greeting: Greeting;
   readonly startedAt: number = Date.now();
+  readonly input: ReadLoop;
   readonly outbox: Outbox;
   readonly subscriptions: SubscriptionTable = new SubscriptionTable(this);
   readonly traffic: Traffic = new Traffic();
@@ -53,10 +56,12 @@ export class Connection implements FrameHandler, Origin, Consumer {
 
   readonly #socket: Socket;
   readonly #parser: Parser;
-  readonly #input: ReadLoop;
   readonly #inputEnded: Promise<void>;
   #admitted = false;
   #closing = false;
+  /** Made only for those who ask. */
+  #closed: AbortController | undefined;
+  #hasClaim = false;
   #connectTimer: ReturnType<typeof setTimeout> | undefined;
   #pingsOut = 0;
   #receivedAtLastPing = 0;
@@ -70,8 +75,8 @@ export class Connection implements FrameHandler, Origin, Consumer {
     this.#connectTimer = setTimeout(() => this.#timeOut(), server.limits.connectTimeoutMs);
     this.#parser = new Parser(FROM_CLIENT, server.limits, this);
     this.#parser.connectOnly = server.usersFor(greeting) !== undefined;
-    this.#input = new ReadLoop(this.#parser);
-    this.#inputEnded = this.#input.run(socket, (error) => this.fail(error)).then(
+    this.input = new ReadLoop(this.#parser);
+    this.#inputEnded = this.input.run(socket, (error) => this.fail(error)).then(
       () => this.close(),
       // A broken socket is no news, but a broken WebSocket frame is the client's mistake.
       (error) => error instanceof ProtocolError && !this.#closing ? this.fail(error) : this.close(),
@@ -105,6 +110,19 @@ export class Connection implements FrameHandler, Origin, Consumer {
     else if (op === "UNSUB") this.subscriptions.onUnsub(argument);
   }
 
+  onCutMessage(bytes: number): void {
+    if (bytes < MIN_CLAIMED_BYTES || this.#hasClaim) return;
+    this.#hasClaim = true;
+    const admitted = this.server.inputBudget.claim(this, bytes);
+    if (admitted) this.hold(admitted);
+  }
+
+  onCutFrameDone(): void {
+    if (!this.#hasClaim) return;
+    this.#hasClaim = false;
+    this.server.inputBudget.release(this);
+  }
+
   onFed(): void {
     this.server.burst.end(this);
   }
@@ -125,17 +143,43 @@ export class Connection implements FrameHandler, Origin, Consumer {
   }
 
   hold(released: Promise<void>): void {
-    this.#input.hold(released);
+    this.input.hold(released);
+  }
+
+  /** Leaves the message that it is handling unread until `released` settles. */
+  putBack(released: Promise<void>): void {
+    this.#parser.putBack();
+    this.hold(released);
   }
 
   stepThrough(step: () => boolean): Promise<void> | undefined {
-    return this.#input.stepThrough(step);
+    return this.input.stepThrough(step);
   }
 
   answer(message: MessageView): boolean {
-    if (this.subscriptions.find(message)?.deliver(message, INTERNAL)) return true;
-    // A reply subject must not make the relay publish where the client itself may not.
-    return this.user.publish?.permits(message.subject()) === false;
+    const own = this.subscriptions.matching(message);
+    // With no inbox of its own there, it may have meant the answer for another connection. But a
+    // reply subject must not make the relay publish where the client itself may not.
+    const isPrivate = own.some((subscription) => !subscription.isCatchAll) ||
+      this.user.publish?.permitsMessage(message) === false;
+    if (isPrivate) this.tell(message, own);
+    return isPrivate;
+  }
+
+  /** Delivers the relay's own `message` to this connection alone. */
+  tell(
+    message: MessageView,
+    subscriptions: readonly ClientSubscription[] = this.subscriptions.matching(message),
+  ): void {
+    for (const each of subscriptions) if (each.topic) each.deliver(message, INTERNAL);
+  }
+
+  get closed(): AbortSignal {
+    return this.#closing ? AbortSignal.abort() : (this.#closed ??= new AbortController()).signal;
+  }
+
+  roomForAnswer(): Promise<unknown> {
+    return this.outbox.taken(this.server.backpressure.restingBytes);
   }
 
   maySee(subject: WireText): boolean {
@@ -185,13 +229,21 @@ export class Connection implements FrameHandler, Origin, Consumer {
 
   /** Called once per ping interval. Any input is a sign of life, not only a PONG. */
   ping(): void {
-    const { receivedBytes, isHeld } = this.#input;
+    const { receivedBytes, isHeld } = this.input;
     if (receivedBytes > this.#receivedAtLastPing || isHeld) this.#pingsOut = 0;
     this.#receivedAtLastPing = receivedBytes;
     if (!this.#admitted) return;
     if (this.#pingsOut++ < this.server.limits.maxPingsOut) return this.#sendLine("PING\r\n");
+    this.#dropAsStale("Dropped a client that answers no pings");
+  }
+
+  dropAsStalled(): void {
+    this.#dropAsStale("Dropped a client that stalled in a large message while others waited");
+  }
+
+  #dropAsStale(why: string): void {
     this.server.counters.staleConnections++;
-    this.server.logger.warn("Dropped a client that answers no pings", this.logFields);
+    this.server.logger.warn(why, this.logFields);
     this.close("Stale Connection");
   }
 
@@ -223,7 +275,8 @@ export class Connection implements FrameHandler, Origin, Consumer {
   }
 
   stopInput(): void {
-    this.#input.discardInput();
+    this.input.discardInput();
+    this.onCutFrameDone();
   }
 
   /** Stops acting on input at once, and hangs up when what is pending, and `error`, are sent. */
@@ -233,6 +286,7 @@ export class Connection implements FrameHandler, Origin, Consumer {
     this.stopConnectTimer();
     this.stopInput();
     this.subscriptions.clear();
+    this.#closed?.abort();
     if (error) this.outbox.send(`-ERR '${error}'\r\n`);
     this.server.onClosing(this, this.#hangUp());
   }

@@ -3,7 +3,7 @@ import { badBatch, type EnvelopeHeader, inspectEnvelope } from "../batch/format.
 import type { MessageView } from "../protocol/message_view.ts";
 import type { WireText } from "../protocol/text.ts";
 import type { Registry } from "../registry/registry.ts";
-import type { Route } from "../registry/route_cache.ts";
+import { congestionOf, type Route } from "../registry/route_cache.ts";
 import type { Envelope, Origin } from "../registry/subscriber.ts";
 import { Topic } from "../registry/topic.ts";
 import { yieldToEventLoop } from "../transport/socket.ts";
@@ -70,6 +70,12 @@ export class EnvelopeRouter {
   constructor(registry: Registry, counters: Counters) {
     this.#registry = registry;
     this.#counters = counters;
+  }
+
+  /** What to wait for, if a tap on one of its subjects is too far behind. */
+  congestionFor({ subjects }: Envelope): Promise<void> | undefined {
+    if (!this.#registry.isAnyTapCongested) return undefined;
+    return subjects.map((subject) => congestionOf(this.#registry.routeOf(subject))).find(Boolean);
   }
 
   /** Tells whether a log has taken it and will answer. Throws if it proves to be damaged. */

@@ -35,7 +35,7 @@ export function violation(
   action: "Publish" | "Subscription",
   subject: WireText,
   queue = "",
-): string {
+): WireText {
   const using = queue ? ` using queue ${JSON.stringify(queue)}` : "";
-  return `Permissions Violation for ${action} to ${JSON.stringify(subject)}${using}`;
+  return `Permissions Violation for ${action} to ${JSON.stringify(subject)}${using}` as WireText;
 }

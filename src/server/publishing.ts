@@ -1,10 +1,11 @@
 // What the relay does with a client's PUB or HPUB.
 import { isEnvelope } from "../batch/format.ts";
-import { describe, ProtocolError } from "../protocol/errors.ts";
+import { describe, ProtocolError, RelayError } from "../protocol/errors.ts";
 import { composeMessage, type MessageView } from "../protocol/message_view.ts";
+import { encodeRefusal } from "../protocol/refusal.ts";
 import { isAckSubject } from "../protocol/subject.ts";
-import { utf8Encoder } from "../protocol/text.ts";
-import type { Route } from "../registry/route_cache.ts";
+import { fromWire, utf8Encoder } from "../protocol/text.ts";
+import { congestionOf, type Route } from "../registry/route_cache.ts";
 import type { Connection } from "./connection.ts";
 import { ArrivedEnvelope } from "./envelope_router.ts";
 import { violation } from "./permissions.ts";
@@ -16,9 +17,12 @@ export function publish(connection: Connection, message: MessageView): void {
   if (message.headed && !connection.takesHeaders) {
     throw new ProtocolError("Parser Error: HPUB needs headers to be set in CONNECT");
   }
+  const { registry, burst } = connection.server, route = registry.route(message);
+  // Holding each publisher after its message would still let many together overrun a log.
+  const congestion = congestionOf(route);
+  if (congestion) return connection.putBack(congestion);
   connection.traffic.inMsgs++;
   connection.traffic.inBytes += message.size;
-  const { registry, burst } = connection.server, route = registry.route(message);
   const isOrdinary = route.isLiteral && !message.hasReply && !isEnvelope(message) &&
     connection.user.publish?.permitsMessage(message) !== false;
   if (!isOrdinary) {
@@ -39,7 +43,7 @@ function publishWithCare(connection: Connection, message: MessageView, route: Ro
     ? publishEnvelope(connection, message)
     : publishPlain(connection, message, route);
   if (!settled && message.hasReply && connection.wantsNoResponders) {
-    connection.answer(composeMessage(message.reply(), "", { headers: NO_RESPONDERS }));
+    connection.tell(composeMessage(message.reply(), "", { headers: NO_RESPONDERS }));
   }
 }
 
@@ -64,6 +68,13 @@ function publishEnvelope(connection: Connection, carrier: MessageView): boolean 
   const { server, user } = connection;
   try {
     const envelope = new ArrivedEnvelope(carrier, server.limits.maxPayload);
+    const congestion = server.envelopes.congestionFor(envelope);
+    if (congestion) {
+      connection.traffic.inMsgs--;
+      connection.traffic.inBytes -= carrier.size;
+      connection.putBack(congestion);
+      return true;
+    }
     connection.traffic.inMsgs += envelope.count - 1;
     const denied = envelope.subjects.filter((subject) => user.publish?.permits(subject) === false);
     for (const subject of denied) connection.refuse(violation("Publish", subject));
@@ -73,11 +84,19 @@ function publishEnvelope(connection: Connection, carrier: MessageView): boolean 
     }
     // The rest goes as it would one by one, unless one answer would have to speak for all of it.
     if (!carrier.hasReply) server.envelopes.routeExcept(new Set(denied), envelope, connection);
+    const why = `${fromWire(violation("Publish", denied[0]))}, so none of the batch was published`;
+    refuseBatch(connection, carrier, new RelayError("permission_denied", why));
   } catch (error) {
     const cause = describe(error);
     server.counters.badBatches++;
     server.logger.warn("Refused a damaged batch", { ...connection.logFields, cause });
     connection.sendError(cause);
+    refuseBatch(connection, carrier, new RelayError("bad_batch", cause));
   }
-  return false;
+  return true;
+}
+
+/** "No responders" would tell its producer that no log stores the batch. */
+function refuseBatch(connection: Connection, carrier: MessageView, error: RelayError): void {
+  if (carrier.hasReply) connection.tell(composeMessage(carrier.reply(), encodeRefusal(error)));
 }

@@ -9,6 +9,7 @@ import { Backpressure } from "./backpressure.ts";
 import { Burst } from "./burst.ts";
 import { Connection, type Peer } from "./connection.ts";
 import { EnvelopeRouter } from "./envelope_router.ts";
+import { InputBudget } from "./input_budget.ts";
 import { logAllInAgain } from "./login.ts";
 import { PasswordChecker } from "./password_checker.ts";
 import { Counters, type Limits, Traffic } from "./settings.ts";
@@ -19,6 +20,9 @@ const NATS_VERSION = "2.9.10";
 
 /** Beyond the connection limit, so that a client can be told of that limit over TLS too. */
 const SPARE_HANDSHAKES = 16;
+
+/** However little may wait to go out, this much may be on its way in. */
+const MIN_INPUT_BYTES = 16 << 20;
 
 const MAX_RECENT_CUT_OFFS = 20;
 
@@ -58,6 +62,7 @@ export class Server {
   /** The last few, oldest first. */
   readonly recentCutOffs: CutOff[] = [];
   readonly backpressure: Backpressure;
+  readonly inputBudget: InputBudget;
   /** One serves all, since a run never outlasts its chunk. */
   readonly burst: Burst;
   readonly envelopes: EnvelopeRouter;
@@ -79,6 +84,7 @@ export class Server {
     this.limits = settings.limits;
     this.users = settings.users && new Users(settings.users, this.#passwords);
     this.backpressure = new Backpressure(this.limits, this.counters);
+    this.inputBudget = new InputBudget(Math.max(this.limits.maxTotalPending / 2, MIN_INPUT_BYTES));
     this.burst = new Burst(this.limits);
     this.envelopes = new EnvelopeRouter(registry, this.counters);
     this.#pingTimer = setInterval(() => {

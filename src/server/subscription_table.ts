@@ -4,15 +4,14 @@ import { isValidFilter } from "../protocol/subject.ts";
 import { NO_TEXT, type WireText } from "../protocol/text.ts";
 import { ClientSubscription } from "./client_subscription.ts";
 import type { Connection } from "./connection.ts";
+import { Inbox } from "./inbox.ts";
 import { violation } from "./permissions.ts";
-
-const DOT = 46;
 
 /** One connection's subscriptions by sid, and the SUB and UNSUB that change them. */
 export class SubscriptionTable {
   readonly #connection: Connection;
   readonly #bySid = new Map<WireText, ClientSubscription>();
-  #inbox: ClientSubscription | undefined;
+  #inbox: Inbox | undefined;
 
   constructor(connection: Connection) {
     this.#connection = connection;
@@ -38,9 +37,10 @@ export class SubscriptionTable {
     if (this.size >= limits.maxSubscriptions) {
       return connection.sendError("Maximum Subscriptions Exceeded");
     }
-    const subscription = new ClientSubscription(connection, sid);
+    const subscription = new ClientSubscription(connection, sid, filter);
     this.#bySid.set(sid, subscription);
     registry.subscribe(subscription, filter, queue);
+    this.#onChange(filter);
     connection.acknowledge();
   }
 
@@ -67,6 +67,7 @@ export class SubscriptionTable {
 
   remove(subscription: ClientSubscription): void {
     this.#bySid.delete(subscription.sid);
+    if (subscription.topic) this.#onChange(subscription.topic.filter);
     this.#connection.server.registry.unsubscribe(subscription);
   }
 
@@ -74,38 +75,33 @@ export class SubscriptionTable {
     for (const subscription of this.#bySid.values()) this.remove(subscription);
   }
 
-  /** One of its plain subscriptions that matches an answer's subject. */
-  find(answer: MessageView): ClientSubscription | undefined {
-    // Each request has a new subject in one inbox, which would be a miss in the route cache.
-    const inbox = this.#inbox;
-    if (inbox?.topic && isInInbox(answer, inbox.topic.filter)) return inbox;
-    const found = this.#search(answer), filter = found?.topic?.filter;
-    if (filter?.endsWith(".*")) this.#inbox = found;
+  /** Its plain subscriptions that match an answer's subject. */
+  matching(answer: MessageView): readonly ClientSubscription[] {
+    const known = this.#inbox?.subscriptionsFor(answer);
+    if (known) return known;
+    const found = this.#search(answer);
+    const filter = found.map(({ topic }) => topic!.filter).find((each) => each.endsWith(".*"));
+    if (filter) this.#inbox ??= Inbox.of(filter, this.values());
     return found;
   }
 
-  #search(answer: MessageView): ClientSubscription | undefined {
+  #search(answer: MessageView): ClientSubscription[] {
+    const found: ClientSubscription[] = [];
     for (const topic of this.#connection.server.registry.route(answer).topics) {
       // Search the shorter list: a topic may have very many members, and so may a connection.
       const candidates = topic.members.length < this.size ? topic.members : this.values();
       for (const candidate of candidates) {
         if (candidate instanceof ClientSubscription && candidate.topic === topic) {
-          if (candidate.connection === this.#connection) return candidate;
+          if (candidate.connection === this.#connection) found.push(candidate);
         }
       }
     }
+    return found;
   }
-}
 
-/** Whether the subject is `filter`, which ends in `*`, with one token in that place. */
-function isInInbox({ bytes, subjectStart, subjectEnd }: MessageView, filter: WireText): boolean {
-  const tokenStart = subjectStart + filter.length - 1;
-  if (tokenStart >= subjectEnd) return false;
-  for (let at = subjectStart; at < tokenStart; at++) {
-    if (bytes[at] !== filter.charCodeAt(at - subjectStart)) return false;
+  #onChange(filter: WireText): void {
+    if (this.#inbox?.dependsOn(filter)) this.#inbox = undefined;
   }
-  for (let at = tokenStart; at < subjectEnd; at++) if (bytes[at] === DOT) return false;
-  return true;
 }
 
 function splitFields(op: string, argument: WireText, min: number, max: number): WireText[] {

@@ -68,14 +68,14 @@ export class ReadLoop {
    */
   async run(socket: Socket, onError: (error: unknown) => void): Promise<void> {
     const reader = new ReadableStream(new SocketSource(socket)).getReader({ mode: "byob" });
-    const buffer = new ReadBuffer();
+    const buffer = new ReadBuffer(), parser = this.#parser;
     try {
       while (true) {
         const { done, value: chunk } = await reader.read(buffer.lend());
         if (done) return;
         this.receivedBytes += chunk.length;
         let load = 0;
-        for (let at = 0; at < chunk.length && !this.#discarding;) {
+        for (let at = 0; !this.#discarding && (at < chunk.length || parser.hasWholeFrame);) {
           beginGathering();
           at = this.#parse(chunk, at, onError);
           const turns = turnsToFlush();

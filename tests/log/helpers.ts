@@ -8,7 +8,7 @@ import { tempDir } from "../support/processes.ts";
 export const ONE_LOG = { events: { subjects: ["e.>"] } };
 
 /** A relay with `logs` in a folder of its own, and a client. `restart` keeps the port. */
-export async function startSite(logs = ONE_LOG, more = {}) {
+export async function startSite(logs = ONE_LOG, more = {}, login = {}) {
   const dir = await tempDir(), lines = [], errors = [];
   const logging = { write: (line) => lines.push(line) };
   const options = { hostname: "127.0.0.1", dataDir: dir.path, logs, logging, ...more };
@@ -18,7 +18,7 @@ export async function startSite(logs = ONE_LOG, more = {}) {
     lines,
     errors,
     path: dir.path,
-    client: await connect(relay.url, { onError: (error) => errors.push(error) }),
+    client: await connect(relay.url, { ...login, onError: (error) => errors.push(error) }),
     stats: (name = "events") => site.relay.stats().logs[name],
     read: (options = {}, name = "events") => Array.fromAsync(site.client.log(name).replay(options)),
     async restart(whileDown = () => {}) {
@@ -26,7 +26,7 @@ export async function startSite(logs = ONE_LOG, more = {}) {
       await site.relay.close();
       await whileDown();
       site.relay = await startRelay({ ...options, port: relay.port });
-      site.client = await connect(relay.url);
+      site.client = await connect(relay.url, login);
     },
     async [Symbol.asyncDispose]() {
       await site.client.close();

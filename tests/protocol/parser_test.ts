@@ -163,3 +163,19 @@ Deno.test("Parsers with cut frames at the same time keep them apart", () => {
   for (const at of everyByte(wires[0])) parsers.forEach((p, i) => p.feed(bytesOf(wires[i][at])));
   assertEquals(seen, ["one", "two", "one", "two"]);
 });
+
+Deno.test("A message that is put back comes again, wherever the input is cut", () => {
+  const wire = "PUB a 2\r\nhi\r\nPING\r\nHPUB b r 12 13\r\nNATS/1.0\r\n\r\n!\r\n";
+  for (let cut = 1; cut < wire.length; cut++) {
+    const frames = [];
+    let offers = 0;
+    const parser = new Parser(FROM_CLIENT, LIMITS, {
+      onMessage: (view) => ++offers % 3 ? parser.putBack() : frames.push(describeMessage(view)),
+      onControl: (op, argument) => frames.push({ op, argument }),
+    });
+    for (const chunk of [wire.slice(0, cut), wire.slice(cut)].map(bytesOf)) {
+      for (let at = 0; at < chunk.length || parser.hasWholeFrame;) at = parser.feed(chunk, at);
+    }
+    assertEquals([frames, offers], [parse(wire), 6], `cut at ${cut}`);
+  }
+});

@@ -39,7 +39,10 @@ Deno.test("An envelope that wants an answer is refused whole for one denied subj
   const reader = await relay.client("SUB s.* 1\r\n", as("all"));
   const writer = await relay.client("SUB r 1\r\n", as("some", { no_responders: true }));
   const answers = await writer.exchange(`PUB ${BATCH} r ${MIXED.length}\r\n${MIXED}\r\n`);
-  assertMatch(answers.join(""), /^-ERR 'Permissions Violation.*\r\nHMSG r 1 .*\r\nNATS\/1.0 503/);
+  assertMatch(
+    answers.join(""),
+    /^-ERR 'Permissions Violation.*\r\nMSG r 1 .*\r\n.*"permission_denied"/,
+  );
   assertEquals(await reader.exchange(), []);
 });
 
