@@ -39,7 +39,7 @@ export function headerOption(): Option {
 /** Reads a flag by the rules of the option of the same kind. */
 function parserOf(schema: v.GenericSchema<number | string, number>): (text: string) => number {
   return (text) => {
-    const result = v.safeParse(schema, /^\d+$/.test(text) ? Number(text) : text);
+    const result = v.safeParse(schema, text);
     if (result.success) return result.output;
     const { message } = result.issues[0];
     throw new InvalidArgumentError(`${message[0].toUpperCase()}${message.slice(1)}.`);
@@ -47,7 +47,7 @@ function parserOf(schema: v.GenericSchema<number | string, number>): (text: stri
 }
 
 export function parseCountUpTo(max: number): (text: string) => number {
-  return parserOf(count(1, max) as v.GenericSchema<number | string, number>);
+  return parserOf(count(1, max));
 }
 
 export const parseCount: (text: string) => number = parseCountUpTo(2 ** 31 - 1);

@@ -5,7 +5,7 @@ import { parseDeviceJson } from "./device_json.ts";
 import { FieldPath } from "./field_path.ts";
 import { fieldCount, type Rule } from "./rule.ts";
 import type { Tally } from "./tally.ts";
-import { TimeZone } from "./time_zone.ts";
+import { TimeZone } from "../protocol/time_zone.ts";
 import { UnseenFields } from "./unseen_fields.ts";
 import { readBare, readPlainDecimal, toNumber, toTime, unpaddedEnd } from "./values.ts";
 

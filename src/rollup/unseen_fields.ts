@@ -1,5 +1,5 @@
 import type { MessageView } from "../protocol/message_view.ts";
-import { nearestSpelling } from "./spelling.ts";
+import { nearestSpelling } from "../protocol/spelling.ts";
 import type { Tally } from "./tally.ts";
 
 /** Long enough for each kind of device to have reported. */

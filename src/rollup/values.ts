@@ -1,6 +1,6 @@
 // Reads numbers and times as devices send them. NaN always means "this is not one".
-import type { TimeZone } from "./time_zone.ts";
-import { readTimestamp } from "./timestamp.ts";
+import type { TimeZone } from "../protocol/time_zone.ts";
+import { readTimestamp } from "../protocol/timestamp.ts";
 
 /** Beyond this a sum could overflow, and JSON cannot spell infinity. */
 const MAX_MAGNITUDE = 1e290;

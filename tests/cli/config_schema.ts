@@ -2,6 +2,7 @@
 import { toJsonSchema } from "@valibot/to-json-schema";
 import * as v from "valibot";
 import { optionsSchema } from "../../src/relay/options/options.ts";
+import { flag } from "../../src/relay/options/values.ts";
 
 export const SCHEMA_FILE = new URL("../../docs/config.schema.json", import.meta.url);
 
@@ -41,10 +42,12 @@ function written(schema) {
 }
 
 function writtenPipe([first, ...rest]) {
+  // A flag of which only false is allowed.
+  if (rest[0]?.type === "literal") return v.union([rest[0], written(first.options[1])]);
   // A guard written as code, in front of the schema that gives the shape.
   if (first.type === "custom") {
     const shape = rest.findLast(({ kind }) => kind === "schema");
-    return either([...first.check(true) ? [v.boolean()] : [], written(shape.wrapped ?? shape)]);
+    return either([...first.check(true) ? [written(flag)] : [], written(shape.wrapped ?? shape)]);
   }
   const end = rest.findIndex(({ kind }) => kind !== "validation");
   const rules = rest.slice(0, end < 0 ? undefined : end).filter(({ type }) =>

@@ -26,22 +26,30 @@ Deno.test("The schema and the validator both take each form of an option", () =>
   const good = [
     {},
     { limits: { maxPayload: "2MiB", pingInterval: 500 } },
-    ...[true, false, { packed: true }].map((forward) => withLog({ subjects: ["a"], forward })),
+    ...[true, false, "true", { packed: true }].map((forward) =>
+      withLog({ subjects: ["a"], forward })
+    ),
     ...[true, { caFile: "ca.pem" }].map((tls) => withUplink({ tls })),
     ...[["a"], { out: ["a"] }].map((allow) => withUplink({ allow })),
-    { websocket: { port: 1, tls: false } },
+    ...[false, "false"].map((tls) => ({ websocket: { port: "1", tls } })),
+    { port: "4222", limits: { maxPayload: "1024", maxPingsOut: " 3\r", pingInterval: "1e3" } },
+    withUplink({ tls: "true", discover: "False" }),
   ];
   for (const options of good) {
     checkOptions(options);
     assert(fits(options), JSON.stringify([options, fits.errors]));
   }
   assert(fits({ $schema: "x", name: "shop-${SITE}", logging: { level: "${LEVEL}" } }));
+  assert(fits({ port: "42${N}", ...withUplink({ tls: "${TLS}", discover: "${DISCOVER}" }) }));
 });
 
 Deno.test("The schema and the validator both refuse wrong keys, kinds and ranges", () => {
   const bad = [
     { prot: 1 },
     { port: 65_536 },
+    { port: "http" },
+    { websocket: { port: 1, tls: true } },
+    withUplink({ discover: "maybe" }),
     { name: "a b" },
     { limits: [] },
     { tls: { certFile: "a" } },

@@ -38,8 +38,10 @@ Deno.test("A wrong value is an error that names its option and says what to give
   const cases = [
     [null, /^Options: give an object/],
     [{ limits: 5 }, /limits: give an object/],
-    ...[-1, 65_536, 1.5, NaN, "4222"].map((port) => [{ port }, /port: .*0 to 65535/]),
-    ...["1", "1 lot", "-1KiB", 0.5, NaN, Infinity, true]
+    ...[-1, 65_536, 1.5, NaN, "", " ", "-1", "65536", "1.5", "0x10", "42 22", "4,222", true].map((
+      port,
+    ) => [{ port }, /port: .*0 to 65535/]),
+    ...["", "0.5", "1 lot", "-1KiB", 0.5, NaN, Infinity, true]
       .map((maxPayload) => [{ limits: { maxPayload } }, /limits\.maxPayload: .*"64MiB"/]),
     [{ limits: { maxPayload: 0 } }, /at least 1 /],
     [{ limits: { pingInterval: "soon" } }, /pingInterval: .*"30s"/],
@@ -82,9 +84,11 @@ Deno.test("An option with two forms names both, and finds a misspelt key inside"
   const websocket = (tls) => refusal({ websocket: { port: 0, tls } });
   assertMatch(websocket({ certfile: "a", keyFile: "b" }), /tls\.certfile: .*"certFile"/);
   assertMatch(websocket({ certFile: "a" }), /tls\.keyFile: it is required/);
-  assertMatch(websocket(true), /tls: give false, or certFile and keyFile/);
+  for (const tls of [true, "true", "off", 0]) {
+    assertMatch(websocket(tls), /tls: give false, or certFile and keyFile/);
+  }
   const uplink = (more) => refusal({ uplink: { urls: ["nats-leaf://127.0.0.1"], ...more } });
-  assertMatch(uplink({ tls: "true" }), /tls: give true or false/);
+  assertMatch(uplink({ tls: "maybe" }), /tls: give true or false/);
   assertMatch(uplink({ allow: null }), /allow: give a list of subjects/);
 });
 

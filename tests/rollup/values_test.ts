@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { utf8Encoder } from "../../src/protocol/text.ts";
-import { TimeZone } from "../../src/rollup/time_zone.ts";
+import { TimeZone } from "../../src/protocol/time_zone.ts";
 import { readPlainDecimal, toTime } from "../../src/rollup/values.ts";
 import { assert, assertEquals, assertMatch } from "../support/assert.ts";
 import { engineWith, MINUTE, T0 } from "./harness.ts";

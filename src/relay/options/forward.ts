@@ -30,9 +30,11 @@ type ForwardSettings = v.InferOutput<typeof details>;
 export const forwardSchema: v.GenericSchema<boolean | ForwardOptions, ForwardSettings | undefined> =
   v.pipe(
     v.custom<boolean | ForwardOptions>(
-      (value) => typeof value === "boolean" || isObject(value),
+      (value) => v.is(flag, value) || isObject(value),
       "give true, false, or an object such as { packed: true }",
     ),
-    v.transform((value) => value === true ? {} : value || undefined),
+    v.transform((value): v.InferInput<typeof details> | undefined =>
+      isObject(value) ? value as ForwardOptions : v.parse(flag, value) ? {} : undefined
+    ),
     v.optional(details),
   );

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { flag, isObject, port, section, text } from "./values.ts";
+import { flag, flagOr, isObject, port, section, text } from "./values.ts";
 
 /** TLS for clients. The files are in PEM form. */
 export interface TlsOptions {
@@ -39,7 +39,9 @@ const origin = v.pipe(
   v.transform((value) => URL.parse(value)?.href.replace(/\/$/, "").toLowerCase() ?? value),
 );
 
-const ownTls = section(files), noTls = v.literal(false, "give false, or certFile and keyFile");
+const OWN_OR_NO_TLS = "give false, or certFile and keyFile";
+const ownTls = section(files);
+const noTls = v.pipe(flagOr(OWN_OR_NO_TLS), v.literal(false, OWN_OR_NO_TLS));
 
 export const websocketSchema = section({
   port,

@@ -69,7 +69,7 @@ const logSchema = v.pipe(
 const RESERVED_NAMES = ["__proto__", "constructor", "prototype"];
 
 export const logsSchema = v.pipe(
-  v.custom<Record<string, LogOptions>>(
+  v.custom<Record<string, v.InferInput<typeof logSchema>>>(
     isObject,
     'give logs by name, such as { "telemetry": { "subjects": ["sensor.>"] } }',
   ),

@@ -79,6 +79,8 @@ export class OptionError extends RelayError {
 const REMEDY_FOR_KEY = new Map([
   ["http_port", 'Write "monitor": { "port": 8222 }'],
   ["listen", 'Use "hostname" and "port"'],
+  ["server_name", 'Use "name"'],
+  ["store_dir", 'Use "dataDir"'],
   ["max_payload", 'Use "maxPayload" inside "limits"'],
   ["maxPayload", 'Put it inside "limits"'],
   ["leafnodes", 'To join a hub, use "uplink"'],

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { isLiteralSubject } from "../../protocol/subject.ts";
 import { OUTPUT_PREFIX, type Rule, type Tier } from "../../rollup/rule.ts";
-import { isTimeZone } from "../../rollup/time_zone.ts";
+import { isTimeZone } from "../../protocol/time_zone.ts";
 import { count, type Duration, duration, filters, section, text } from "./values.ts";
 
 /**
@@ -64,7 +64,7 @@ const windowLength = duration(MIN_WINDOW_MS, MAX_SPAN_MS);
 const tier = v.pipe(
   v.union([v.number(), v.string()], 'give a duration such as "10m"'),
   v.rawTransform(({ dataset: { value }, addIssue, NEVER }): Tier => {
-    const length = v.safeParse(windowLength, value), name = String(value);
+    const length = v.safeParse(windowLength, value), name = String(value).trim();
     if (length.success && /^\w+$/.test(name)) return { name, ms: length.output };
     addIssue({
       message: length.issues?.[0].message ??

@@ -1,5 +1,6 @@
 // The kinds of value that options share. Each message completes "Option x: …".
 import * as v from "valibot";
+import { nearestSpelling } from "../../protocol/spelling.ts";
 import { isValidFilter } from "../../protocol/subject.ts";
 
 /** A number of bytes, or text such as `"64KiB"`, `"1GiB"` or `"5MB"`. */
@@ -14,6 +15,12 @@ const DURATION_UNITS = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5 };
 
 /** The longest delay that a timer can hold. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
+/** Fewer letters than this are part of some key by chance. */
+const MIN_SHORTENED_LENGTH = 3;
+
+/** Any value may arrive as text, since that is all that `${NAME}` can give. */
+const NUMBER_TEXT = /^\s*\+?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?\s*$/;
+const FLAG_TEXT = /^\s*(?:true|True|TRUE|false|False|FALSE)\s*$/;
 
 function quantity(
   worthOf: (unit: string) => number | undefined,
@@ -22,7 +29,7 @@ function quantity(
   unit: string,
 ): v.GenericSchema<number | string, number> {
   const parse = (value: number | string): number => {
-    if (typeof value === "number") return value;
+    if (typeof value === "number" || NUMBER_TEXT.test(value)) return Number(value);
     const [, amount, name = ""] = /^\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*$/i.exec(value) ?? [];
     return Math.round(Number(amount) * (worthOf(name) ?? NaN));
   };
@@ -51,14 +58,26 @@ export function duration(
   return quantity((unit) => units.get(unit), hint, [min, max], "ms");
 }
 
-export function count(min: number, max: number = 2 ** 31 - 1): v.GenericSchema<number> {
+export function count(
+  min: number,
+  max: number = 2 ** 31 - 1,
+): v.GenericSchema<number | string, number> {
   const hint = `give a whole number from ${min} to ${max}`;
-  return v.pipe(v.number(hint), v.integer(hint), v.minValue(min, hint), v.maxValue(max, hint));
+  const number = v.pipe(v.number(), v.integer(hint), v.minValue(min, hint), v.maxValue(max, hint));
+  const written = v.pipe(v.string(), v.regex(NUMBER_TEXT, hint), v.transform(Number), number);
+  return v.union([number, written], hint);
 }
 
-export const port: v.GenericSchema<number> = count(0, 65535);
+export const port: v.GenericSchema<number | string, number> = count(0, 65535);
 
-export const flag: v.GenericSchema<boolean> = v.boolean("give true or false");
+/** Its `hint` is for an option that has another form too. */
+export function flagOr(hint: string): v.GenericSchema<boolean | string, boolean> {
+  const isTrue = (value: string): boolean => value.trim().toLowerCase() === "true";
+  const written = v.pipe(v.string(), v.regex(FLAG_TEXT, hint), v.transform(isTrue));
+  return v.union([v.boolean(), written], hint);
+}
+
+export const flag: v.GenericSchema<boolean | string, boolean> = flagOr("give true or false");
 
 export const text: v.GenericSchema<string> = v.pipe(
   v.string("give a string"),
@@ -82,33 +101,25 @@ export function isObject(value: unknown): boolean {
 
 const NOT_A_LIST = v.custom(() => false, "give an object in { }, not a list");
 
-/** An object that refuses an unknown key, and names the nearest right one. */
+/** An object that refuses an unknown key, and names a right one if that is near. */
 export function section<const Entries extends v.ObjectEntries>(
   entries: Entries,
 ): v.LazySchema<v.StrictObjectSchema<Entries, v.ErrorMessage<v.StrictObjectIssue>>> {
   const object = v.strictObject(entries, (issue) => {
     if (issue.expected === "Object") return "give an object";
     if (issue.expected !== "never") return "it is required";
-    return `it is unknown. Did you mean "${nearest(String(issue.input), Object.keys(entries))}"?`;
+    const meant = meantKey(String(issue.input), Object.keys(entries));
+    return `it is unknown. ${meant ? `Did you mean "${meant}"?` : "See docs/configuration.md"}`;
   });
   // valibot takes [] for an empty object, and `"publish": []` would then allow everything.
   return v.lazy((input) => Array.isArray(input) ? NOT_A_LIST as never : object);
 }
 
-function nearest(word: string, candidates: string[]): string {
-  const distance = (name: string): number => editDistance(word.toLowerCase(), name.toLowerCase());
-  const related = (name: string): boolean => name.includes(word) || word.includes(name);
-  return candidates.toSorted((a, b) => +related(b) - +related(a) || distance(a) - distance(b))[0];
-}
-
-function editDistance(a: string, b: string): number {
-  let row = Array.from({ length: b.length + 1 }, (_, j) => j);
-  for (let i = 0; i < a.length; i++) {
-    const next = [i + 1];
-    for (let j = 0; j < b.length; j++) {
-      next.push(Math.min(next[j] + 1, row[j + 1] + 1, row[j] + (a[i] === b[j] ? 0 : 1)));
-    }
-    row = next;
-  }
-  return row[b.length];
+/** A key that `given` misspells, shortens ("pass"), lengthens ("username") or ends ("timeout"). */
+function meantKey(given: string, keys: string[]): string | undefined {
+  const word = given.toLowerCase();
+  const isKin = (key: string): boolean =>
+    key.startsWith(word) || word.startsWith(key) || key.endsWith(word);
+  return nearestSpelling(given, keys) ??
+    keys.find((key) => word.length >= MIN_SHORTENED_LENGTH && isKin(key.toLowerCase()));
 }
