@@ -2,6 +2,7 @@ import { CODECS } from "../batch/format.ts";
 import { RelayError } from "../protocol/errors.ts";
 import type { MessageView } from "../protocol/message_view.ts";
 import { type Acknowledger, EnvelopeHolder, FrameHolder, type Holder } from "./batch_holders.ts";
+import { warnOfUnknown } from "./call_options.ts";
 import { republish } from "./draft.ts";
 import { explainUnstored, readAck } from "./log_api.ts";
 import type { Requests } from "./requests.ts";
@@ -32,6 +33,7 @@ export class BatchScope implements Batch {
 
   publish(subject: string, data: Payload = "", options?: PublishOptions): void {
     if (this.#ended) throw batchEnded();
+    warnOfUnknown("batch.publish", options);
     const session = this.#session, { draft } = session;
     draft.check(subject, data, options, session.maxPayload);
     // What is held counts now, so that handing it over can never be refused.

@@ -1,6 +1,7 @@
 import type { RelayError } from "../protocol/errors.ts";
 import { settlesWithin } from "../transport/socket.ts";
 import { BatchScope } from "./batch_scope.ts";
+import { warnOfUnknown } from "./call_options.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { append, publishBatch } from "./log_api.ts";
 import type { LogHost } from "./log_host.ts";
@@ -75,10 +76,12 @@ export class SkerryClient implements Client, LogHost {
   }
 
   publish(subject: string, data: Payload = "", options?: PublishOptions): void {
+    warnOfUnknown("publish", options);
     this.#session.publish(subject, data, options);
   }
 
   flush(options?: { timeoutMs?: number }): Promise<void> {
+    warnOfUnknown("flush", options);
     return this.#session.flush(options?.timeoutMs);
   }
 
@@ -87,6 +90,7 @@ export class SkerryClient implements Client, LogHost {
     options: BatchOptions = {},
   ): Promise<R> {
     checkFunction("callback", write);
+    warnOfUnknown("withBatch", options);
     const scope = new BatchScope(this.#session, this.#requests, options);
     this.#scopes.add(scope);
     let result: R;
@@ -105,9 +109,10 @@ export class SkerryClient implements Client, LogHost {
 
   sink(subject: string, options?: PublishOptions): WritableStream<Payload> {
     checkSubject(subject);
+    warnOfUnknown("sink", options);
     return new WritableStream({
       write: (chunk) => {
-        this.publish(subject, chunk, options);
+        this.#session.publish(subject, chunk, options);
         return this.ready;
       },
       close: () => this.#session.sent(),
@@ -119,10 +124,12 @@ export class SkerryClient implements Client, LogHost {
     handler: (message: Message<T>) => unknown,
     options: SubscribeOptions<T> = {},
   ): Subscription {
+    warnOfUnknown("subscribe", options);
     return new HandlerSubscription(this.#dispatcher, subject, handler, options).start();
   }
 
   messages<T>(subject: string, options: MessagesOptions<T> = {}): MessageIterator<T> {
+    warnOfUnknown("messages", options);
     return new MessageQueue(this.#dispatcher, subject, options).start();
   }
 
@@ -134,8 +141,10 @@ export class SkerryClient implements Client, LogHost {
     try {
       // That is its name in nats.js, and ignoring it would mean a silent wait of the default time.
       if ("timeout" in options) throw invalidOption("timeout", "use timeoutMs");
+      warnOfUnknown("request", options);
       const { headers } = options;
-      const send = (reply: string): void => this.publish(subject, data, { headers, reply });
+      const send = (reply: string): void =>
+        this.#session.publish(subject, data, { headers, reply });
       return this.#requests.open(subject, options, send);
     } catch (error) {
       return Promise.reject(error);
@@ -143,6 +152,7 @@ export class SkerryClient implements Client, LogHost {
   }
 
   append(subject: string, data: Payload, options?: AppendOptions): Promise<AppendResult> {
+    warnOfUnknown("append", options);
     return append(this, subject, data, options);
   }
 
@@ -151,6 +161,7 @@ export class SkerryClient implements Client, LogHost {
   }
 
   publishBatch(batch: LogBatch, options?: PublishBatchOptions): Promise<void> {
+    warnOfUnknown("publishBatch", options);
     return publishBatch(this, batch, options);
   }
 

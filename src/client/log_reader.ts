@@ -1,6 +1,7 @@
 import { INFO_PREFIX } from "../batch/log_page.ts";
 import { RelayError } from "../protocol/errors.ts";
 import { printable } from "../protocol/text.ts";
+import { warnOfUnknown } from "./call_options.ts";
 import { askLog, DEFAULT_TIMEOUT_MS, type LogHost, readAnswer } from "./log_host.ts";
 import { pagesOf } from "./log_pages.ts";
 import { batchesOf, recordsOf } from "./log_records.ts";
@@ -28,6 +29,7 @@ export class RemoteLog implements LogReader {
   }
 
   async *replay<T>(options: ReplayOptions<T> = {}): AsyncGenerator<LogRecord<T>, void> {
+    warnOfUnknown("replay", options);
     const { decode, signal, onError = raise } = options;
     // An envelope arrives whole, and may begin before the offset that was asked for.
     let from = typeof options.from === "number" ? options.from : 0;
@@ -44,6 +46,7 @@ export class RemoteLog implements LogReader {
   }
 
   async *batches(options: LogReadOptions = {}): AsyncGenerator<LogBatch, void> {
+    warnOfUnknown("batches", options);
     const { signal, onError = raise } = options;
     for await (const page of pagesOf(this.#host, this.#name, options)) {
       for (const batch of batchesOf(page.entries)) {

@@ -4,6 +4,7 @@ import { describe, RelayError } from "../protocol/errors.ts";
 import { decodeHeaders, type MessageHeaders } from "../protocol/headers.ts";
 import type { MessageView } from "../protocol/message_view.ts";
 import { fromWire, printable, utf8Decoder } from "../protocol/text.ts";
+import { warnOfUnknown } from "./call_options.ts";
 import type { Decoder, Message, Payload, PublishOptions } from "./types.ts";
 
 /** How many of a decoded value's own fields are searched for borrowed bytes. */
@@ -54,6 +55,7 @@ export class ReceivedMessage<T> implements Message<T> {
         "Check message.reply first, or send it with request";
       throw new RelayError("no_reply_subject", message);
     }
+    warnOfUnknown("respond", options);
     this.#publisher.publish(this.reply, data, options);
   }
 }

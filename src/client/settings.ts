@@ -1,6 +1,7 @@
 // Checks the options of `connect`, and those of single calls.
 import { RelayError } from "../protocol/errors.ts";
 import { isUserSeed } from "../protocol/nkey.ts";
+import { meantKey } from "../protocol/spelling.ts";
 import { printable } from "../protocol/text.ts";
 import type { ClientTlsOptions, ConnectOptions } from "./types.ts";
 
@@ -34,7 +35,13 @@ export function toSettings(options: ConnectOptions): Settings {
   const settings: Record<string, unknown> = { ...DEFAULTS };
   const known = [...TEXT_OPTIONS, "tls", ...Object.keys(DEFAULTS)];
   for (const [key, value] of Object.entries(options)) {
-    if (!known.includes(key)) throw invalidOption(key, `use one of ${known.join(", ")}`);
+    if (!known.includes(key)) {
+      const meant = meantKey(key, known);
+      throw invalidOption(
+        key,
+        meant ? `did you mean "${meant}"?` : `use one of ${known.join(", ")}`,
+      );
+    }
     if (value === undefined) continue;
     if (key === "tls") {
       settings.tls = checkTls(value);

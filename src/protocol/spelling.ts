@@ -1,3 +1,15 @@
+/** Fewer letters than this are part of some key by chance. */
+const MIN_SHORTENED_LENGTH = 3;
+
+/** A key that `given` misspells, shortens ("pass"), lengthens ("username") or ends ("timeout"). */
+export function meantKey(given: string, keys: readonly string[]): string | undefined {
+  const word = given.toLowerCase();
+  const isKin = (key: string): boolean =>
+    key.startsWith(word) || word.startsWith(key) || key.endsWith(word);
+  return nearestSpelling(given, keys) ??
+    keys.find((key) => word.length >= MIN_SHORTENED_LENGTH && isKin(key.toLowerCase()));
+}
+
 /** The candidate that `word` is most likely a misspelling of, if any is near enough. */
 export function nearestSpelling(word: string, candidates: readonly string[]): string | undefined {
   const plain = (name: string): string => name.toLowerCase().replace(/[_-]/g, "");

@@ -1,6 +1,6 @@
 // The kinds of value that options share. Each message completes "Option x: …".
 import * as v from "valibot";
-import { nearestSpelling } from "../../protocol/spelling.ts";
+import { meantKey } from "../../protocol/spelling.ts";
 import { isValidFilter } from "../../protocol/subject.ts";
 
 /** A number of bytes, or text such as `"64KiB"`, `"1GiB"` or `"5MB"`. */
@@ -15,8 +15,6 @@ const DURATION_UNITS = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5 };
 
 /** The longest delay that a timer can hold. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
-/** Fewer letters than this are part of some key by chance. */
-const MIN_SHORTENED_LENGTH = 3;
 
 /** Any value may arrive as text, since that is all that `${NAME}` can give. */
 const NUMBER_TEXT = /^\s*\+?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?\s*$/;
@@ -113,13 +111,4 @@ export function section<const Entries extends v.ObjectEntries>(
   });
   // valibot takes [] for an empty object, and `"publish": []` would then allow everything.
   return v.lazy((input) => Array.isArray(input) ? NOT_A_LIST as never : object);
-}
-
-/** A key that `given` misspells, shortens ("pass"), lengthens ("username") or ends ("timeout"). */
-function meantKey(given: string, keys: string[]): string | undefined {
-  const word = given.toLowerCase();
-  const isKin = (key: string): boolean =>
-    key.startsWith(word) || word.startsWith(key) || key.endsWith(word);
-  return nearestSpelling(given, keys) ??
-    keys.find((key) => word.length >= MIN_SHORTENED_LENGTH && isKin(key.toLowerCase()));
 }
