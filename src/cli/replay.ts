@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { LogRecord } from "../../mod.ts";
+import { LOG_START_FORMS, readLogStart } from "../protocol/log_start.ts";
 import { printable } from "../protocol/text.ts";
 import { clientCommand, type ClientFlags, parseCount } from "./client_flags.ts";
 import { connectorFor } from "./connector.ts";
@@ -7,13 +8,11 @@ import { jsonLine, readablePayload } from "./message_format.ts";
 import { note, writeOut } from "./output.ts";
 
 interface ReplayFlags extends ClientFlags {
-  from?: number | Date | "end";
+  from?: string;
   follow?: boolean;
   count?: number;
   json?: boolean;
 }
-
-const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;
 
 export function addReplayCommand(program: Command): void {
   clientCommand(program, "replay", [
@@ -29,12 +28,9 @@ export function addReplayCommand(program: Command): void {
     .action(replay);
 }
 
-function parseFrom(text: string): number | Date | "end" {
-  if (text === "end") return text;
-  if (/^[1-9]\d{0,14}$/.test(text)) return Number(text);
-  if (RFC_3339.test(text) && !Number.isNaN(Date.parse(text))) return new Date(text);
-  const remedy = 'Give an offset from 1 on, a time such as 2026-03-01T08:00:00Z, or "end".';
-  throw new InvalidArgumentError(remedy);
+function parseFrom(text: string): string {
+  if (readLogStart(text)) return text;
+  throw new InvalidArgumentError(`Give ${LOG_START_FORMS}.`);
 }
 
 async function replay(log: string, flags: ReplayFlags): Promise<void> {

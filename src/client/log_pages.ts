@@ -1,6 +1,7 @@
 // Walks through a log, one fetch after another.
 import { decodePage, FETCH_PREFIX, isPage, type Page } from "../batch/log_page.ts";
 import { RelayError } from "../protocol/errors.ts";
+import { LOG_START_FORMS, type LogStart, readLogStart } from "../protocol/log_start.ts";
 import { askLog, DEFAULT_TIMEOUT_MS, type LogHost, readAnswer } from "./log_host.ts";
 import type { LogReadOptions } from "./log_types.ts";
 
@@ -15,9 +16,10 @@ type Position = { from?: number | "end"; time?: number };
 export async function* pagesOf(
   host: LogHost,
   log: string,
-  { from, follow = false, signal, timeoutMs = DEFAULT_TIMEOUT_MS }: LogReadOptions,
+  position: Position,
+  { follow = false, signal, timeoutMs = DEFAULT_TIMEOUT_MS }: LogReadOptions,
 ): AsyncGenerator<Page, void> {
-  let position = positionOf(from), first: Page | undefined;
+  let first: Page | undefined;
   while (!signal?.aborted) {
     // The first fetch never waits, so that "the end" is pinned to an offset at once.
     const waitMs = follow && first ? WAIT_MS : 0;
@@ -45,13 +47,28 @@ export async function* pagesOf(
   }
 }
 
-function positionOf(from: LogReadOptions["from"]): Position {
-  if (from instanceof Date) {
-    if (!Number.isNaN(from.getTime())) return { time: Math.max(0, from.getTime()) };
-  } else if (from === undefined || from === "end" || (Number.isSafeInteger(from) && from >= 1)) {
-    return { from };
+/** Where `options.from` points. It asks the relay only about a number that could be a time. */
+export async function positionOf(
+  host: LogHost,
+  log: string,
+  { from, signal, timeoutMs }: LogReadOptions,
+): Promise<Position> {
+  if (from === undefined) return {};
+  const { offset, time } = startOf(from);
+  if (!time) return { from: offset };
+  if (typeof offset === "number") {
+    const { value: last } = await pagesOf(host, log, { from: "end" }, { signal, timeoutMs }).next();
+    if (!last || offset <= last.end) return { from: offset };
   }
-  throw new RelayError("invalid_options", 'Option from: give an offset from 1 on, a Date or "end"');
+  return { time: Math.max(0, time.getTime()) };
+}
+
+function startOf(from: number | Date | string): LogStart {
+  if (from instanceof Date && !Number.isNaN(from.getTime())) return { time: from };
+  if (typeof from === "number" && Number.isSafeInteger(from) && from >= 1) return { offset: from };
+  const start = typeof from === "string" && readLogStart(from);
+  if (start) return start;
+  throw new RelayError("invalid_options", `Option from: give a Date, ${LOG_START_FORMS}`);
 }
 
 /** Whether the relay is only away or busy. */

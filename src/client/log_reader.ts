@@ -3,7 +3,7 @@ import { RelayError } from "../protocol/errors.ts";
 import { printable } from "../protocol/text.ts";
 import { warnOfUnknown } from "./call_options.ts";
 import { askLog, DEFAULT_TIMEOUT_MS, type LogHost, readAnswer } from "./log_host.ts";
-import { pagesOf } from "./log_pages.ts";
+import { pagesOf, positionOf } from "./log_pages.ts";
 import { batchesOf, recordsOf } from "./log_records.ts";
 import type {
   LogBatch,
@@ -31,9 +31,10 @@ export class RemoteLog implements LogReader {
   async *replay<T>(options: ReplayOptions<T> = {}): AsyncGenerator<LogRecord<T>, void> {
     warnOfUnknown("replay", options);
     const { decode, signal, onError = raise } = options;
+    const position = await positionOf(this.#host, this.#name, options);
     // An envelope arrives whole, and may begin before the offset that was asked for.
-    let from = typeof options.from === "number" ? options.from : 0;
-    for await (const page of pagesOf(this.#host, this.#name, options)) {
+    let from = typeof position.from === "number" ? position.from : 0;
+    for await (const page of pagesOf(this.#host, this.#name, position, options)) {
       for (const entry of page.entries) {
         for (const record of recordsOf(entry, from, decode)) {
           if (signal?.aborted) return;
@@ -48,7 +49,8 @@ export class RemoteLog implements LogReader {
   async *batches(options: LogReadOptions = {}): AsyncGenerator<LogBatch, void> {
     warnOfUnknown("batches", options);
     const { signal, onError = raise } = options;
-    for await (const page of pagesOf(this.#host, this.#name, options)) {
+    const position = await positionOf(this.#host, this.#name, options);
+    for await (const page of pagesOf(this.#host, this.#name, position, options)) {
       for (const batch of batchesOf(page.entries)) {
         if (signal?.aborted) return;
         if (batch instanceof RelayError) onError(batch);

@@ -24,8 +24,11 @@ export interface AppendResult {
 
 /** Where reading a log starts and ends. */
 export interface LogReadOptions {
-  /** An offset, a time of arrival, or `"end"` for new messages only. Default: the oldest kept. */
-  from?: number | Date | "end";
+  /**
+   * An offset, a time of arrival, or `"end"` for new messages only. Other text is read as
+   * `skerry replay --from` reads it. Default: the oldest kept.
+   */
+  from?: number | Date | string;
   /** Waits for new messages at the end, also across reconnects. By default it ends there. */
   follow?: boolean;
   /** Ends the iteration quietly. */

@@ -1,7 +1,10 @@
-// Reads a date with a time of day, as ISO 8601 spells it and as devices bend that.
+// Reads a date with a time of day, as ISO 8601 spells it and as devices bend that, or a Unix time.
 import type { TimeZone } from "./time_zone.ts";
 
 const MINUTE_MS = 60_000, DAY_MINUTES = 24 * 60;
+/** Each is in 1973, and in the unit before it would be in the year 5138. */
+const FIRST_MILLISECONDS = 1e11, FIRST_MICROSECONDS = 1e14, FIRST_NANOSECONDS = 1e17;
+const ALL_DIGITS = /^\d+$/;
 
 /** Year first only: 01/02/2026 could be in either month. */
 const DATE = /([12]\d{3})[-/]?(\d\d)[-/]?(\d\d)/;
@@ -30,4 +33,15 @@ export function readTimestamp(text: string, zone: TimeZone): number {
   const offsetHours = +match[10], offsetMinutes = +(match[11] ?? 0);
   if (offsetHours > 23 || offsetMinutes > 59) return NaN;
   return local - (sign === "-" ? -1 : 1) * (60 * offsetHours + offsetMinutes) * MINUTE_MS;
+}
+
+/** Gives milliseconds, or NaN, for a Unix time in any unit. `written` is what `unix` was read from. */
+export function readUnixTime(unix: number, written: unknown): number {
+  if (unix < 0) return NaN;
+  if (unix < FIRST_MILLISECONDS) return Math.round(unix * 1e6) / 1e3;
+  if (unix < FIRST_MICROSECONDS) return unix;
+  if (unix < FIRST_NANOSECONDS) return unix / 1e3;
+  // A double cannot hold all the digits, and rounding could move a time into the next window.
+  const digits = typeof written === "number" ? "" : String(written);
+  return (ALL_DIGITS.test(digits) ? Number(digits.slice(0, -3)) : Math.round(unix / 1e3)) / 1e3;
 }

@@ -1,20 +1,17 @@
 // Reads numbers and times as devices send them. NaN always means "this is not one".
 import type { TimeZone } from "../protocol/time_zone.ts";
-import { readTimestamp } from "../protocol/timestamp.ts";
+import { readTimestamp, readUnixTime } from "../protocol/timestamp.ts";
 
 /** Beyond this a sum could overflow, and JSON cannot spell infinity. */
 const MAX_MAGNITUDE = 1e290;
 /** Up to this many digits are exact in a double, so one division rounds as `Number` would. */
 const EXACT_DIGITS = 15;
 const POWERS_OF_TEN = Array.from({ length: EXACT_DIGITS + 1 }, (_, i) => Number(`1e${i}`));
-/** Each is in 1973, and in the unit before it would be in the year 5138. */
-const FIRST_MILLISECONDS = 1e11, FIRST_MICROSECONDS = 1e14, FIRST_NANOSECONDS = 1e17;
 
 const NUL = 0, TAB = 9, CR = 13, SPACE = 32, MINUS = 45, DOT = 46, ZERO = 48;
 
 // `Number` alone would take "", "0x10" and "Infinity".
 const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
-const ALL_DIGITS = /^\d+$/;
 
 /** Where a body ends without the blanks after it, and the NULs that a C string or its buffer adds. */
 export function unpaddedEnd(bytes: Uint8Array, start: number, end: number): number {
@@ -62,13 +59,7 @@ export function toTime(value: unknown, zone: TimeZone): number {
   if (value instanceof Date) return value.getTime();
   const unix = toNumber(value);
   if (Number.isNaN(unix)) return typeof value === "string" ? readTimestamp(value, zone) : NaN;
-  if (unix < 0) return NaN;
-  if (unix < FIRST_MILLISECONDS) return Math.round(unix * 1e6) / 1e3;
-  if (unix < FIRST_MICROSECONDS) return unix;
-  if (unix < FIRST_NANOSECONDS) return unix / 1e3;
-  // A double cannot hold all the digits, and rounding could move a time into the next window.
-  const digits = typeof value === "number" ? "" : String(value);
-  return (ALL_DIGITS.test(digits) ? Number(digits.slice(0, -3)) : Math.round(unix / 1e3)) / 1e3;
+  return readUnixTime(unix, value);
 }
 
 function isBlank(byte: number): boolean {

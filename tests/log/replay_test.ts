@@ -123,7 +123,7 @@ Deno.test("A wrong log name or start is a clear error", async () => {
   await using site = await startSite();
   await assertFails(() => site.read({}, "missing"), "no_such_log", '"missing"');
   assertEquals(assertThrows(() => site.client.log("a.b\r\n")).code, "no_such_log");
-  for (const from of [0, 1.5, "1", new Date(NaN)]) {
+  for (const from of [0, 1.5, "first", new Date(NaN)]) {
     await assertFails(() => site.read({ from }), "invalid_options", "Option from");
   }
   await using bare = await startRelay({ port: 0 });
