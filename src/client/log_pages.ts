@@ -4,6 +4,7 @@ import { RelayError } from "../protocol/errors.ts";
 import { LOG_START_FORMS, type LogStart, readLogStart } from "../protocol/log_start.ts";
 import { askLog, DEFAULT_TIMEOUT_MS, type LogHost, readAnswer } from "./log_host.ts";
 import type { LogReadOptions } from "./log_types.ts";
+import { warnOnce } from "./warnings.ts";
 
 /** How long the relay holds a follower's fetch while there is nothing new. */
 const WAIT_MS = 10_000;
@@ -19,10 +20,10 @@ export async function* pagesOf(
   position: Position,
   { follow = false, signal, timeoutMs = DEFAULT_TIMEOUT_MS }: LogReadOptions,
 ): AsyncGenerator<Page, void> {
-  let first: Page | undefined;
+  // A fetch after a gap never waits, so that "the end" is pinned to an offset at once, and a log
+  // that has changed meanwhile is seen before it grows.
+  let first: Page | undefined, waitMs = 0;
   while (!signal?.aborted) {
-    // The first fetch never waits, so that "the end" is pinned to an offset at once.
-    const waitMs = follow && first ? WAIT_MS : 0;
     let reply: Uint8Array;
     try {
       const body = JSON.stringify({ ...position, waitMs });
@@ -30,6 +31,7 @@ export async function* pagesOf(
     } catch (error) {
       if (signal?.aborted) return;
       if (!follow || !first || !isPassing(error)) throw error;
+      waitMs = 0;
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
       continue;
     }
@@ -40,10 +42,12 @@ export async function* pagesOf(
       const why = `Log "${log}" has been replaced by another with offsets of its own`;
       throw new RelayError("offset_expired", `${why}: read that one from its start`);
     }
+    warnIfPastEnd(log, position, page);
     yield page;
     // The end as it was at first, or a busy log would never have one.
     if (!follow && page.next >= first.end) return;
     position = { from: page.next };
+    if (follow) waitMs = WAIT_MS;
   }
 }
 
@@ -69,6 +73,16 @@ function startOf(from: number | Date | string): LogStart {
   const start = typeof from === "string" && readLogStart(from);
   if (start) return start;
   throw new RelayError("invalid_options", `Option from: give a Date, ${LOG_START_FORMS}`);
+}
+
+function warnIfPastEnd(log: string, { from }: Position, { epoch, end }: Page): void {
+  if (typeof from !== "number" || from <= end) return;
+  warnOnce(
+    `${epoch} ${from}`,
+    () =>
+      `Offset ${from} is past the end of log "${log}", whose next offset is ${end}, so all ` +
+      "before it will be skipped. If the log was wiped or restored, read it from its start",
+  );
 }
 
 /** Whether the relay is only away or busy. */
