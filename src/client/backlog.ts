@@ -5,6 +5,7 @@ import { FROM_CLIENT } from "../protocol/dialect.ts";
 import type { RelayError } from "../protocol/errors.ts";
 import type { MessageView } from "../protocol/message_view.ts";
 import { Parser } from "../protocol/parser.ts";
+import type { WireText } from "../protocol/text.ts";
 import { BlockPool } from "../transport/block_pool.ts";
 import { Outbox } from "../transport/outbox.ts";
 import { republish, tooLarge } from "./draft.ts";
@@ -20,11 +21,19 @@ export function salvage(broken: Outbox): Outbox {
 }
 
 /** Moves a backlog to a link, whose server may take less than the last one did. */
-export function resend(backlog: Outbox, link: Link, report: (error: RelayError) => void): void {
+export function resend(
+  backlog: Outbox,
+  link: Link,
+  onRequest: (reply: WireText) => void,
+  report: (error: RelayError) => void,
+): void {
   const failures: RelayError[] = [];
   const send = (message: MessageView): void => {
-    if (message.size <= link.maxPayload) republish(link.outbox, message);
-    else failures.push(tooLarge(message.size, link.maxPayload));
+    if (message.size > link.maxPayload) failures.push(tooLarge(message.size, link.maxPayload));
+    else {
+      republish(link.outbox, message);
+      if (message.hasReply) onRequest(message.reply());
+    }
   };
   takeUnsent(backlog, (message) => {
     if (!isEnvelope(message) || (link.takesEnvelopes && message.size <= link.maxPayload)) {

@@ -1,6 +1,7 @@
 import { CODECS } from "../batch/format.ts";
 import { RelayError } from "../protocol/errors.ts";
 import type { MessageView } from "../protocol/message_view.ts";
+import type { WireText } from "../protocol/text.ts";
 import { type Acknowledger, EnvelopeHolder, FrameHolder, type Holder } from "./batch_holders.ts";
 import { warnOfUnknown } from "./call_options.ts";
 import { republish } from "./draft.ts";
@@ -87,11 +88,17 @@ class Acknowledgements implements Acknowledger {
   }
 
   send(subject: string, message: MessageView): void {
+    const send = (reply: WireText): void => republish(this.#session, message, reply);
     const answered: Promise<void> = this.#requests
-      .open<Uint8Array>(subject, this.#options, (reply) => republish(this.#session, message, reply))
+      .open<Uint8Array>(subject, this.#options, send, true)
       .then((answer) => void readAck(answer.data))
-      .catch((error) => void (this.#failure ??= explainUnstored(error, subject)))
+      .catch((error) => {
+        this.#failure ??= explainUnstored(error, subject);
+        // This cuts `all` short, or what was written after the break would wait out its timeout.
+        if (error instanceof RelayError && error.code === "connection_lost") throw this.#failure;
+      })
       .then(() => void this.#awaited.delete(answered));
+    answered.catch(() => {}); // It may fail before anyone waits.
     this.#awaited.add(answered);
   }
 

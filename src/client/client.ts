@@ -142,13 +142,14 @@ export class SkerryClient implements Client, LogHost {
       // That is its name in nats.js, and ignoring it would mean a silent wait of the default time.
       if ("timeout" in options) throw invalidOption("timeout", "use timeoutMs");
       warnOfUnknown("request", options);
-      const { headers } = options;
-      const send = (reply: string): void =>
-        this.#session.publish(subject, data, { headers, reply });
-      return this.#requests.open(subject, options, send);
+      return this.#request(subject, data, options, false);
     } catch (error) {
       return Promise.reject(error);
     }
+  }
+
+  requestOfLog(subject: string, data: Payload = "", options: RequestOptions): Promise<Message> {
+    return this.#request(subject, data, options, true);
   }
 
   append(subject: string, data: Payload, options?: AppendOptions): Promise<AppendResult> {
@@ -176,6 +177,17 @@ export class SkerryClient implements Client, LogHost {
   /** A failure that an earlier `close` or `drain` has thrown is not thrown again. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.#closing?.catch(() => {}) ?? this.close();
+  }
+
+  #request<T>(
+    subject: string,
+    data: Payload,
+    options: RequestOptions<T>,
+    isForLog: boolean,
+  ): Promise<Message<T>> {
+    const { headers } = options;
+    const send = (reply: string): void => this.#session.publish(subject, data, { headers, reply });
+    return this.#requests.open(subject, options, send, isForLog);
   }
 
   async #drain(): Promise<void> {

@@ -33,6 +33,7 @@ export class Dispatcher implements SessionListener {
   readonly receivers: Map<number, Receiver> = new Map();
   /** Told of a publish that the server forbade. True means that a caller got the error. */
   onDenied: (subject: string, error: RelayError) => boolean = () => false;
+  onResend: (reply: WireText) => void = () => {};
   #lastSid = 0;
   #expandedBytes = 0;
 

@@ -17,7 +17,7 @@ export async function append(
 ): Promise<AppendResult> {
   if (id !== undefined) headers = { ...headers, "Nats-Msg-Id": id };
   try {
-    return readAck((await host.request(subject, data, { headers, timeoutMs })).data);
+    return readAck((await host.requestOfLog(subject, data, { headers, timeoutMs })).data);
   } catch (error) {
     throw explainUnstored(error, subject);
   }

@@ -12,8 +12,8 @@ export interface LogHost {
   readonly maxPayload: number;
   readonly ready: Promise<void>;
   publish(subject: string, data: string | Uint8Array, options?: PublishOptions): void;
-  /** Rejects with `no_responders`, `timeout`, `connection_lost` or `closed`. */
-  request(
+  /** Throws as `publish` does, or rejects with `no_responders`, `timeout` or `connection_lost`. */
+  requestOfLog(
     subject: string,
     data: string | Uint8Array,
     options: { headers?: HeaderValues; timeoutMs: number; signal?: AbortSignal },
@@ -43,7 +43,7 @@ export async function askLog(
   signal?: AbortSignal,
 ): Promise<Uint8Array> {
   try {
-    return (await host.request(subject, body, { timeoutMs, signal })).data;
+    return (await host.requestOfLog(subject, body, { timeoutMs, signal })).data;
   } catch (error) {
     if (!(error instanceof RelayError && error.code === "no_responders")) throw error;
     throw new RelayError(

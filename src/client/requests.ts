@@ -12,12 +12,17 @@ import type { Message, RequestOptions } from "./types.ts";
 
 const DEFAULT_TIMEOUT_MS = 5000;
 const MAX_IN_FLIGHT = 262_144;
+/** A log answers at its next sync, so after a break only a quick new link can still bring that. */
+const LOG_GRACE_MS = 1000;
 
 interface Pending {
   readonly subject: string;
   readonly reply: string;
   readonly options: RequestOptions<unknown>;
   readonly deadline: number;
+  readonly isForLog: boolean;
+  /** Set if its link broke, unless it had not left and has gone on the next. */
+  loss: { readonly cause: RelayError; readonly deadline: number } | undefined;
   readonly answer: PromiseWithResolvers<Message<unknown>>;
   onAbort: (() => void) | undefined;
 }
@@ -44,13 +49,18 @@ export class Requests implements Receiver {
     this.#prefix = `_INBOX.${random.toBase64({ alphabet: "base64url" })}.`;
     this.filter = `${this.#prefix}*` as WireText;
     dispatcher.onDenied = (subject, error) => this.#deny(subject, error);
+    dispatcher.onResend = (reply) => this.#onResend(reply);
   }
 
-  /** Awaits the answer to what `send` publishes. If that throws, so does this, at once. */
+  /**
+   * Awaits the answer to what `send` publishes. If that throws, so does this, at once. A request
+   * that `isForLog` fails soon after its link breaks.
+   */
   open<T>(
     subject: string,
     options: RequestOptions<T>,
     send: (reply: WireText) => void,
+    isForLog: boolean,
   ): Promise<Message<T>> {
     const { signal, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
     const deadline = performance.now() + checkDelay("timeoutMs", timeoutMs);
@@ -61,7 +71,16 @@ export class Requests implements Receiver {
     send(reply as WireText);
 
     const answer = Promise.withResolvers<Message<unknown>>();
-    const pending: Pending = { subject, reply, options, deadline, answer, onAbort: undefined };
+    const pending: Pending = {
+      subject,
+      reply,
+      options,
+      deadline,
+      isForLog,
+      loss: undefined,
+      answer,
+      onAbort: undefined,
+    };
     this.#pending.set(id, pending);
     if (signal) {
       pending.onAbort = () => this.#take(id)?.answer.reject(signal.reason);
@@ -111,9 +130,21 @@ export class Requests implements Receiver {
 
   /** A log forgets a fetch with its link. Any other answer may still come over the next one. */
   onBreak(cause: RelayError): void {
-    for (const [id, { subject }] of this.#pending) {
-      if (subject.startsWith(FETCH_PREFIX)) this.#take(id)!.answer.reject(cause);
+    const loss = { cause, deadline: performance.now() + LOG_GRACE_MS };
+    for (const [id, pending] of this.#pending) {
+      if (pending.subject.startsWith(FETCH_PREFIX)) this.#take(id)!.answer.reject(cause);
+      else if (pending.isForLog) {
+        pending.loss ??= loss;
+        this.#wakeAt(loss.deadline);
+      }
     }
+  }
+
+  /** The message with this reply subject has gone on a new link, so the break did not lose it. */
+  #onResend(reply: WireText): void {
+    if (!reply.startsWith(this.#prefix)) return;
+    const pending = this.#pending.get(Number(reply.slice(this.#prefix.length)));
+    if (pending) pending.loss = undefined;
   }
 
   end(cause: RelayError = closedError()): void {
@@ -162,16 +193,23 @@ export class Requests implements Receiver {
   #expire(): void {
     const now = performance.now();
     let next = this.#timerDeadline = Infinity;
-    for (const [id, { subject, options, deadline }] of this.#pending) {
-      if (deadline > now) {
-        next = Math.min(next, deadline);
-        continue;
-      }
-      const message =
-        `No answer on "${subject}" within ${options.timeoutMs ?? DEFAULT_TIMEOUT_MS} ` +
-        "ms. Check the responder, or raise timeoutMs";
-      this.#take(id)!.answer.reject(new RelayError("timeout", message));
+    for (const [id, pending] of this.#pending) {
+      const deadline = Math.min(pending.deadline, pending.loss?.deadline ?? Infinity);
+      if (deadline > now) next = Math.min(next, deadline);
+      else this.#take(id)!.answer.reject(unanswered(pending));
     }
     this.#wakeAt(next);
   }
+}
+
+function unanswered({ subject, options, deadline, loss }: Pending): RelayError {
+  if (loss && loss.deadline < deadline) {
+    const { cause } = loss;
+    const message = `${cause.message}. The log had not answered, so a write may or may not be ` +
+      "stored. Try again, with the same id if it had one";
+    return new RelayError("connection_lost", message, { cause });
+  }
+  const message = `No answer on "${subject}" within ${options.timeoutMs ?? DEFAULT_TIMEOUT_MS} ` +
+    "ms. Check the responder, or raise timeoutMs";
+  return new RelayError("timeout", message);
 }

@@ -1,5 +1,6 @@
 import type { Block } from "../protocol/block.ts";
 import { RelayError } from "../protocol/errors.ts";
+import type { WireText } from "../protocol/text.ts";
 import { BlockPool } from "../transport/block_pool.ts";
 import { Outbox } from "../transport/outbox.ts";
 import { settlesWithin } from "../transport/socket.ts";
@@ -22,6 +23,8 @@ export interface SessionListener extends LinkListener {
   onLink(): void;
   /** The link is gone, and another will be sought. */
   onBreak(cause: RelayError): void;
+  /** A request that was waiting to be sent has moved to the new link. */
+  onResend(reply: WireText): void;
   onEnd(cause: RelayError | undefined): void;
 }
 
@@ -191,7 +194,7 @@ export class Session {
     this.takesEnvelopes = link.takesEnvelopes;
     this.#replaceOutbox(link.outbox);
     this.#listener.onLink();
-    resend(backlog, link, (error) => this.report(error));
+    resend(backlog, link, (reply) => this.#listener.onResend(reply), (error) => this.report(error));
     for (const waiter of this.#waitingFlushes) link.ping(waiter);
     this.#waitingFlushes.clear();
   }
