@@ -32,6 +32,9 @@ export class MessageView {
   /** From a leaf link: the queue groups it is for, separated by blanks. */
   queuesStart = 0;
   queuesEnd = 0;
+  /** For a consumer's delivery: the inbox that it was sent to. Otherwise the end is 0. */
+  inboxStart = 0;
+  inboxEnd = 0;
   /** Counts the messages that this object has held, so that a cache can tell them apart. */
   serial = 0;
 

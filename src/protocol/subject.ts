@@ -20,14 +20,25 @@ export function isLiteralSubject(subject: string): boolean {
 
 /** Whether `filter` matches `subject`, in which a wildcard counts as an ordinary token. */
 export function matches(filter: string, subject: string): boolean {
-  const wanted = filter.split("."), tokens = subject.split(".");
-  if (tokens.includes("")) return false;
-  for (let i = 0; i < wanted.length; i++) {
-    if (i === tokens.length) return false;
-    if (wanted[i] === ">") return true;
-    if (wanted[i] !== "*" && wanted[i] !== tokens[i]) return false;
+  for (let wanted = 0, at = 0;;) {
+    const wantedEnd = tokenEnd(filter, wanted), end = tokenEnd(subject, at);
+    const wildcard = wantedEnd - wanted === 1 ? filter[wanted] : "";
+    if (end === at) return false;
+    if (wildcard === ">") return !subject.includes("..", end) && !subject.endsWith(".");
+    if (wildcard !== "*") {
+      if (wantedEnd - wanted !== end - at) return false;
+      while (at < end) if (filter.charCodeAt(wanted++) !== subject.charCodeAt(at++)) return false;
+    }
+    const isLast = end === subject.length;
+    if (isLast || wantedEnd === filter.length) return isLast && wantedEnd === filter.length;
+    wanted = wantedEnd + 1;
+    at = end + 1;
   }
-  return wanted.length === tokens.length;
+}
+
+function tokenEnd(text: string, start: number): number {
+  const dot = text.indexOf(".", start);
+  return dot < 0 ? text.length : dot;
 }
 
 /** Whether `outer` matches every subject that `inner` does. */
@@ -50,9 +61,11 @@ const ACK_PREFIX = "$JS.ACK.";
 
 /** Only JetStream gives such a reply subject. A client's could pass for a delivery on any subject. */
 export function isAckSubject(bytes: Uint8Array, start: number, end: number): boolean {
-  if (end - start <= ACK_PREFIX.length) return false;
-  for (let i = 0; i < ACK_PREFIX.length; i++) {
-    if (bytes[start + i] !== ACK_PREFIX.charCodeAt(i)) return false;
-  }
+  return end - start > ACK_PREFIX.length && startsWith(bytes, start, end, ACK_PREFIX);
+}
+
+export function startsWith(bytes: Uint8Array, start: number, end: number, text: string): boolean {
+  if (end - start < text.length) return false;
+  for (let i = 0; i < text.length; i++) if (bytes[start + i] !== text.charCodeAt(i)) return false;
   return true;
 }

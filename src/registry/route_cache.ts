@@ -27,14 +27,13 @@ export function congestionOf({ taps }: Route): Promise<void> | undefined {
 
 export const MAX_ROUTES = 131_072;
 const MAX_KEY_BYTES = 8 << 20;
-const INDEXED_TOKENS = 8;
-/** Leaves 65,536 buckets. */
-const BUCKET_SHIFT = 16;
-const DOT = 46;
+/** A route that has missed more changes than this is worked out anew, not checked against each. */
+const REMEMBERED_CHANGES = 32;
 
 /**
  * Routes by the bytes of their subjects. When it is full it starts over, which costs each busy
- * subject one match per MAX_ROUTES new ones and needs no bookkeeping on a hit.
+ * subject one match per MAX_ROUTES new ones and needs no bookkeeping on a hit. A change under a
+ * wildcard is only noted, and each route is checked against it when it is next used.
  */
 export class RouteCache {
   readonly #resolve: (subject: WireText) => Route;
@@ -42,8 +41,11 @@ export class RouteCache {
   #index = new SubjectIndex();
   #subjects: WireText[] = [];
   #routes: (Route | undefined)[] = [];
-  /** The ids of the subjects with a given token in a given place, so a wildcard finds its own. */
-  #byToken = new Map<number, number[]>();
+  /** For each route, the count of changes when it was last known to be right. */
+  #checkedAt: number[] = [];
+  #changes = 0;
+  /** A ring of the latest changes' filters. */
+  readonly #changed: WireText[] = [];
   /** How often a route had to be worked out. */
   misses = 0;
 
@@ -65,13 +67,10 @@ export class RouteCache {
 
   /** Forgets the routes of the subjects that `filter` matches, and no others. */
   invalidate(filter: WireText): void {
-    if (!hasWildcard(filter)) {
+    if (hasWildcard(filter)) this.#changed[this.#changes++ % REMEMBERED_CHANGES] = filter;
+    else {
       const id = this.#index.find(this.#spell(filter), 0, filter.length);
       if (id !== NOT_FOUND) this.#routes[id] = undefined;
-      return;
-    }
-    for (const id of this.#candidates(filter)) {
-      if (this.#routes[id] && matches(filter, this.#subjects[id])) this.#routes[id] = undefined;
     }
   }
 
@@ -80,12 +79,26 @@ export class RouteCache {
     if (id === NOT_FOUND) {
       id = this.#add(words, start, end, typeof source === "string" ? source : source.subject());
     }
-    return this.#routes[id] ?? this.#refresh(id);
+    const route = this.#routes[id];
+    return route !== undefined && this.#checkedAt[id] === this.#changes ? route : this.#refresh(id);
   }
 
   #refresh(id: number): Route {
-    this.misses++;
-    return this.#routes[id] = this.#resolve(this.#subjects[id]);
+    let route = this.#routes[id];
+    if (!route || this.#isAffected(id)) {
+      this.misses++;
+      route = this.#routes[id] = this.#resolve(this.#subjects[id]);
+    }
+    this.#checkedAt[id] = this.#changes;
+    return route;
+  }
+
+  #isAffected(id: number): boolean {
+    if (this.#changes - this.#checkedAt[id] > REMEMBERED_CHANGES) return true;
+    for (let change = this.#checkedAt[id]; change < this.#changes; change++) {
+      if (matches(this.#changed[change % REMEMBERED_CHANGES], this.#subjects[id])) return true;
+    }
+    return false;
   }
 
   #add(words: DataView, start: number, end: number, subject: WireText): number {
@@ -93,27 +106,13 @@ export class RouteCache {
       this.#index = new SubjectIndex();
       this.#subjects = [];
       this.#routes = [];
-      this.#byToken = new Map();
+      this.#checkedAt = [];
     }
     const id = this.#index.add(words, start, end);
     this.#subjects.push(subject);
     this.#routes.push(undefined);
-    for (const bucket of tokenBuckets(subject)) {
-      const ids = this.#byToken.get(bucket);
-      if (ids) ids.push(id);
-      else this.#byToken.set(bucket, [id]);
-    }
+    this.#checkedAt.push(0);
     return id;
-  }
-
-  /** The subjects that share the filter's rarest token. */
-  #candidates(filter: WireText): Iterable<number> {
-    let fewest: number[] | undefined;
-    for (const bucket of tokenBuckets(filter)) {
-      const ids = this.#byToken.get(bucket) ?? [];
-      if (!fewest || ids.length < fewest.length) fewest = ids;
-    }
-    return fewest ?? this.#subjects.keys();
   }
 
   #spell(text: WireText): DataView {
@@ -122,18 +121,4 @@ export class RouteCache {
     this.#scratch.putWire(text);
     return this.#scratch.words;
   }
-}
-
-/** Hashes each of the first tokens with its place, but for wildcards. A collision does no harm. */
-function tokenBuckets(subject: string): number[] {
-  const buckets: number[] = [];
-  for (let at = 0, place = 0; at < subject.length && place < INDEXED_TOKENS; at++) {
-    const start = at, first = subject[at];
-    let hash = ++place << 8;
-    for (; at < subject.length && subject.charCodeAt(at) !== DOT; at++) {
-      hash = Math.imul(hash ^ subject.charCodeAt(at), 0x9e3779b1) ^ hash >>> 15;
-    }
-    if (at - start > 1 || (first !== "*" && first !== ">")) buckets.push(hash >>> BUCKET_SHIFT);
-  }
-  return buckets;
 }

@@ -1,7 +1,8 @@
 import type { ConnectRequest } from "../protocol/handshake.ts";
 import { verifyNonce } from "../protocol/nkey.ts";
 import { type PasswordChecker, RELOAD } from "./password_checker.ts";
-import { Rule, type RuleSettings } from "./permissions.ts";
+import { IMPORTED_REPLIES, SubjectRule, withReplies } from "../protocol/subject_rule.ts";
+import type { RuleSettings } from "./permissions.ts";
 
 export interface UserSettings {
   readonly user?: string;
@@ -15,8 +16,8 @@ export interface UserSettings {
 export interface User {
   /** Never a secret, so a token's user has none unless it was given one. */
   readonly name: string | undefined;
-  readonly publish: Rule | undefined;
-  readonly subscribe: Rule | undefined;
+  readonly publish: SubjectRule | undefined;
+  readonly subscribe: SubjectRule | undefined;
 }
 
 export type Verdict = User | undefined | Promise<User | undefined>;
@@ -41,8 +42,13 @@ export class Users {
     for (const { user: name, password, token, nkey, permissions } of users) {
       const user: User = {
         name: name ?? nkey,
-        publish: permissions?.publish && new Rule(permissions.publish),
-        subscribe: permissions?.subscribe && new Rule(permissions.subscribe),
+        publish: permissions?.publish &&
+          new SubjectRule(
+            withReplies(permissions.publish.allow, [IMPORTED_REPLIES]),
+            permissions.publish.deny,
+          ),
+        subscribe: permissions?.subscribe &&
+          new SubjectRule(permissions.subscribe.allow, permissions.subscribe.deny),
       };
       if (nkey) this.#byKey.set(nkey, user);
       else if (token) this.#byTokenDigest.set(digest(token), user);

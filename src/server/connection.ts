@@ -161,7 +161,7 @@ export class Connection implements FrameHandler, Origin, Consumer, Sender {
     // With no inbox of its own there, it may have meant the answer for another connection. But a
     // reply subject must not make the relay publish where the client itself may not.
     const isPrivate = own.some((subscription) => !subscription.isCatchAll) ||
-      this.user.publish?.permitsMessage(message) === false;
+      this.user.publish?.passesMessage(message) === false;
     if (isPrivate) this.tell(message, own);
     return isPrivate;
   }
@@ -183,11 +183,11 @@ export class Connection implements FrameHandler, Origin, Consumer, Sender {
   }
 
   maySee(subject: WireText): boolean {
-    return this.user.subscribe?.permits(subject) ?? true;
+    return this.user.subscribe?.passes(subject) ?? true;
   }
 
   accepts(message: MessageView, origin: Origin): boolean {
-    return (origin !== this || this.echo) && (this.user.subscribe?.permitsMessage(message) ?? true);
+    return (origin !== this || this.echo) && (this.user.subscribe?.passesMessage(message) ?? true);
   }
 
   sendMessage(message: MessageView, sid: WireText, origin: Origin): void {

@@ -24,7 +24,7 @@ export function publish(connection: Connection, message: MessageView): void {
   connection.traffic.inMsgs++;
   connection.traffic.inBytes += message.size;
   const isOrdinary = route.isLiteral && !message.hasReply && !isEnvelope(message) &&
-    connection.user.publish?.permitsMessage(message) !== false;
+    connection.user.publish?.passesMessage(message) !== false;
   if (!isOrdinary) {
     burst.end(connection);
     publishWithCare(connection, message, route);
@@ -49,7 +49,7 @@ function publishWithCare(connection: Connection, message: MessageView, route: Ro
 
 /** False means that the publisher will hear nothing about it. */
 function publishPlain(connection: Connection, message: MessageView, route: Route): boolean {
-  if (connection.user.publish?.permitsMessage(message) === false) {
+  if (connection.user.publish?.passesMessage(message) === false) {
     connection.refuse(violation("Publish", message.subject()));
     return true;
   }
@@ -76,7 +76,7 @@ function publishEnvelope(connection: Connection, carrier: MessageView): boolean 
       return true;
     }
     connection.traffic.inMsgs += envelope.count - 1;
-    const denied = envelope.subjects.filter((subject) => user.publish?.permits(subject) === false);
+    const denied = envelope.subjects.filter((subject) => user.publish?.passes(subject) === false);
     for (const subject of denied) connection.refuse(violation("Publish", subject));
     if (denied.length === 0) {
       connection.acknowledge();

@@ -164,3 +164,16 @@ Deno.test("A subscriber that throws does not stop later subscriptions from endin
   registry.unsubscribe(other);
   assertEquals(registry.topics(), []);
 });
+
+Deno.test("A route is right however many wildcards came and went since its last use", () => {
+  for (let others = 0; others < 70; others++) {
+    const { registry, subscribe, publish } = setUp();
+    const gone = subscribe("s.>");
+    publish("s.a");
+    const come = subscribe("*.a");
+    registry.unsubscribe(gone);
+    for (let i = 0; i < others; i++) subscribe(`other.${i}.*`);
+    publish("s.a");
+    assertEquals(counts([gone, come]), [1, 1], `after ${others} others`);
+  }
+});

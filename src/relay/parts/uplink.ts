@@ -3,7 +3,7 @@ import { randomToken } from "../../uplink/link/inbound.ts";
 import { Link } from "../../uplink/link/link.ts";
 import type { LinkSettings } from "../../uplink/link/settings.ts";
 import type { UplinkStats } from "../../uplink/link/stats.ts";
-import { SubjectRule } from "../../uplink/link/subject_rule.ts";
+import { IMPORTED_REPLIES, SubjectRule, withReplies } from "../../protocol/subject_rule.ts";
 import type { HubLink } from "../../uplink/link/types.ts";
 import type { Part, PartContext } from "./part.ts";
 
@@ -32,7 +32,10 @@ function toLinkSettings({ settings, limits }: PartContext): LinkSettings {
     addresses: urls,
     login: { user, password, nkeySeed, credsFile },
     tls: same.tls,
-    outbound: new SubjectRule(allow?.out, deny?.out),
+    outbound: new SubjectRule(
+      withReplies(allow?.out, [IMPORTED_REPLIES, "$JS.ACK.>", "$JS.FC.>"]),
+      deny?.out,
+    ),
     inbound: new SubjectRule(allow?.in, deny?.in),
     timeoutMs: timeout,
     local: limits,

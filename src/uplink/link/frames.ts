@@ -52,6 +52,8 @@ export function unwrapDelivery(message: MessageView): boolean {
   for (let at = replyStart, dots = 0; at < replyEnd - 1; at++) {
     if (bytes[at] === DOT) dots++;
     else if (bytes[at] === AT && dots >= ACK_DOTS) {
+      message.inboxStart = message.subjectStart;
+      message.inboxEnd = message.subjectEnd;
       message.replyEnd = at;
       message.subjectStart = at + 1;
       message.subjectEnd = replyEnd;
@@ -64,10 +66,4 @@ export function unwrapDelivery(message: MessageView): boolean {
 
 export function hasAckReply({ bytes, replyStart, replyEnd }: MessageView): boolean {
   return isAckSubject(bytes, replyStart, replyEnd);
-}
-
-export function startsWith(bytes: Uint8Array, start: number, end: number, text: string): boolean {
-  if (end - start < text.length) return false;
-  for (let i = 0; i < text.length; i++) if (bytes[start + i] !== text.charCodeAt(i)) return false;
-  return true;
 }

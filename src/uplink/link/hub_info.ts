@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { parseJsonArgument } from "../../protocol/handshake.ts";
 import type { WireText } from "../../protocol/text.ts";
-import { SubjectRule } from "./subject_rule.ts";
+import { IMPORTED_REPLIES, SubjectRule } from "../../protocol/subject_rule.ts";
 
 /** The longest line taken from the hub. An INFO lists all of a user's permissions. */
 export const MAX_HUB_LINE_BYTES = 1 << 20;
@@ -33,6 +33,9 @@ export function parseHubInfo(argument: WireText): HubInfo {
   throw new ProtocolError(`${v.getDotPath(result.issues[0])} in INFO has the wrong type`);
 }
 
-export function toRule(granted: HubInfo["export"]): SubjectRule {
-  return new SubjectRule(granted?.allow ?? undefined, granted?.deny ?? undefined);
+/** What a hub takes from a leaf whatever its `allow` list says. */
+export const ALWAYS_TAKEN = [IMPORTED_REPLIES, "$JS.ACK.>"];
+
+export function toRule(granted: HubInfo["export"], also: readonly string[] = []): SubjectRule {
+  return new SubjectRule(granted?.allow?.concat(also), granted?.deny ?? undefined);
 }

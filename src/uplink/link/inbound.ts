@@ -1,10 +1,11 @@
 import type { Logger } from "../../protocol/logger.ts";
 import type { MessageView } from "../../protocol/message_view.ts";
+import { startsWith } from "../../protocol/subject.ts";
 import { SubjectMemo } from "../../protocol/subject_memo.ts";
 import { fromWire, type WireText } from "../../protocol/text.ts";
 import type { Registry } from "../../registry/registry.ts";
 import type { Origin } from "../../registry/subscriber.ts";
-import { hasAckReply, startsWith, unwrapDelivery } from "./frames.ts";
+import { hasAckReply, unwrapDelivery } from "./frames.ts";
 import { OWN_PREFIX } from "./local_interest.ts";
 import type { LinkCounters, LinkSettings } from "./settings.ts";
 
@@ -58,6 +59,7 @@ export class Inbound {
     // A consumer's delivery is for that consumer, and is no new message for a log or a rollup.
     if (unwrapDelivery(message) && route.taps.length > 0) route = { ...route, taps: NONE };
     this.#registry.dispatch(route, message, origin);
+    message.inboxEnd = 0;
   }
 
   /** A consumer's deliveries are exempt: it asked for them, and must acknowledge each. */

@@ -1,7 +1,7 @@
 import { hasWildcard } from "../../protocol/subject.ts";
 import type { WireText } from "../../protocol/text.ts";
 import { interestLine, MAX_LINE_BYTES } from "./frames.ts";
-import type { SubjectRule } from "./subject_rule.ts";
+import type { SubjectRule } from "../../protocol/subject_rule.ts";
 
 export const LOOP_PREFIX = "$LDS.";
 /** The relay's own services, which stay on its side of the link. */

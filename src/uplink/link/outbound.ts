@@ -7,11 +7,11 @@ import type { Origin } from "../../registry/subscriber.ts";
 import type { Outbox } from "../../transport/outbox.ts";
 import { settlesWithin } from "../../transport/socket.ts";
 import { frameOverhead, MAX_LINE_BYTES, putLeafMessage } from "./frames.ts";
-import { type HubInfo, toRule } from "./hub_info.ts";
+import { ALWAYS_TAKEN, type HubInfo, toRule } from "./hub_info.ts";
 import { LocalInterest } from "./local_interest.ts";
 import type { Pacer } from "./pacer.ts";
 import type { LinkCounters, LinkSettings } from "./settings.ts";
-import type { SubjectRule } from "./subject_rule.ts";
+import type { SubjectRule } from "../../protocol/subject_rule.ts";
 import type { SendOutcome } from "./types.ts";
 
 const REFUSALS = {
@@ -46,7 +46,7 @@ export class Outbound {
     const { settings, counters, logger } = this.#wiring = wiring;
     this.#outbox = outbox;
     this.#pacer = pacer;
-    this.#granted = toRule(info.export);
+    this.#granted = toRule(info.export, ALWAYS_TAKEN);
     this.maxPayload = Math.min(info.max_payload || Infinity, settings.maxPayload);
     this.interest = new LocalInterest(settings.inbound, toRule(info.import), (filter) => {
       counters.refusedSubscriptions++;

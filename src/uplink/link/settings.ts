@@ -1,6 +1,6 @@
 import type { Login } from "./credentials.ts";
 import type { HubAddress } from "./hub_address.ts";
-import type { SubjectRule } from "./subject_rule.ts";
+import type { SubjectRule } from "../../protocol/subject_rule.ts";
 
 /** Sizes are in bytes. */
 export interface LinkSettings {

@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { matches } from "../../../src/protocol/subject.ts";
 import { LocalInterest } from "../../../src/uplink/link/local_interest.ts";
-import { SubjectRule } from "../../../src/uplink/link/subject_rule.ts";
+import { SubjectRule } from "../../../src/protocol/subject_rule.ts";
 import { assert, assertEquals } from "../../support/assert.ts";
 
 const filter = fc.tuple(

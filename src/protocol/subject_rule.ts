@@ -1,0 +1,95 @@
+import { Buffer } from "node:buffer";
+import { FilterSet } from "./filter_set.ts";
+import type { MessageView } from "./message_view.ts";
+import { covers, overlaps, startsWith } from "./subject.ts";
+import { toWire, type WireText } from "./text.ts";
+
+/** A gateway puts one of these, and hashes of a fixed length, before a request's reply subject. */
+const GATEWAY_PREFIXES = [["_GR_.", 19], ["$GR.", 9]] as const;
+const UNDERSCORE = 95, DOLLAR = 36, DOT = 46;
+
+/** nats-server gives a request that crosses accounts one of these in place of its inbox. */
+export const IMPORTED_REPLIES = "_R_.>";
+
+/** Adds `others` to a list that allows inboxes, since replies take those subjects too. */
+export function withReplies(
+  allow: readonly string[] | undefined,
+  others: readonly string[],
+): readonly string[] | undefined {
+  return allow?.some((filter) => /^_INBOX\.[*>]/.test(filter)) ? [...allow, ...others] : allow;
+}
+
+/** A subject passes if `allow` has it, or there is no such list, and `deny` does not. */
+export class SubjectRule {
+  readonly #allow: readonly WireText[] | undefined;
+  readonly #deny: readonly WireText[];
+  readonly #allowed: FilterSet | undefined;
+  readonly #denied: FilterSet | undefined;
+
+  constructor(allow?: readonly string[], deny: readonly string[] = []) {
+    this.#allow = allow?.map(toWire);
+    this.#deny = deny.map(toWire);
+    this.#allowed = this.#allow && new FilterSet(this.#allow);
+    this.#denied = deny.length > 0 ? new FilterSet(this.#deny) : undefined;
+  }
+
+  /** As in nats-server, a wildcard counts as a plain token. */
+  passes(subject: WireText): boolean {
+    return this.#judge(Buffer.from(subject, "latin1"), 0, subject.length);
+  }
+
+  /** A consumer's delivery is allowed by the inbox that asked for it, and denied by either name. */
+  passesMessage({ bytes, subjectStart, subjectEnd, inboxStart, inboxEnd }: MessageView): boolean {
+    if (inboxEnd === 0) return this.#judge(bytes, subjectStart, subjectEnd);
+    return this.#judgeBoth(bytes, subjectStart, subjectEnd, inboxStart, inboxEnd);
+  }
+
+  #judge(bytes: Uint8Array, start: number, end: number): boolean {
+    const first = bytes[start];
+    const inner = first === UNDERSCORE || first === DOLLAR ? afterGateway(bytes, start, end) : 0;
+    if (inner > 0) return this.#judgeBoth(bytes, start, end, inner, end);
+    return this.#allowed?.matches(bytes, start, end) !== false &&
+      !this.#denied?.matches(bytes, start, end);
+  }
+
+  /** For a message that goes by two subjects. */
+  #judgeBoth(
+    bytes: Uint8Array,
+    start: number,
+    end: number,
+    otherStart: number,
+    otherEnd: number,
+  ): boolean {
+    const hasEither = (filters: FilterSet): boolean =>
+      filters.matches(bytes, start, end) || filters.matches(bytes, otherStart, otherEnd);
+    return (!this.#allowed || hasEither(this.#allowed)) &&
+      !(this.#denied && hasEither(this.#denied));
+  }
+
+  /** The parts of `filter` that are worth asking for. One may still match a denied subject. */
+  narrow(filter: WireText): WireText[] {
+    const parts = this.#allow?.filter((allowed) => overlaps(allowed, filter))
+      .map((allowed) => intersection(allowed, filter)) ?? [filter];
+    return [...new Set(parts)].filter((part) => !this.#deny.some((denied) => covers(denied, part)));
+  }
+}
+
+/** Where the requester's own reply subject starts in one that crossed a gateway, or 0. */
+function afterGateway(bytes: Uint8Array, start: number, end: number): number {
+  for (const [prefix, length] of GATEWAY_PREFIXES) {
+    if (!startsWith(bytes, start, end, prefix)) continue;
+    if (end - start > length && bytes[start + length - 1] === DOT) return start + length;
+  }
+  return 0;
+}
+
+/** The filter for the subjects that two overlapping filters share. */
+function intersection(first: WireText, second: WireText): WireText {
+  const a = first.split("."), b = second.split("."), shared: string[] = [];
+  for (let i = 0; i < a.length; i++) {
+    if (a[i] === ">") return shared.concat(b.slice(i)).join(".") as WireText;
+    if (b[i] === ">") return shared.concat(a.slice(i)).join(".") as WireText;
+    shared.push(a[i] === "*" ? b[i] : a[i]);
+  }
+  return shared.join(".") as WireText;
+}
