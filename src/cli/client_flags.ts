@@ -5,6 +5,7 @@ import { count, duration, size } from "../relay/options/values.ts";
 
 export interface ClientFlags {
   server: string;
+  creds?: string;
   nkey?: string;
   tlsca?: string;
   tlscert?: string;
@@ -17,9 +18,10 @@ export function clientCommand(program: Command, name: string, examples: string[]
   const server = new Option("-s, --server <urls>", "server to use, or several with commas between")
     .env("NATS_URL").default("nats://127.0.0.1:4222");
   return program.command(name).addOption(server)
+    .option("--creds <file>", "log in with this NATS .creds file")
     .option("--nkey <file>", "log in with the nkey seed in this file")
     .option("--tlsca <file>", "use TLS, and trust these authorities too")
-    .option("--tlscert <file>", "client certificate to show; needs --tlsfirst or wss://")
+    .option("--tlscert <file>", "client certificate to show")
     .option("--tlskey <file>", "private key of that certificate")
     .option("--tlsfirst", "start TLS before the server's INFO")
     .addHelpText("after", `\nExample:\n  ${examples.join("\n  ")}`);

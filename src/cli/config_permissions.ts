@@ -4,15 +4,17 @@ import { OptionError, type Settings } from "../relay/options/options.ts";
 type Method = "requestSync" | "querySync";
 
 const PASSWORD_WORKER = new URL("../server/password_worker.ts", import.meta.url);
+const WS_VARIABLES = ["WS_NO_BUFFER_UTIL", "WS_NO_UTF_8_VALIDATE"];
 
 /**
- * Makes sure now that Deno allows the files that the options need. Otherwise a terminal would get
+ * Makes sure now that Deno allows what the options need. Otherwise a terminal would get
  * one question for each file of the data folder, and a refusal might show only at the first login.
  */
 export function checkPermissions(settings: Settings, method: Method): void {
   const { dataDir, auth, tls, websocket, uplink } = settings;
-  const allows = (name: "read" | "write", path: string | URL): boolean =>
-    Deno.permissions[method]({ name, path }).state === "granted";
+  const grants = (descriptor: Deno.PermissionDescriptor): boolean =>
+    Deno.permissions[method](descriptor).state === "granted";
+  const allows = (name: "read" | "write", path: string | URL): boolean => grants({ name, path });
 
   if (dataDir !== undefined && !(allows("read", dataDir) && allows("write", dataDir))) {
     throw refusal(
@@ -33,6 +35,17 @@ export function checkPermissions(settings: Settings, method: Method): void {
       // The value is not quoted: it may be the key itself, given by mistake.
       throw refusal([...path, key], "read this file", "--allow-read=FILE");
     }
+  }
+  const urls = uplink?.urls ?? [];
+  const needsLoopback = uplink?.tls?.certFile && !uplink.tls.first &&
+    urls.some((url) => !url.isWebSocket);
+  if (needsLoopback && !grants({ name: "net", host: "127.0.0.1" })) {
+    const action = "open the local port that a client certificate needs";
+    throw refusal(["uplink", "tls", "certFile"], action, "--allow-net=127.0.0.1");
+  }
+  const mayRead = (variable: string): boolean => grants({ name: "env", variable });
+  if (urls.some((url) => url.isWebSocket) && !WS_VARIABLES.every(mayRead)) {
+    throw refusal(["uplink", "urls"], "load WebSocket", `--allow-env=${WS_VARIABLES.join(",")}`);
   }
   const hasHashes = auth?.some(({ password = "" }) => /^\$2[a-z]?\$\d\d\$/.test(password));
   if (hasHashes && PASSWORD_WORKER.protocol === "file:" && !allows("read", PASSWORD_WORKER)) {

@@ -7,6 +7,7 @@ const FLAG_OF_OPTION = {
   'option "servers"': "--server or NATS_URL",
   ' as the first argument, as in connect("nats://127.0.0.1:4222", options)':
     ", such as nats://127.0.0.1:4222",
+  credsFile: "--creds",
   "tls.caFile": "--tlsca",
   "tls.certFile": "--tlscert",
   "tls.keyFile": "--tlskey",
@@ -17,13 +18,14 @@ const FLAG_OF_OPTION = {
 export async function connectorFor(
   flags: ClientFlags,
 ): Promise<(options: ConnectOptions) => Promise<Client>> {
-  const { server, nkey, tlsca: caFile, tlscert: certFile, tlskey: keyFile, tlsfirst: first } =
-    flags;
+  const { server, nkey, creds: credsFile } = flags;
+  const { tlsca: caFile, tlscert: certFile, tlskey: keyFile, tlsfirst: first } = flags;
+  if (nkey && credsFile) throw new Error("Give --creds or --nkey, not both");
   if (!certFile !== !keyFile) throw new Error("Give both --tlscert and --tlskey");
   const usesTls = (caFile ?? certFile ?? keyFile ?? first) !== undefined;
   const tls = usesTls ? { caFile, certFile, keyFile, first } : undefined;
   const nkeySeed = nkey === undefined ? undefined : await readSeed(nkey);
-  return (options) => connect(server, { ...options, tls, nkeySeed }).catch(nameFlags);
+  return (options) => connect(server, { ...options, tls, nkeySeed, credsFile }).catch(nameFlags);
 }
 
 /** No message quotes `path`, which may be the seed itself, given by mistake. */

@@ -1,21 +1,27 @@
 // Turns URLs into ways of opening a socket. No other file of the client knows a transport.
 import { RelayError } from "../protocol/errors.ts";
-import type { Socket } from "../transport/socket.ts";
-import { dialTcp } from "../transport/tcp.ts";
+import { Backoff } from "../transport/backoff.ts";
+import { type Dialled, type DialledSocket, dialServer } from "../transport/dial.ts";
+import { TlsStall } from "../transport/dial_failure.ts";
+import { parseServerUrl, type ServerAddress } from "../transport/server_address.ts";
+import { formatAddress } from "../transport/tcp.ts";
 import { invalidOption } from "./settings.ts";
-import { TlsStalls } from "./tls_stalls.ts";
-import type { ClientTlsOptions, ConnectOptions } from "./types.ts";
+import type { ClientTlsOptions } from "./types.ts";
 
-const DEFAULT_PORTS = new Map([["nats:", 4222], ["tls:", 4222], ["ws:", 80], ["wss:", 443]]);
+const DEFAULT_PORT = 4222;
+const SCHEMES = ["nats", "tls", "ws", "wss"];
+/** A server is left alone for a while once this many TLS handshakes in a row have stalled. */
+const FREE_STALLS = 3, FIRST_PAUSE_MS = 2000, LAST_PAUSE_MS = 30_000;
 
 /** One server that the client may use. */
 export interface Endpoint {
   /** For messages, so it holds no credentials. */
   readonly name: string;
-  readonly credentials?: Pick<ConnectOptions, "token" | "user" | "password">;
+  readonly login?: ServerAddress["login"];
   /** Whether `dial` has settled the matter of TLS, whatever INFO says. */
   readonly settlesTls?: boolean;
-  dial(signal: AbortSignal): Promise<Socket>;
+  /** Gives a socket that starts with the server's INFO. */
+  dial(signal: AbortSignal): Promise<DialledSocket>;
 }
 
 export function toEndpoints(
@@ -28,36 +34,46 @@ export function toEndpoints(
 }
 
 function toEndpoint(text: string, tls: ClientTlsOptions | undefined): Endpoint {
-  const url = URL.parse(text.includes("://") ? text : `nats://${text}`);
-  if (!url?.hostname) throw badUrl();
-  const { protocol, hostname } = url, defaultPort = DEFAULT_PORTS.get(protocol);
-  if (!defaultPort) {
-    throw invalidOption("servers", `${protocol}// is not supported; use nats, tls, ws or wss`);
+  const address = parseServerUrl(text, DEFAULT_PORT);
+  if (!address) throw badUrl();
+  const { scheme, hostname, port, login } = address;
+  if (!SCHEMES.includes(scheme)) {
+    throw invalidOption("servers", `${scheme}:// is not supported; use nats, tls, ws or wss`);
   }
-  const port = url.port === "" ? defaultPort : Number(url.port);
-  const endpoint = { name: `${protocol}//${hostname}:${port}`, credentials: credentialsOf(url) };
-  if (protocol === "nats:" && !tls) {
-    return { ...endpoint, dial: (signal) => dialTcp(hostname, port, signal) };
-  }
-  if (protocol === "ws:" && tls) throw invalidOption("tls", "ws:// is not encrypted; use wss://");
-  if (protocol !== "wss:" && tls?.certFile && !tls.first) {
-    const why = "Deno can show a client certificate only if TLS comes first";
-    throw invalidOption("tls", `${why}. Set tls.first, and have the server start TLS first too`);
-  }
-  const layer = protocol === "ws:" ? undefined : tls ?? {}, stalls = new TlsStalls();
-  async function dial(signal: AbortSignal): Promise<Socket> {
-    if (stalls.isPausing) {
+  if (scheme === "ws" && tls) throw invalidOption("tls", "ws:// is not encrypted; use wss://");
+  const name = `${scheme}://${formatAddress(hostname, port)}`;
+  const backoff = new Backoff(FIRST_PAUSE_MS, LAST_PAUSE_MS);
+  let stalls = 0, dueAt = 0;
+
+  async function dial(signal: AbortSignal): Promise<DialledSocket> {
+    if (performance.now() < dueAt) {
       const why = "its TLS handshakes stall. Check it, and that the network carries large packets";
-      throw cannotConnect(endpoint, why);
+      throw cannotConnect({ name }, why);
     }
-    const { DialFailure, dialSecurely } = await import("./secure_dial.ts");
-    try {
-      return await dialSecurely(url!, port, layer, stalls, signal);
-    } catch (error) {
-      throw error instanceof DialFailure ? cannotConnect(endpoint, error.message, error) : error;
-    }
+    const dialling = dialServer(address!, { tls }, signal);
+    const isStall = await dialling.then(() => false, (error) => error instanceof TlsStall);
+    stalls = isStall ? stalls + 1 : 0;
+    if (stalls < FREE_STALLS) backoff.reset();
+    else dueAt = performance.now() + backoff.nextMs();
+    return rewound(await dialling);
   }
-  return { ...endpoint, settlesTls: true, dial };
+  return { name, login, settlesTls: scheme !== "nats" || !!tls, dial };
+}
+
+function rewound({ socket, head }: Dialled): DialledSocket {
+  return {
+    read(buffer: Uint8Array): Promise<number | null> {
+      if (head.length === 0) return socket.read(buffer);
+      const part = head.subarray(0, buffer.length);
+      buffer.set(part);
+      head = head.subarray(part.length);
+      return Promise.resolve(part.length);
+    },
+    write: (bytes) => socket.write(bytes),
+    closeWrite: () => socket.closeWrite(),
+    close: () => socket.close(),
+    gatheredBytes: socket.gatheredBytes,
+  };
 }
 
 export function cannotConnect(
@@ -68,20 +84,11 @@ export function cannotConnect(
   return new RelayError("connect_failed", `Cannot connect to ${endpoint.name}: ${why}`, { cause });
 }
 
-function credentialsOf(url: URL): Endpoint["credentials"] {
-  try {
-    const user = decodeURIComponent(url.username), password = decodeURIComponent(url.password);
-    if (password) return { user, password };
-    return user ? { token: user } : undefined;
-  } catch {
-    throw invalidOption("servers", "write a % in a URL's credentials as %25");
-  }
-}
-
 /** It does not quote the URL, which may hold a password. */
 function badUrl(): Error {
   return invalidOption(
     "servers",
-    'give one or more URLs as the first argument, as in connect("nats://127.0.0.1:4222", options)',
+    'give one or more URLs as the first argument, as in connect("nats://127.0.0.1:4222", options)' +
+      ". Percent-encode any credentials, with %25 for a %",
   );
 }

@@ -1,5 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, RelayError } from "../protocol/errors.ts";
+import { Backoff, jittered } from "../transport/backoff.ts";
+import { DialFailure, NotNats } from "../transport/dial_failure.ts";
+import { loadCreds } from "../transport/login.ts";
+import { FileError } from "../transport/option_file.ts";
 import { cannotConnect, type Endpoint } from "./dial.ts";
 import { Link, type LinkListener } from "./link.ts";
 import type { Settings } from "./settings.ts";
@@ -12,8 +16,8 @@ export class Dialer {
   readonly #settings: Settings;
   readonly #listener: LinkListener;
   readonly #stop: AbortSignal;
+  readonly #backoff: Backoff;
   #next = 0;
-  #delayMs: number;
   #connectedAt = 0;
 
   constructor(
@@ -26,7 +30,7 @@ export class Dialer {
     this.#settings = settings;
     this.#listener = listener;
     this.#stop = stop;
-    this.#delayMs = settings.reconnectDelayMs;
+    this.#backoff = new Backoff(settings.reconnectDelayMs, settings.maxReconnectDelayMs);
   }
 
   /** Tries each server once, and rejects with what they all said. */
@@ -49,14 +53,12 @@ export class Dialer {
 
   /** Rejects only when it is stopped or out of attempts. `onFailure` hears of the other rounds. */
   async reconnect(onFailure: (error: RelayError) => void): Promise<Link> {
-    const { reconnectDelayMs, maxReconnectDelayMs, maxReconnectAttempts } = this.#settings;
+    const { maxReconnectDelayMs, maxReconnectAttempts } = this.#settings;
     // A server that accepts and then hangs up at once must not be hammered.
     const wasSteady = performance.now() - this.#connectedAt > maxReconnectDelayMs;
-    if (wasSteady) this.#delayMs = reconnectDelayMs;
+    if (wasSteady) this.#backoff.reset();
     for (let attempt = 1;; attempt++) {
-      const delayMs = Math.min(this.#delayMs, maxReconnectDelayMs);
-      this.#delayMs = 2 * delayMs;
-      await sleep(delayMs * (1 + Math.random()) / 2, undefined, { signal: this.#stop });
+      await sleep(jittered(this.#backoff.nextMs()), undefined, { signal: this.#stop });
       try {
         return await this.connect();
       } catch (error) {
@@ -77,8 +79,9 @@ export class Dialer {
     const timer = setTimeout(giveUp, connectTimeoutMs);
     this.#stop.addEventListener("abort", giveUp);
     try {
+      const login = await loadCreds({ ...this.#settings, ...endpoint.login });
       const socket = await endpoint.dial(attempt.signal);
-      link = new Link(socket, endpoint, this.#settings, this.#listener);
+      link = new Link(socket, endpoint, { ...this.#settings, ...login }, this.#listener);
       if (attempt.signal.aborted) giveUp();
       await link.accepted;
       return link;
@@ -87,7 +90,15 @@ export class Dialer {
       if (attempt.signal.aborted) throw attempt.signal.reason;
       const code = error instanceof RelayError ? error.code : undefined;
       if (code === "auth_failed" || code === "connect_failed") throw error;
-      throw cannotConnect(endpoint, `${describe(error)}. ${ADVICE}`, error);
+      // A link gives what broke it as the cause.
+      const reason = (link && (error as Error).cause) ?? error;
+      const hasRemedy = reason instanceof FileError ||
+        (reason instanceof DialFailure && !(reason instanceof NotNats));
+      throw cannotConnect(
+        endpoint,
+        hasRemedy ? reason.message : `${describe(error)}. ${ADVICE}`,
+        error,
+      );
     } finally {
       clearTimeout(timer);
       this.#stop.removeEventListener("abort", giveUp);

@@ -3,13 +3,14 @@ import { FROM_SERVER } from "../protocol/dialect.ts";
 import { describe, ProtocolError, RelayError } from "../protocol/errors.ts";
 import { type ConnectRequest, parseJsonArgument, VERSION } from "../protocol/handshake.ts";
 import type { MessageView } from "../protocol/message_view.ts";
-import { signNonce } from "../protocol/nkey.ts";
 import { type FrameHandler, Parser } from "../protocol/parser.ts";
 import { fromWire, printable, toWire, type WireText } from "../protocol/text.ts";
 import { BlockPool } from "../transport/block_pool.ts";
+import type { DialledSocket } from "../transport/dial.ts";
+import { loginFields } from "../transport/login.ts";
 import { Outbox } from "../transport/outbox.ts";
 import { ReadLoop } from "../transport/read_loop.ts";
-import { closeQuietly, type Socket, yieldToEventLoop } from "../transport/socket.ts";
+import { closeQuietly, yieldToEventLoop } from "../transport/socket.ts";
 import { cannotConnect, type Endpoint } from "./dial.ts";
 import type { Settings } from "./settings.ts";
 
@@ -41,7 +42,7 @@ export class Link implements FrameHandler {
   maxPayload = 0;
   takesEnvelopes = false;
 
-  readonly #socket: Socket;
+  readonly #socket: DialledSocket;
   readonly #endpoint: Endpoint;
   readonly #settings: Settings;
   readonly #listener: LinkListener;
@@ -55,7 +56,12 @@ export class Link implements FrameHandler {
   /** How things stood at the last keep-alive ping, and where that ping lies in the output. */
   #last = { receivedBytes: 0, sentBytes: 0, position: 0 };
 
-  constructor(socket: Socket, endpoint: Endpoint, settings: Settings, listener: LinkListener) {
+  constructor(
+    socket: DialledSocket,
+    endpoint: Endpoint,
+    settings: Settings,
+    listener: LinkListener,
+  ) {
     this.#socket = socket;
     this.#endpoint = endpoint;
     this.#settings = settings;
@@ -68,7 +74,7 @@ export class Link implements FrameHandler {
     this.accepted = this.#handshake.promise;
     this.ended = this.#input.run(socket, (error) => this.#onBadInput(error)).then(
       () => this.destroy(this.#lost("the server closed it")),
-      (error) => this.destroy(this.#lost(describe(error))),
+      (error) => this.destroy(this.#lost(describe(error), error)),
     );
   }
 
@@ -128,8 +134,6 @@ export class Link implements FrameHandler {
       return this.#refuse("it is not a NATS server of version 2.2 or later");
     }
     this.takesEnvelopes = Number(info.skerry_envelope) >= ENVELOPE_VERSION;
-    const { token, user, password } = this.#endpoint.credentials ?? this.#settings;
-    const { nkeySeed } = this.#settings, { nonce } = info;
     const request: ConnectRequest = {
       verbose: false,
       pedantic: false,
@@ -140,10 +144,7 @@ export class Link implements FrameHandler {
       name: this.#settings.name,
       lang: "skerry",
       version: VERSION,
-      auth_token: token,
-      user,
-      pass: password,
-      ...nkeySeed && typeof nonce === "string" ? signNonce(nkeySeed, nonce) : {},
+      ...loginFields(this.#settings, info.nonce),
       skerry_envelope: this.takesEnvelopes ? ENVELOPE_VERSION : undefined,
     };
     this.outbox.send(toWire(`CONNECT ${JSON.stringify(request)}\r\n`));
@@ -167,16 +168,16 @@ export class Link implements FrameHandler {
       return;
     }
     const message = `${this.#endpoint.name} refused the credentials: ${said}. ` +
-      "Check the token, the nkey, or the user and password";
+      "Check the token, the nkey, the .creds file, or the user and password";
     this.destroy(new RelayError("auth_failed", message));
   }
 
   #keepAlive(): void {
-    const { receivedBytes } = this.#input, { sentBytes, pendingBytes } = this.outbox;
-    const last = this.#last;
+    const receivedBytes = this.#input.receivedBytes + (this.#socket.gatheredBytes?.() ?? 0);
+    const { sentBytes, pendingBytes } = this.outbox, last = this.#last;
     // On a slow link a ping waits behind the backlog, and then progress is the sign of life.
     const crawling = sentBytes < last.position && sentBytes > last.sentBytes;
-    if (receivedBytes > last.receivedBytes || crawling) this.#pingsOut = 0;
+    if (receivedBytes !== last.receivedBytes || crawling) this.#pingsOut = 0;
     this.#last = { receivedBytes, sentBytes, position: sentBytes + pendingBytes };
     if (this.#pingsOut++ < this.#settings.maxPingsOut) this.ping(() => {});
     else this.destroy(this.#lost("it answers no pings"));
@@ -192,8 +193,8 @@ export class Link implements FrameHandler {
     this.destroy(cannotConnect(this.#endpoint, why));
   }
 
-  #lost(why: string): RelayError {
+  #lost(why: string, cause?: unknown): RelayError {
     const message = `Lost the connection to ${this.#endpoint.name}: ${why}`;
-    return new RelayError("connection_lost", message);
+    return new RelayError("connection_lost", message, { cause });
   }
 }

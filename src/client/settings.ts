@@ -23,7 +23,7 @@ const DEFAULTS = {
   onError: (error: RelayError): void => console.error(error),
 };
 
-const TEXT_OPTIONS = ["name", "token", "user", "password", "nkeySeed"];
+const TEXT_OPTIONS = ["name", "token", "user", "password", "nkeySeed", "credsFile"];
 const TLS_TYPES = new Map([["caFile", "string"], ["certFile", "string"], ["keyFile", "string"], [
   "first",
   "boolean",
@@ -56,6 +56,9 @@ export function toSettings(options: ConnectOptions): Settings {
   }
   if (options.nkeySeed !== undefined && !isUserSeed(options.nkeySeed)) {
     throw invalidOption("nkeySeed", "give a user's seed, which starts with SU");
+  }
+  if (options.nkeySeed !== undefined && options.credsFile !== undefined) {
+    throw invalidOption("credsFile", "it holds a seed of its own, so leave nkeySeed out");
   }
   return settings as unknown as Settings;
 }

@@ -21,11 +21,11 @@ export type ClientStatus = "connected" | "reconnecting" | "closed";
 
 /** How a client speaks TLS. The files are in PEM form, and are read at each attempt. */
 export interface ClientTlsOptions {
-  /** Authorities to trust beside Deno's own. */
+  /** Authorities to trust beside Deno's own, or the server's self-signed certificate. */
   caFile?: string;
-  /** A certificate to show. It needs `first`, or a `wss://` URL. */
+  /** A certificate to show. */
   certFile?: string;
-  /** Its private key. */
+  /** Its private key. The two may be one file. */
   keyFile?: string;
   /** Start TLS before the server's INFO, for a server that is set up so. */
   first?: boolean;
@@ -43,6 +43,8 @@ export interface ConnectOptions {
   password?: string;
   /** The secret seed of an nkey, which starts with SU. It signs, and is never sent. */
   nkeySeed?: string;
+  /** The path of a NATS `.creds` file, with a JWT and a seed. It is read at each attempt. */
+  credsFile?: string;
   /** For `tls://` and `wss://`. If it is given, `nats://` uses TLS too. */
   tls?: ClientTlsOptions;
   /** Whether the client receives its own publishes. Default true. */

@@ -1,48 +1,31 @@
-import { createPrivateKey, X509Certificate } from "node:crypto";
-import { describeWithoutPath } from "../protocol/errors.ts";
-import type { Certificates } from "../transport/tls_acceptor.ts";
-import type { TlsOptions } from "./options/listeners.ts";
-import { OptionError } from "./options/options.ts";
+// Reads the files that options name now, so that a mistake shows at the start, not at a handshake.
+import { loadCreds } from "../transport/login.ts";
+import { FileError } from "../transport/option_file.ts";
+import type { TlsFiles, TlsMaterial } from "../transport/pem.ts";
+import { OptionError, type Settings } from "./options/options.ts";
 
-const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
-
-/** Reads and checks the files now, so that a mistake shows at the start, not at a handshake. */
-export async function loadCertificates(files: TlsOptions, path: string[]): Promise<Certificates> {
-  async function load<T>(key: keyof TlsOptions, parse: (pem: string) => T): Promise<T> {
-    try {
-      return parse(new TextDecoder().decode(await Deno.readFile(String(files[key]))));
-    } catch (error) {
-      throw new OptionError([...path, key], describeWithoutPath(error));
-    }
-  }
-
-  const chain = await load("certFile", parseCertificates);
-  const key = await load("keyFile", (pem) => {
-    if (!/PRIVATE KEY-----/.test(pem) || pem.includes("ENCRYPTED")) {
-      throw new Error("give a private key in PEM form, with no passphrase");
-    }
-    const key = createPrivateKey(pem);
-    if (!chain[0].checkPrivateKey(key)) throw new Error("it is not the key of the certificate");
-    return key.export({ type: "pkcs8", format: "pem" }).toString();
-  });
-  const authorities = files.caFile === undefined ? undefined : await load("caFile", (pem) => {
-    const certificates = parseCertificates(pem);
-    if (!certificates.some(isVersion1)) return certificates;
-    throw new Error(
-      "it holds an X.509 v1 certificate, which cannot be checked safely. Issue a v3 one",
-    );
-  });
-  return { cert: chain.join("\n"), key, ca: authorities?.join("\n") };
+/** `section` leads to the object that has the `tls` key. */
+export async function loadCertificates(
+  files: TlsFiles,
+  side: "client" | "server",
+  section: string[],
+): Promise<TlsMaterial> {
+  const { loadTlsFiles } = await import("../transport/pem.ts");
+  return await loadTlsFiles(files, side).catch(blame(section));
 }
 
-function parseCertificates(pem: string): X509Certificate[] {
-  const blocks = pem.match(PEM_CERTIFICATE);
-  if (!blocks) throw new Error("give a file of certificates in PEM form");
-  return blocks.map((block) => new X509Certificate(block));
+/** The uplink reads them again for each attempt. */
+export async function checkUplinkFiles({ uplink }: Settings): Promise<void> {
+  if (!uplink) return;
+  await loadCreds(uplink).catch(blame(["uplink"]));
+  const { tls } = uplink;
+  if (tls?.caFile || tls?.certFile) await loadCertificates(tls, "client", ["uplink"]);
 }
 
-/** Inside two DER sequences, a later version starts with the tag [0], and v1 leaves it out. */
-function isVersion1({ raw }: X509Certificate): boolean {
-  const enter = (at: number): number => at + 2 + (raw[at + 1] & 0x80 ? raw[at + 1] & 0x7f : 0);
-  return raw[enter(enter(0))] !== 0xa0;
+/** Only an OptionError can be traced to a line of the config file. */
+function blame(section: string[]): (error: unknown) => never {
+  return (error) => {
+    if (!(error instanceof FileError)) throw error;
+    throw new OptionError([...section, ...error.option.split(".")], error.remedy);
+  };
 }

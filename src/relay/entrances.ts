@@ -22,33 +22,42 @@ interface Entrances {
 /** Reads the certificates, and loads TLS and WebSocket only if they are used. */
 export async function prepareEntrances(settings: Settings): Promise<Entrances> {
   const { tls, websocket, limits } = settings;
-  const secure = tls && await prepareTls(tls, ["tls"]);
+  const secure = tls && await prepareTls(tls, []);
   const main: Entrance = secure
     ? {
       transport: "tls",
-      upgrade: { infoFirst: !tls.first, run: secure },
+      upgrade: { infoFirst: !tls.first, run: (socket) => secure(socket, natsRefusal) },
       checksCertificates: !!tls.caFile,
     }
     : { transport: "tcp" };
   if (!websocket) return { main, websocket };
 
-  const { acceptWebSocket } = await import("../transport/websocket.ts");
+  const { acceptWebSocket, httpRefusal } = await import("../transport/websocket.ts");
   const below = websocket.tls === undefined
     ? secure
-    : websocket.tls && await prepareTls(websocket.tls, ["websocket", "tls"]);
+    : websocket.tls && await prepareTls(websocket.tls, ["websocket"]);
   const rules = {
     origins: websocket.origins,
     maxMessageBytes: limits.maxPayload + CLIENT_BUFFER_BYTES,
   };
+  const refusal = (why: string): string => httpRefusal("403 Forbidden", why);
   const run = async (socket: Socket): Promise<Socket> =>
-    await acceptWebSocket(below ? await below(socket) : socket, rules);
+    await acceptWebSocket(below ? await below(socket, refusal) : socket, rules);
   const checksCertificates = !!((websocket.tls ?? tls) || undefined)?.caFile;
   const upgrade = { infoFirst: false, run };
   return { main, websocket: { transport: below ? "wss" : "ws", upgrade, checksCertificates } };
 }
 
-async function prepareTls(files: TlsOptions, path: string[]): Promise<Upgrade["run"]> {
-  const certificates = await (await import("./certificates.ts")).loadCertificates(files, path);
+function natsRefusal(why: string): string {
+  return `-ERR '${why}'\r\n`;
+}
+
+async function prepareTls(
+  files: TlsOptions,
+  section: string[],
+): Promise<(socket: Socket, refusal: (why: string) => string) => Promise<Socket>> {
+  const { loadCertificates } = await import("./certificates.ts");
+  const material = await loadCertificates(files, "server", section);
   const { acceptTls } = await import("../transport/tls_acceptor.ts");
-  return (socket) => acceptTls(socket, certificates);
+  return (socket, refusal) => acceptTls(socket, material, refusal);
 }

@@ -3,12 +3,18 @@
 import { Buffer } from "node:buffer";
 import { Duplex } from "node:stream";
 import { ProtocolError } from "../protocol/errors.ts";
-import { closeQuietly, type Socket, writeAll, yieldToEventLoop } from "./socket.ts";
+import { closeQuietly, settlesWithin, type Socket, writeAll, yieldToEventLoop } from "./socket.ts";
 
 const MAX_WAITING_BYTES = 256 << 10;
 const SMALL_READ_BYTES = 2 << 10, LARGE_READ_BYTES = 64 << 10;
+/** A record is at most 16 KiB, so this is only reached by a peer that sends no data in them. */
+const MAX_TLS_GATHERED_BYTES = 1 << 20;
 
 export const TOO_LARGE = "Maximum Transport Message Exceeded";
+
+export function tlsLayer(socket: Socket): Layer {
+  return new Layer(socket, MAX_TLS_GATHERED_BYTES);
+}
 
 export class Layer {
   /** The socket below, for the Node stream to sit on. */
@@ -25,6 +31,7 @@ export class Layer {
   #inputEnded = false;
   #inputError: Error | undefined;
   #closed = false;
+  #written: Promise<void> | undefined;
   #wakeReader: (() => void) | undefined;
   #wakePump: (() => void) | undefined;
   #failWrite: ((error: unknown) => void) | undefined;
@@ -38,7 +45,7 @@ export class Layer {
       read(): void {},
       writev: (parts, done) => {
         const bytes = parts.length > 1 ? Buffer.concat(parts.map((p) => p.chunk)) : parts[0].chunk;
-        writeAll(socket, bytes).then(() => done(), done);
+        this.#written = writeAll(socket, bytes).then(() => done(), done);
       },
       final: (done) => void socket.closeWrite().then(() => done(), done),
     });
@@ -47,13 +54,18 @@ export class Layer {
     this.#pumped.catch(() => {});
   }
 
+  get gatheredBytes(): number {
+    return this.#gatheredBytes;
+  }
+
   /** Waits for the stream above to open, and closes everything if it or the socket fails first. */
-  async handshake(opened: Promise<Socket>): Promise<Socket> {
+  async handshake(opened: Promise<Socket>, lingerMs: number = 0): Promise<Socket> {
     try {
       const socket = await Promise.race([opened, this.#pumped]);
       if (!socket) throw new Error("the peer closed the connection");
       return socket;
     } catch (error) {
+      if (lingerMs > 0) await settlesWithin(this.#drain(), lingerMs);
       this.close();
       throw error;
     }
@@ -97,6 +109,14 @@ export class Layer {
     };
   }
 
+  aboveTls(tls: Duplex): Socket {
+    tls.on("data", (chunk: Uint8Array) => this.push(chunk));
+    // Only an alert says more than that the connection has ended.
+    tls.on("error", (error) => this.endInput(/alert/.test(error.message) ? error : undefined));
+    for (const event of ["end", "close"]) tls.on(event, () => this.endInput());
+    return this.above(tls);
+  }
+
   close(): void {
     this.#closed = true;
     closeQuietly(this.#socket);
@@ -104,6 +124,15 @@ export class Layer {
     this.#failWrite?.(closedError());
     this.#wakePump?.();
     this.endInput();
+  }
+
+  /** Lets the peer read why it is refused. Closing with input unread would reset it instead. */
+  async #drain(): Promise<void> {
+    this.endInput();
+    await yieldToEventLoop();
+    await this.#written;
+    await this.#socket.closeWrite();
+    await this.#pumped;
   }
 
   async #read(buffer: Uint8Array): Promise<number | null> {

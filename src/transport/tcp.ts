@@ -1,5 +1,6 @@
 import { describe, RelayError } from "../protocol/errors.ts";
 import type { Logger } from "../protocol/logger.ts";
+import { Backoff } from "./backoff.ts";
 import { closeQuietly } from "./socket.ts";
 
 const BACKLOG = 4096;
@@ -8,6 +9,10 @@ const FIRST_RETRY_MS = 5, LAST_RETRY_MS = 500;
 /** `host:port`, with an IPv6 address in brackets. */
 export function formatAddress(hostname: string, port: number): string {
   return hostname.includes(":") ? `[${hostname}]:${port}` : `${hostname}:${port}`;
+}
+
+export function isIp(hostname: string): boolean {
+  return /:|^[\d.]+$/.test(hostname);
 }
 
 function whyNotListening(cause: unknown): string {
@@ -54,20 +59,20 @@ export class TcpListener {
   }
 
   async #acceptLoop(onConnection: (conn: Deno.TcpConn) => void): Promise<void> {
-    for (let retryMs = FIRST_RETRY_MS; !this.#closed;) {
+    const backoff = new Backoff(FIRST_RETRY_MS, LAST_RETRY_MS);
+    while (!this.#closed) {
       let conn: Deno.TcpConn | undefined;
       try {
         conn = await this.#listener.accept();
         conn.setNoDelay(true);
         onConnection(conn);
-        retryMs = FIRST_RETRY_MS;
+        backoff.reset();
       } catch (error) {
         if (conn) closeQuietly(conn);
         if (conn || this.#closed) continue;
         // Usually the process is out of file descriptors, which passes when a client leaves.
         this.#logger.warn("Cannot accept a connection; trying again", { cause: describe(error) });
-        await new Promise((resolve) => setTimeout(resolve, retryMs));
-        retryMs = Math.min(2 * retryMs, LAST_RETRY_MS);
+        await new Promise((resolve) => setTimeout(resolve, backoff.nextMs()));
       }
     }
   }
@@ -79,7 +84,7 @@ export async function dialTcp(
   port: number,
   signal?: AbortSignal,
 ): Promise<Deno.TcpConn> {
-  const conn = await Deno.connect({ hostname: hostname.replace(/^\[|\]$/g, ""), port, signal });
+  const conn = await Deno.connect({ hostname, port, signal });
   conn.setNoDelay(true);
   return conn;
 }

@@ -1,37 +1,54 @@
 import { createServer, type TLSSocket } from "node:tls";
-import { Layer } from "./layer.ts";
+import { tlsLayer } from "./layer.ts";
+import type { TlsMaterial } from "./pem.ts";
 import type { Socket } from "./socket.ts";
 
-/** A record is at most 16 KiB, so this is only reached by a peer that sends no data in them. */
-const MAX_GATHERED_BYTES = 1 << 20;
+/** How long a refused client has to read why, and to hang up. */
+const LINGER_MS = 1000;
 
-/** In PEM form. With `ca`, a client must show a certificate that it has signed. */
-export interface Certificates {
-  readonly cert: string;
-  readonly key: string;
-  readonly ca?: string;
-}
+/** By a client certificate's fingerprint, the authorities that were trusted when it last passed. */
+const passedUnder = new Map<string, readonly string[]>();
 
 /**
  * Runs the server's side of a TLS handshake. It goes through `createServer`, since a bare TLSSocket
- * accepts a client certificate from any CA.
+ * accepts a client certificate from any CA. node:tls sends an alert only for a missing certificate,
+ * so a client with a bad one is sent what `refusal` makes of the reason.
  */
-export async function acceptTls(socket: Socket, certificates: Certificates): Promise<Socket> {
-  const layer = new Layer(socket, MAX_GATHERED_BYTES), requestCert = certificates.ca !== undefined;
-  const server = createServer({
-    ...certificates,
-    requestCert,
-    rejectUnauthorized: true,
-    // None, as the caller has a deadline. This timer would keep a failed handshake for two minutes.
-    handshakeTimeout: -1,
-  });
+export async function acceptTls(
+  socket: Socket,
+  { identity, authorities }: TlsMaterial,
+  refusal: (why: string) => string,
+): Promise<Socket> {
+  const layer = tlsLayer(socket), ca = authorities?.map(String);
+  // No timeout, as the caller has a deadline. It would keep a failed handshake for two minutes.
+  const server = createServer({ ...identity, ca, requestCert: !!ca, handshakeTimeout: -1 });
+  // With true, a bad certificate is dropped with no word. With false, a missing one gets no alert.
+  Object.assign(server, { rejectUnauthorized: undefined });
   const secured = new Promise<Socket>((resolve, reject) => {
     server.on("tlsClientError", reject).on("secureConnection", (tls: TLSSocket) => {
-      tls.on("data", (chunk: Uint8Array) => layer.push(chunk));
-      for (const event of ["end", "error", "close"]) tls.on(event, () => layer.endInput());
-      resolve(layer.above(tls));
+      const above = layer.aboveTls(tls), fault = ca && faultOfClient(tls, ca);
+      if (!fault) return resolve(above);
+      const why = `Client Certificate Refused: ${fault}`;
+      // An answer would carry new tickets, and the client would never show its certificate again.
+      if (tls.isSessionReused()) above.close();
+      else tls.end(refusal(why));
+      reject(new Error(why));
     });
     server.emit("connection", layer.below);
   });
-  return await layer.handshake(secured);
+  return await layer.handshake(secured, LINGER_MS);
+}
+
+function faultOfClient(tls: TLSSocket, ca: readonly string[]): string | undefined {
+  const certificate = tls.getPeerX509Certificate(), now = new Date();
+  if (!certificate) return "none was shown";
+  // node:tls skips the dates of a certificate that is itself in `ca`, and of a resumed session.
+  if (now < certificate.validFromDate) return "it is not valid yet";
+  if (now > certificate.validToDate) return "it has expired";
+  if (!tls.authorized) return "it must be an X.509 v3 one for clients, from a trusted authority";
+  // Any listener in the process honours any other's session tickets, and checks nothing again.
+  if (!tls.isSessionReused()) passedUnder.set(certificate.fingerprint256, ca);
+  else if (!passedUnder.get(certificate.fingerprint256)?.every((pem) => ca.includes(pem))) {
+    return "its resumed session began under other authorities";
+  }
 }

@@ -5,8 +5,11 @@ import type { Duplex } from "node:stream";
 // @ts-types="@types/ws"
 import { WebSocket, WebSocketServer } from "ws";
 import { ProtocolError } from "../protocol/errors.ts";
+import { DialFailure } from "./dial_failure.ts";
 import { Layer, TOO_LARGE } from "./layer.ts";
+import type { ServerAddress } from "./server_address.ts";
 import type { Socket } from "./socket.ts";
+import { formatAddress } from "./tcp.ts";
 
 interface WebSocketSettings {
   /** The pages that may connect. Programs send no origin, and always may. */
@@ -17,8 +20,15 @@ interface WebSocketSettings {
 
 /** Room beside a message for its frames' headers, control frames, and the rest of a read. */
 const FRAMING_BYTES = 1 << 20;
+/** nats-server may put all that is pending for a connection in one message. */
+const MAX_SERVER_MESSAGE_BYTES = 128 << 20;
+const PING_HEADER_BYTES = 2;
 
 const SHARED = { perMessageDeflate: false, autoPong: false, skipUTF8Validation: true };
+
+export function httpRefusal(status: string, text: string = status.slice(4)): string {
+  return `HTTP/1.1 ${status}\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n${text}\n`;
+}
 
 /** Runs the server's side of a WebSocket handshake. */
 export async function acceptWebSocket(
@@ -29,8 +39,7 @@ export async function acceptWebSocket(
     layer = new Layer(socket, maxPayload + FRAMING_BYTES);
   const opened = new Promise<Socket>((resolve, reject) => {
     const refuse = (status: string, why: string): void => {
-      const head = `HTTP/1.1 ${status}\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n`;
-      layer.below.write(`${head}${status.slice(4)}\n`, () => reject(new Error(why)));
+      layer.below.write(httpRefusal(status), () => reject(new Error(why)));
     };
     const server = new WebSocketServer({ ...SHARED, maxPayload, noServer: true });
     server.on("wsClientError", (error: Error) => refuse("400 Bad Request", error.message));
@@ -52,20 +61,33 @@ export async function acceptWebSocket(
 /** Runs the client's side on a socket that is connected, and encrypted if need be. */
 export async function openWebSocket(
   socket: Socket,
-  url: URL,
-  maxMessageBytes: number,
-): Promise<Socket> {
-  const layer = new Layer(socket, maxMessageBytes + FRAMING_BYTES);
+  { hostname, port, path, demandsTls }: ServerAddress,
+): Promise<Socket & { gatheredBytes(): number }> {
+  const layer = new Layer(socket, MAX_SERVER_MESSAGE_BYTES + FRAMING_BYTES);
+  // A proxy may match the Host header to the letter, and wss leaves its own port out.
+  const host = formatAddress(hostname, port).replace(demandsTls ? /:443$/ : /:80$/, "");
+  let pingBytes = 0;
   const opened = new Promise<Socket>((resolve, reject) => {
-    const ws = new WebSocket(`ws://${url.host}${url.pathname}${url.search}`, {
+    const ws = new WebSocket(`ws://${host}${path}`, {
       ...SHARED,
-      maxPayload: maxMessageBytes,
+      maxPayload: MAX_SERVER_MESSAGE_BYTES,
       createConnection: () => layer.below as never,
     });
     const above = toSocket(ws, layer);
-    ws.on("open", () => resolve(above)).on("error", reject);
+    // These may be a proxy's, and so say nothing of the server.
+    ws.on("ping", (data) => pingBytes += PING_HEADER_BYTES + data.length);
+    ws.on("open", () => resolve(above)).on("error", (error) => reject(explainRefusal(error)));
   });
-  return await layer.handshake(opened);
+  return { ...await layer.handshake(opened), gatheredBytes: () => layer.gatheredBytes - pingBytes };
+}
+
+/** A proxy answers 5xx while the server behind it is down, which passes by itself. */
+function explainRefusal(error: Error): Error {
+  if (!/response: [1-4]|Parse Error/.test(error.message)) return error;
+  return new DialFailure(
+    `No WebSocket opened (${error.message}). Check the URL's scheme, port and path, and ` +
+      "whether the server wants a client certificate",
+  );
 }
 
 // Not even the relay's own host is let in unlisted: a hostile name can be made to resolve to it.

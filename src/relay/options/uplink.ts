@@ -1,5 +1,6 @@
 import * as v from "valibot";
 import { isUserSeed } from "../../protocol/nkey.ts";
+import type { Login } from "../../transport/login.ts";
 import { parseHubUrl } from "../../uplink/link/hub_address.ts";
 import {
   type Duration,
@@ -15,10 +16,15 @@ import {
 
 /** The link to a NATS server or cluster, which the relay joins as a leaf node. */
 export interface UplinkOptions {
-  /** The hub's leaf ports, as `nats-leaf://[user:password@]host[:7422]`, or `tls://` for TLS. */
+  /**
+   * The hub's leaf ports, as `nats-leaf://[user:password@]host[:7422]`, or `tls://` for TLS. With
+   * `ws://` or `wss://`, its WebSocket port. A token goes in as `token@host`.
+   */
   urls: string[];
   /** Whether to fail over to the addresses that the hub announces, too. Default false. */
   discover?: boolean;
+  /** The token for URLs that hold none. */
+  token?: string;
   /** The user for URLs that name none. */
   user?: string;
   /** That user's password. */
@@ -28,10 +34,10 @@ export interface UplinkOptions {
   /** The path of a NATS `.creds` file. */
   credsFile?: string;
   /**
-   * Refuses a hub without TLS. `caFile` adds a CA to trust, in PEM form. `first` is for a
-   * hub with `handshake_first`.
+   * Refuses a hub without TLS. `caFile` adds a CA, or the hub's self-signed certificate, to trust.
+   * `certFile` and `keyFile` are a certificate to show. `first` is for a hub with `handshake_first`.
    */
-  tls?: boolean | { caFile?: string; first?: boolean };
+  tls?: boolean | { caFile?: string; certFile?: string; keyFile?: string; first?: boolean };
   /** Only these subjects cross. A list holds both ways; `out` leaves the site and `in` enters it. */
   allow?: string[] | { out?: string[]; in?: string[] };
   /** These subjects never cross, even if `allow` has them. */
@@ -44,6 +50,9 @@ export interface UplinkOptions {
   maxPayload?: Size;
 }
 
+const WAYS_TO_LOG_IN = ["token", "user", "nkeySeed", "credsFile"] as const;
+const BOTH = "give both a user and a password, or none";
+
 const url = v.pipe(
   text,
   v.check(
@@ -51,15 +60,23 @@ const url = v.pipe(
     'give a URL such as "nats-leaf://user:password@hub:7422", with the password percent-encoded',
   ),
   v.transform((value) => parseHubUrl(value)!),
-  v.check(({ user, password }) => !user === !password, "give both a user and a password, or none"),
+  v.check(({ login }) => !login?.user === !login?.password, BOTH),
 );
 
 const eachWay = section({ out: v.optional(filters), in: v.optional(filters) });
 const bothWays = v.pipe(filters, v.transform((list) => ({ out: list, in: list })));
 const directions = v.lazy((input) => isObject(input) ? eachWay : bothWays);
 
-const tlsSection = section({ caFile: v.optional(text), first: v.optional(flag, false) });
-const tlsFlag = v.pipe(flag, v.transform((on) => on ? { first: false } : undefined));
+const tlsSection = v.pipe(
+  section({
+    caFile: v.optional(text),
+    certFile: v.optional(text),
+    keyFile: v.optional(text),
+    first: v.optional(flag, false),
+  }),
+  v.check(({ certFile, keyFile }) => !certFile === !keyFile, "give both certFile and keyFile"),
+);
+const tlsFlag = v.pipe(flag, v.transform((on) => on ? v.parse(tlsSection, {}) : undefined));
 
 export const uplinkSchema = v.pipe(
   section({
@@ -68,6 +85,7 @@ export const uplinkSchema = v.pipe(
       v.minLength(1, "give at least one URL"),
     ),
     discover: v.optional(flag, false),
+    token: v.optional(text),
     user: v.optional(text),
     password: v.optional(text),
     nkeySeed: v.optional(
@@ -84,11 +102,13 @@ export const uplinkSchema = v.pipe(
     maxPending: v.optional(size(1024), "16MiB"),
     maxPayload: v.optional(size(1, 64 << 20), "64MiB"),
   }),
-  v.check(({ user, password }) => !user === !password, "give both a user and a password, or none"),
+  v.check(({ user, password }) => !user === !password, BOTH),
+  v.check((options) => {
+    const logins: (Login | undefined)[] = [options, ...options.urls.map(({ login }) => login)];
+    return WAYS_TO_LOG_IN.filter((key) => logins.some((login) => login?.[key])).length <= 1;
+  }, "give one way to log in: a token, a user and a password, an nkeySeed, or a credsFile"),
   v.check(
-    ({ urls, user, nkeySeed, credsFile }) =>
-      [user || urls.some((address) => address.user), nkeySeed, credsFile].filter(Boolean).length <=
-        1,
-    "give one way to log in: a user and a password, an nkeySeed, or a credsFile",
+    ({ urls, tls }) => !tls || urls.every(({ scheme }) => scheme !== "ws"),
+    "ws:// is not encrypted. Use wss://, or leave tls out",
   ),
 );

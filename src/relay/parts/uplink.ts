@@ -1,10 +1,10 @@
-import { readCaCertificates, readCreds } from "../../uplink/link/credentials.ts";
 import { randomToken } from "../../uplink/link/inbound.ts";
 import { Link } from "../../uplink/link/link.ts";
 import type { LinkSettings } from "../../uplink/link/settings.ts";
 import type { UplinkStats } from "../../uplink/link/stats.ts";
 import { IMPORTED_REPLIES, SubjectRule, withReplies } from "../../protocol/subject_rule.ts";
 import type { HubLink } from "../../uplink/link/types.ts";
+import { checkUplinkFiles } from "../certificates.ts";
 import type { Part, PartContext } from "./part.ts";
 
 export type { UplinkStats };
@@ -15,22 +15,20 @@ export interface UplinkPart extends Part<UplinkStats> {
 
 /** Does not wait for the hub: a relay must start, and serve its site, while the link is down. */
 export async function startUplink(context: PartContext): Promise<UplinkPart> {
-  const settings = toLinkSettings(context), { login, tls } = settings;
-  // Each attempt reads these again. A wrong path should stop the start, not wait for a hub.
-  if (login.credsFile) await readCreds(login.credsFile);
-  if (tls?.caFile) await readCaCertificates(tls.caFile);
-  const link = new Link(settings, context.registry, context.logger);
+  await checkUplinkFiles(context.settings);
+  const link = new Link(toLinkSettings(context), context.registry, context.logger);
   return { link, stats: () => link.stats(), close: () => link.close() };
 }
 
 function toLinkSettings({ settings, limits }: PartContext): LinkSettings {
-  const { urls, user, password, nkeySeed, credsFile, allow, deny, timeout, ...same } = settings
-    .uplink!;
+  const { urls, token, user, password, nkeySeed, credsFile, allow, deny, timeout, ...same } =
+    settings
+      .uplink!;
   return {
     ...same,
     name: settings.name ?? `skerry-${randomToken()}`,
     addresses: urls,
-    login: { user, password, nkeySeed, credsFile },
+    login: { token, user, password, nkeySeed, credsFile },
     tls: same.tls,
     outbound: new SubjectRule(
       withReplies(allow?.out, [IMPORTED_REPLIES, "$JS.ACK.>", "$JS.FC.>"]),

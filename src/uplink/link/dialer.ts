@@ -1,8 +1,10 @@
+import { Backoff, jittered } from "../../transport/backoff.ts";
 import { closeQuietly } from "../../transport/socket.ts";
 import { pause } from "../pause.ts";
-import { LinkFailure, toFailure } from "./failure.ts";
+import { LinkFailure, REFUSED_MS, toFailure } from "./failure.ts";
 import { greet, type Greeting } from "./greeting.ts";
-import { type HubAddress, labelOf, parseHubUrl } from "./hub_address.ts";
+import { announcedBy, type HubAddress, labelOf } from "./hub_address.ts";
+import type { HubInfo } from "./hub_info.ts";
 import type { LinkCounters, LinkSettings } from "./settings.ts";
 
 /** Each address is tried about this often, and attempts never start closer than the gap. */
@@ -16,14 +18,19 @@ interface Candidate {
   readonly address: HubAddress;
   /** When it may next be tried, on the monotonic clock. */
   dueAt: number;
-  refusals: number;
+  readonly backoff: Backoff;
+}
+
+/** One proxy may lead to several hubs, each under its own path. */
+function keyOf(address: HubAddress): string {
+  return labelOf(address) + address.path;
 }
 
 /**
  * Finds a hub that answers. An attempt that hangs does not hold up the next, since a network that
  * has come back would otherwise go unnoticed until that attempt timed out.
  */
-export class Dialer {
+export class HubDialer {
   readonly #settings: LinkSettings;
   readonly #counters: LinkCounters;
   readonly #onFailure: (address: HubAddress, failure: LinkFailure) => void;
@@ -69,25 +76,24 @@ export class Dialer {
 
   /** Puts an address last in line, and off for longer each time that it refuses the relay. */
   failed(address: HubAddress, { waitMs }: LinkFailure): void {
-    const candidate = this.#candidates.get(labelOf(address));
+    const candidate = this.#candidates.get(keyOf(address));
     if (!candidate) return;
-    const penaltyMs = waitMs && Math.min(waitMs * 2 ** candidate.refusals++, MAX_WAIT_MS);
+    const penaltyMs = waitMs && Math.max(waitMs, candidate.backoff.nextMs());
     candidate.dueAt = Math.max(candidate.dueAt, performance.now() + penaltyMs);
   }
 
   succeeded(address: HubAddress): void {
-    const candidate = this.#candidates.get(labelOf(address));
-    if (candidate) candidate.refusals = 0;
+    this.#candidates.get(keyOf(address))?.backoff.reset();
   }
 
   /** Takes the full list that the hub at `source` announces. They get its login and TLS name. */
-  discover(source: HubAddress, urls: readonly string[]): void {
-    if (!this.#settings.discover) return;
-    const found = urls.slice(0, MAX_DISCOVERED).flatMap((url) => parseHubUrl(url) ?? [])
-      .map(({ hostname, port }) => ({ ...source, hostname, port }));
-    const wanted = new Set([...this.#settings.addresses, ...found].map(labelOf));
-    for (const label of this.#candidates.keys()) {
-      if (!wanted.has(label)) this.#candidates.delete(label);
+  discover(source: HubAddress, info: HubInfo): void {
+    const urls = source.isWebSocket ? info.ws_connect_urls : info.leafnode_urls;
+    if (!this.#settings.discover || !urls) return;
+    const found = urls.slice(0, MAX_DISCOVERED).flatMap((url) => announcedBy(source, url) ?? []);
+    const wanted = new Set([...this.#settings.addresses, ...found].map(keyOf));
+    for (const key of this.#candidates.keys()) {
+      if (!wanted.has(key)) this.#candidates.delete(key);
     }
     for (const address of found) this.#add(address);
   }
@@ -100,17 +106,15 @@ export class Dialer {
   }
 
   #add(address: HubAddress): void {
-    const label = labelOf(address);
-    if (this.#candidates.has(label)) return;
-    this.#candidates.set(label, { address, dueAt: 0, refusals: 0 });
+    const key = keyOf(address), backoff = new Backoff(REFUSED_MS, MAX_WAIT_MS);
+    if (!this.#candidates.has(key)) this.#candidates.set(key, { address, dueAt: 0, backoff });
   }
 
   #takeDue(): Candidate | undefined {
     const now = performance.now();
     const first = [...this.#candidates.values()].reduce((a, b) => b.dueAt < a.dueAt ? b : a);
     if (first.dueAt > now) return undefined;
-    // The jitter keeps the relays of a hub that restarts from returning all at once.
-    first.dueAt = now + ROUND_MS * (0.5 + Math.random() / 2);
+    first.dueAt = now + jittered(ROUND_MS);
     return first;
   }
 

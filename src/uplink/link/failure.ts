@@ -1,9 +1,10 @@
 // Why an attempt or a link ended, in words that say what to do.
 import { describe, ProtocolError, RelayError } from "../../protocol/errors.ts";
 import { fromWire, printable, type WireText } from "../../protocol/text.ts";
+import { DialFailure, NotNats } from "../../transport/dial_failure.ts";
 
 /** Trying again at once would not help with these, and would use up a metered link. */
-const REFUSED_MS = 2000;
+export const REFUSED_MS = 2000;
 /** nats-server asks for this wait. */
 const LOOP_MS = 30_000;
 const MAX_QUOTE_LENGTH = 200;
@@ -19,22 +20,15 @@ export class LinkFailure extends RelayError {
 }
 
 /** A failure that lasts until somebody changes a setting. */
-export function misconfigured(message: string): LinkFailure {
+function misconfigured(message: string): LinkFailure {
   return new LinkFailure(message, REFUSED_MS);
 }
 
-export function wrongPort(evidence: string): LinkFailure {
-  return misconfigured(
-    `Wrong port: ${evidence}. Give the port in the hub's leafnodes block, usually 7422`,
-  );
-}
-
-/** Deno keeps such a socket until the hub hangs up, so each further attempt may cost another. */
-export function stalledTls(): LinkFailure {
-  return new LinkFailure(
-    "No answer in the TLS handshake. Check the hub, and that the network carries large packets",
-    REFUSED_MS,
-  );
+export function wrongPort(evidence: string, isWebSocket: boolean = false): LinkFailure {
+  const remedy = isWebSocket
+    ? "Give the hub's websocket port, and have any proxy pass on the path /leafnode alone"
+    : "Give the port in the hub's leafnodes block, usually 7422";
+  return misconfigured(`Wrong port: ${evidence}. ${remedy}`);
 }
 
 export function loopDetected(): LinkFailure {
@@ -49,7 +43,10 @@ export function toFailure(error: unknown): LinkFailure {
   if (error instanceof ProtocolError) {
     return misconfigured(`The hub broke the leaf protocol: ${error.message}`);
   }
-  if (error instanceof RelayError) return misconfigured(error.message);
+  if (error instanceof NotNats) return wrongPort(error.message);
+  if (error instanceof RelayError || error instanceof DialFailure) {
+    return misconfigured(error.message);
+  }
   if (error instanceof Deno.errors.NotCapable) return misconfigured(describe(error));
   if (error instanceof Deno.errors.ConnectionRefused) {
     return new LinkFailure(
@@ -69,7 +66,7 @@ export function explainHubError(text: string): LinkFailure | undefined {
   if (/^loop detected/i.test(text)) return loopDetected();
   if (/^authorization violation|authentication (expired|revoked)/i.test(text)) {
     return misconfigured(
-      `The hub refused the credentials (${text}). Check the user and password, nkeySeed or credsFile`,
+      `The hub refused the credentials (${text}). Check the token, user and password, nkeySeed or credsFile`,
     );
   }
   if (/^duplicate remote leafnode/i.test(text)) {

@@ -1,38 +1,27 @@
+import { parseServerUrl, type ServerAddress } from "../../transport/server_address.ts";
 import { formatAddress } from "../../transport/tcp.ts";
 
 const DEFAULT_PORT = 7422;
-const SCHEMES = ["nats-leaf:", "nats:", "tls:"];
+const SCHEMES = ["nats-leaf", "nats", "tls", "ws", "wss"];
+/** By this path, nats-server tells a leaf from a client on its WebSocket port. */
+const LEAF_PATH = "/leafnode";
 
-/** One way to reach the hub. */
-export interface HubAddress {
-  readonly hostname: string;
-  readonly port: number;
-  readonly tls: boolean;
-  /** The name that its certificate must carry. */
-  readonly serverName: string;
-  readonly user: string | undefined;
-  readonly password: string | undefined;
+export type HubAddress = ServerAddress;
+
+/** A WebSocket URL may have a path, which is kept as a prefix for a reverse proxy. */
+export function parseHubUrl(text: string): HubAddress | undefined {
+  const address = parseServerUrl(text, DEFAULT_PORT);
+  if (!address || !SCHEMES.includes(address.scheme) || address.port === 0) return undefined;
+  // An unescaped "/", "?" or "#" in a secret would pass its start off as the host, and be logged.
+  if (/#./.test(text) || address.path.includes("@")) return undefined;
+  if (!address.isWebSocket) return address.path.length > 1 ? undefined : { ...address, path: "" };
+  return { ...address, path: address.path.replace(/(\/leafnode)?\/*(?=\?|$)/, LEAF_PATH) };
 }
 
-/** Gives undefined for anything but `[scheme://][user:password@]host[:port]`. */
-export function parseHubUrl(text: string): HubAddress | undefined {
-  const url = URL.parse(text.includes("://") ? text : `nats-leaf://${text}`);
-  if (!url || !SCHEMES.includes(url.protocol) || !url.hostname || url.port === "0") return;
-  // An unescaped "/", "?" or "#" in a password would pass the rest off as a path, and be logged.
-  if (url.pathname.length > 1 || url.search || url.hash) return;
-  const hostname = url.hostname.replace(/^\[|\]$/g, "");
-  try {
-    return {
-      hostname,
-      port: Number(url.port || DEFAULT_PORT),
-      tls: url.protocol === "tls:",
-      serverName: hostname,
-      user: decodeURIComponent(url.username) || undefined,
-      password: decodeURIComponent(url.password) || undefined,
-    };
-  } catch {
-    return undefined;
-  }
+/** An address that the hub at `source` announces. It leads past any proxy, so it has no prefix. */
+export function announcedBy(source: HubAddress, hostAndPort: string): HubAddress | undefined {
+  const found = parseHubUrl(hostAndPort), path = source.isWebSocket ? LEAF_PATH : "";
+  return found && { ...source, hostname: found.hostname, port: found.port, path };
 }
 
 /** `host:port`, which is all of an address that may be shown. */

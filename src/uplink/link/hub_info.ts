@@ -15,9 +15,8 @@ const infoSchema = v.object({
   max_payload: v.nullish(v.number()),
   nonce: v.nullish(v.string()),
   tls_required: v.nullish(v.boolean()),
-  tls_available: v.nullish(v.boolean()),
-  tls_verify: v.nullish(v.boolean()),
   leafnode_urls: names,
+  ws_connect_urls: names,
   /** Marks the INFO that answers CONNECT, the only one with permissions. */
   connect_info: v.nullish(v.boolean()),
   /** What the relay may publish, and what it may subscribe to. */

@@ -6,7 +6,7 @@ import type { WireText } from "../../protocol/text.ts";
 import type { Registry } from "../../registry/registry.ts";
 import type { Origin, Remote } from "../../registry/subscriber.ts";
 import { closeQuietly } from "../../transport/socket.ts";
-import { Dialer } from "./dialer.ts";
+import { HubDialer } from "./dialer.ts";
 import type { LinkFailure } from "./failure.ts";
 import { type HubAddress, labelOf } from "./hub_address.ts";
 import { isWanted, unservedQueues } from "./hub_interest.ts";
@@ -28,7 +28,7 @@ export class Link implements HubLink, Remote, SessionOwner {
   readonly settings: LinkSettings;
   readonly logger: Logger;
   readonly counters: LinkCounters = new LinkCounters();
-  readonly dialer: Dialer;
+  readonly dialer: HubDialer;
   readonly inbound: Inbound;
 
   readonly #registry: Registry;
@@ -48,7 +48,7 @@ export class Link implements HubLink, Remote, SessionOwner {
     this.logger = logger;
     this.#registry = registry;
     this.inbound = new Inbound(settings, registry, this.counters, logger);
-    this.dialer = new Dialer(settings, this.counters, (...args) => this.#reportAttempt(...args));
+    this.dialer = new HubDialer(settings, this.counters, (...args) => this.#reportAttempt(...args));
     this.#running = this.#run();
   }
 

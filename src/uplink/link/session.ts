@@ -6,11 +6,11 @@ import { type FrameHandler, Parser } from "../../protocol/parser.ts";
 import { toWire, type WireText } from "../../protocol/text.ts";
 import type { Origin } from "../../registry/subscriber.ts";
 import { BlockPool } from "../../transport/block_pool.ts";
+import { loadCreds, loginFields } from "../../transport/login.ts";
 import { Outbox } from "../../transport/outbox.ts";
 import { ReadLoop } from "../../transport/read_loop.ts";
 import { closeQuietly, settlesWithin } from "../../transport/socket.ts";
-import { proveIdentity } from "./credentials.ts";
-import { ATTEMPT_MS, type Dialer } from "./dialer.ts";
+import { ATTEMPT_MS, type HubDialer } from "./dialer.ts";
 import { explainHubError, LinkFailure, loopDetected, quoteHubError, toFailure } from "./failure.ts";
 import type { Greeting } from "./greeting.ts";
 import { type HubInfo, MAX_HUB_LINE_BYTES, parseHubInfo } from "./hub_info.ts";
@@ -35,7 +35,7 @@ export interface SessionOwner {
   readonly settings: LinkSettings;
   readonly counters: LinkCounters;
   readonly logger: Logger;
-  readonly dialer: Dialer;
+  readonly dialer: HubDialer;
   readonly inbound: Inbound;
   onUp(outbound: Outbound): void;
   onDown(): void;
@@ -120,7 +120,7 @@ export class Session implements FrameHandler, Origin {
 
   async #logIn(): Promise<void> {
     const { name, login } = this.#owner.settings, { address, info } = this.greeting;
-    const identity = await proveIdentity(login, address, info.nonce ?? "");
+    const identity = loginFields(await loadCreds({ ...login, ...address.login }), info.nonce);
     // `cluster` stops an echo by way of a stale link, and `remote_account` lets this one evict it.
     const request = { name, cluster: name, remote_account: "$G", version: NATS_VERSION };
     const json = JSON.stringify({ ...request, headers: true, ...identity });
@@ -133,9 +133,11 @@ export class Session implements FrameHandler, Origin {
     const { settings: { timeoutMs }, dialer } = this.#owner, { input, pacer } = this;
     const tickMs = timeoutMs / TICKS_PER_TIMEOUT;
     const onDead = (): void => this.#end(new LinkFailure("The hub stopped answering"));
+    const arrived = (): number =>
+      input.receivedBytes + (this.greeting.socket.gatheredBytes?.() ?? 0);
     let seenBytes = 0;
     const watchdog = new Watchdog(tickMs, {
-      hasStirred: () => seenBytes < (seenBytes = input.receivedBytes) || input.isHeld,
+      hasStirred: () => seenBytes !== (seenBytes = arrived()) || input.isHeld,
       bytesToNextPong: () => pacer.bytesToNextPong,
       ping: () => {
         this.#pool.trim();
@@ -174,7 +176,7 @@ export class Session implements FrameHandler, Origin {
 
   #onInfo(info: HubInfo): void {
     if (info.connect_info) this.#terms = { ...this.greeting.info, ...info };
-    if (info.leafnode_urls) this.#owner.dialer.discover(this.greeting.address, info.leafnode_urls);
+    this.#owner.dialer.discover(this.greeting.address, info);
   }
 
   #onInterest(isPlus: boolean, argument: WireText): void {

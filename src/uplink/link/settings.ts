@@ -1,4 +1,5 @@
-import type { Login } from "./credentials.ts";
+import type { DialOptions } from "../../transport/dial.ts";
+import type { Login } from "../../transport/login.ts";
 import type { HubAddress } from "./hub_address.ts";
 import type { SubjectRule } from "../../protocol/subject_rule.ts";
 
@@ -10,8 +11,7 @@ export interface LinkSettings {
   /** Whether to try the addresses that the hub announces, too. */
   readonly discover: boolean;
   readonly login: Login;
-  /** Set if TLS is a must. */
-  readonly tls: { readonly caFile?: string; readonly first: boolean } | undefined;
+  readonly tls: DialOptions["tls"];
   readonly outbound: SubjectRule;
   readonly inbound: SubjectRule;
   readonly timeoutMs: number;
