@@ -19,6 +19,7 @@ export interface ServerInfo {
   client_ip?: string;
   auth_required?: boolean;
   tls_required?: boolean;
+  tls_verify?: boolean;
   nonce?: string;
   skerry_version?: string;
   /** The newest envelope format that the server routes. */

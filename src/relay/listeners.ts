@@ -34,8 +34,9 @@ export class ClientListener {
 
   serve(server: Server): void {
     this.#tcp.accept((conn) => {
-      const { transport, upgrade } = this.entrance, { hostname, port } = conn.remoteAddr;
-      server.accept(conn, { transport, hostname, port }, upgrade);
+      const { transport, upgrade, checksCertificates: needsCertificate } = this.entrance;
+      const { hostname, port } = conn.remoteAddr;
+      server.accept(conn, { transport, hostname, port, needsCertificate }, upgrade);
     });
     server.logger.info("Listening", { url: this.#urlAt(this.#hostname) });
     this.warnIfOpen(server);

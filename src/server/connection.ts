@@ -28,6 +28,8 @@ export interface Peer {
   readonly transport: "tcp" | "tls" | "ws" | "wss" | "local";
   readonly hostname: string;
   readonly port: number;
+  /** Whether its listener admits only those who show a client certificate. */
+  readonly needsCertificate?: boolean;
 }
 
 /** One client, from its INFO to its last byte. */

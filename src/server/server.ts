@@ -152,6 +152,7 @@ export class Server {
       client_ip: greeting.peer.hostname,
       auth_required: this.usersFor(greeting) && true,
       tls_required: greeting.peer.transport === "tls" || undefined,
+      tls_verify: greeting.peer.needsCertificate || undefined,
       nonce: greeting.nonce,
       skerry_version: VERSION,
       skerry_envelope: ENVELOPE_VERSION,

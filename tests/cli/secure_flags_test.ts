@@ -53,7 +53,9 @@ Deno.test("A mistake in the TLS and nkey flags is named by its flag, with no sec
   await using relay = await start({ tls: pki.server });
   const mistakes = [
     [["--tlscert", pki.client.certFile], /both --tlscert and --tlskey/],
-    [CERTIFICATE, /Set --tlsfirst/],
+    [["--creds", seed], /cannot read --creds/],
+    [["--creds", pki.caFile], /--creds: give a NATS .creds file/],
+    [["--creds", pki.caFile, "--nkey", pki.caFile], /--creds or --nkey, not both/],
     [["--tlsca", `${pki.path}/missing.pem`], /cannot read --tlsca/],
     [["--nkey", seed], /Cannot read the file of --nkey \(NotFound\)/],
     [["--nkey", pki.caFile], /--nkey holds no user's seed/],

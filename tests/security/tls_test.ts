@@ -141,7 +141,7 @@ Deno.test("Skerry's client never falls back to clear, and says what is amiss", a
   const absent = { caFile: `${pki.path}/absent` };
   await assertCode(join(secure.url, { tls: absent }), "connect_failed", "tls.caFile");
   await assertCode(join("ws://127.0.0.1:1", { tls: {} }), "invalid_options", "wss://");
-  for (const tls of [true, { ca: "" }, { first: 1 }, { certFile: "a" }, pki.client]) {
+  for (const tls of [true, { ca: "" }, { first: 1 }, { certFile: "a" }]) {
     await assertCode(join(secure.url, { tls }), "invalid_options", "tls");
   }
 });

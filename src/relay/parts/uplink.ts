@@ -21,9 +21,8 @@ export async function startUplink(context: PartContext): Promise<UplinkPart> {
 }
 
 function toLinkSettings({ settings, limits }: PartContext): LinkSettings {
-  const { urls, token, user, password, nkeySeed, credsFile, allow, deny, timeout, ...same } =
-    settings
-      .uplink!;
+  const { urls, allow, deny, timeout, ...rest } = settings.uplink!;
+  const { token, user, password, nkeySeed, credsFile, ...same } = rest;
   return {
     ...same,
     name: settings.name ?? `skerry-${randomToken()}`,

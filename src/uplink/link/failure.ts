@@ -66,7 +66,8 @@ export function explainHubError(text: string): LinkFailure | undefined {
   if (/^loop detected/i.test(text)) return loopDetected();
   if (/^authorization violation|authentication (expired|revoked)/i.test(text)) {
     return misconfigured(
-      `The hub refused the credentials (${text}). Check the token, user and password, nkeySeed or credsFile`,
+      `The hub refused the credentials (${text}). ` +
+        "Check the token, user and password, nkeySeed or credsFile",
     );
   }
   if (/^duplicate remote leafnode/i.test(text)) {

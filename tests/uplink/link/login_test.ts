@@ -148,7 +148,11 @@ Deno.test("Wrong uplink options stop the start, and never quote a secret", async
       [{ urls: [] }, /uplink.urls: give at least one/],
       [{ urls: ["http://u:s3cret@127.0.0.1:1"] }, /uplink.urls.0: give a URL/],
       [{ urls: ["nats-leaf://127.0.0.1:1/s3cret@127.0.0.1"] }, /percent-encoded/],
-      [{ urls: ["nats-leaf://s3cret@127.0.0.1:1"] }, /both a user and a password/],
+      [{ urls: ["nats-leaf://:s3cret@127.0.0.1:1"] }, /both a user and a password/],
+      [{ urls: ["wss://127.0.0.1:1/s3cret@127.0.0.1"] }, /percent-encoded/],
+      [{ urls: ["ws://127.0.0.1:1"], tls: true }, /Use wss:/],
+      [{ urls, token: "s3cret", nkeySeed: seed }, /one way to log in/],
+      [{ urls, tls: { certFile: `${dir}/junk` } }, /both certFile and keyFile/],
       [{ urls, password: "s3cret" }, /both a user and a password/],
       [{ urls, nkeySeed: "s3cret" }, /uplink.nkey/],
       [
