@@ -1,9 +1,10 @@
 // Turns URLs into ways of opening a socket. No other file of the client knows a transport.
 import { RelayError } from "../protocol/errors.ts";
 import { Backoff } from "../transport/backoff.ts";
-import { type Dialled, type DialledSocket, dialServer } from "../transport/dial.ts";
+import { type Dialled, dialServer } from "../transport/dial.ts";
 import { TlsStall } from "../transport/dial_failure.ts";
 import { parseServerUrl, type ServerAddress } from "../transport/server_address.ts";
+import type { Socket } from "../transport/socket.ts";
 import { formatAddress } from "../transport/tcp.ts";
 import { invalidOption } from "./settings.ts";
 import type { ClientTlsOptions } from "./types.ts";
@@ -21,7 +22,7 @@ export interface Endpoint {
   /** Whether `dial` has settled the matter of TLS, whatever INFO says. */
   readonly settlesTls?: boolean;
   /** Gives a socket that starts with the server's INFO. */
-  dial(signal: AbortSignal): Promise<DialledSocket>;
+  dial(signal: AbortSignal): Promise<Socket>;
 }
 
 export function toEndpoints(
@@ -45,7 +46,7 @@ function toEndpoint(text: string, tls: ClientTlsOptions | undefined): Endpoint {
   const backoff = new Backoff(FIRST_PAUSE_MS, LAST_PAUSE_MS);
   let stalls = 0, dueAt = 0;
 
-  async function dial(signal: AbortSignal): Promise<DialledSocket> {
+  async function dial(signal: AbortSignal): Promise<Socket> {
     if (performance.now() < dueAt) {
       const why = "its TLS handshakes stall. Check it, and that the network carries large packets";
       throw cannotConnect({ name }, why);
@@ -60,7 +61,7 @@ function toEndpoint(text: string, tls: ClientTlsOptions | undefined): Endpoint {
   return { name, login, settlesTls: scheme !== "nats" || !!tls, dial };
 }
 
-function rewound({ socket, head }: Dialled): DialledSocket {
+function rewound({ socket, head }: Dialled): Socket {
   return {
     read(buffer: Uint8Array): Promise<number | null> {
       if (head.length === 0) return socket.read(buffer);
@@ -72,7 +73,6 @@ function rewound({ socket, head }: Dialled): DialledSocket {
     write: (bytes) => socket.write(bytes),
     closeWrite: () => socket.closeWrite(),
     close: () => socket.close(),
-    gatheredBytes: socket.gatheredBytes,
   };
 }
 

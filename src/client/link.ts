@@ -6,11 +6,10 @@ import type { MessageView } from "../protocol/message_view.ts";
 import { type FrameHandler, Parser } from "../protocol/parser.ts";
 import { fromWire, printable, toWire, type WireText } from "../protocol/text.ts";
 import { BlockPool } from "../transport/block_pool.ts";
-import type { DialledSocket } from "../transport/dial.ts";
 import { loginFields } from "../transport/login.ts";
 import { Outbox } from "../transport/outbox.ts";
 import { ReadLoop } from "../transport/read_loop.ts";
-import { closeQuietly, yieldToEventLoop } from "../transport/socket.ts";
+import { closeQuietly, type Socket, yieldToEventLoop } from "../transport/socket.ts";
 import { cannotConnect, type Endpoint } from "./dial.ts";
 import type { Settings } from "./settings.ts";
 
@@ -42,7 +41,7 @@ export class Link implements FrameHandler {
   maxPayload = 0;
   takesEnvelopes = false;
 
-  readonly #socket: DialledSocket;
+  readonly #socket: Socket;
   readonly #endpoint: Endpoint;
   readonly #settings: Settings;
   readonly #listener: LinkListener;
@@ -56,12 +55,7 @@ export class Link implements FrameHandler {
   /** How things stood at the last keep-alive ping, and where that ping lies in the output. */
   #last = { receivedBytes: 0, sentBytes: 0, position: 0 };
 
-  constructor(
-    socket: DialledSocket,
-    endpoint: Endpoint,
-    settings: Settings,
-    listener: LinkListener,
-  ) {
+  constructor(socket: Socket, endpoint: Endpoint, settings: Settings, listener: LinkListener) {
     this.#socket = socket;
     this.#endpoint = endpoint;
     this.#settings = settings;
@@ -173,11 +167,11 @@ export class Link implements FrameHandler {
   }
 
   #keepAlive(): void {
-    const receivedBytes = this.#input.receivedBytes + (this.#socket.gatheredBytes?.() ?? 0);
-    const { sentBytes, pendingBytes } = this.outbox, last = this.#last;
+    const { receivedBytes } = this.#input, { sentBytes, pendingBytes } = this.outbox;
+    const last = this.#last;
     // On a slow link a ping waits behind the backlog, and then progress is the sign of life.
     const crawling = sentBytes < last.position && sentBytes > last.sentBytes;
-    if (receivedBytes !== last.receivedBytes || crawling) this.#pingsOut = 0;
+    if (receivedBytes > last.receivedBytes || crawling) this.#pingsOut = 0;
     this.#last = { receivedBytes, sentBytes, position: sentBytes + pendingBytes };
     if (this.#pingsOut++ < this.#settings.maxPingsOut) this.ping(() => {});
     else this.destroy(this.#lost("it answers no pings"));

@@ -20,13 +20,8 @@ export interface DialOptions {
   onInfo?(argument: WireText): boolean;
 }
 
-export interface DialledSocket extends Socket {
-  /** Input that waits for the end of a WebSocket message. On a slow link it is a sign of life. */
-  gatheredBytes?(): number;
-}
-
 export interface Dialled {
-  readonly socket: DialledSocket;
+  readonly socket: Socket;
   /** What has been read of the socket: INFO, and anything that came with it. */
   readonly head: Uint8Array;
 }

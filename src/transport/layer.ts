@@ -1,20 +1,17 @@
 // TLS and WebSocket come as Node streams, which push their input and, here, cannot be paused. A
-// Layer puts one on top of a Socket, and stops reading that socket while input is waiting.
+// Layer puts one on top of a Socket, and reads that socket only while no input is waiting. So it
+// holds what one read brought, and the rest stays with the sender.
 import { Buffer } from "node:buffer";
 import { Duplex } from "node:stream";
 import { ProtocolError } from "../protocol/errors.ts";
 import { closeQuietly, settlesWithin, type Socket, writeAll, yieldToEventLoop } from "./socket.ts";
+import { TOO_LARGE } from "./websocket_frames.ts";
 
-const MAX_WAITING_BYTES = 256 << 10;
 const SMALL_READ_BYTES = 2 << 10, LARGE_READ_BYTES = 64 << 10;
-/** A record is at most 16 KiB, so this is only reached by a peer that sends no data in them. */
-const MAX_TLS_GATHERED_BYTES = 1 << 20;
+/** TLS records are at most 16 KiB, so this is only reached by a peer that sends no data. */
+const MAX_GATHERED_BYTES = 1 << 20;
 
-export const TOO_LARGE = "Maximum Transport Message Exceeded";
-
-export function tlsLayer(socket: Socket): Layer {
-  return new Layer(socket, MAX_TLS_GATHERED_BYTES);
-}
+type Decode = (bytes: Uint8Array) => void;
 
 export class Layer {
   /** The socket below, for the Node stream to sit on. */
@@ -22,6 +19,7 @@ export class Layer {
 
   readonly #socket: Socket;
   readonly #maxGatheredBytes: number;
+  readonly #decode: Decode;
   readonly #pumped: Promise<void>;
   readonly #chunks: Uint8Array[] = [];
   #next = 0;
@@ -36,10 +34,14 @@ export class Layer {
   #wakePump: (() => void) | undefined;
   #failWrite: ((error: unknown) => void) | undefined;
 
-  /** The stream above may keep all it is given until it decodes something, so that has a limit. */
-  constructor(socket: Socket, maxGatheredBytes: number) {
+  /**
+   * The stream above may keep all it is given until it decodes something, so that has a limit.
+   * `decode` owns each chunk of input, and may throw. Without it, all input goes to `below`.
+   */
+  constructor(socket: Socket, maxGatheredBytes: number = MAX_GATHERED_BYTES, decode?: Decode) {
     this.#socket = socket;
     this.#maxGatheredBytes = maxGatheredBytes;
+    this.#decode = decode ?? ((bytes) => this.below.push(bytes));
     this.below = new Duplex({
       allowHalfOpen: false,
       read(): void {},
@@ -52,10 +54,6 @@ export class Layer {
     this.below.on("error", (error) => this.#failWrite?.(error));
     this.#pumped = this.#pump();
     this.#pumped.catch(() => {});
-  }
-
-  get gatheredBytes(): number {
-    return this.#gatheredBytes;
   }
 
   /** Waits for the stream above to open, and closes everything if it or the socket fails first. */
@@ -84,6 +82,7 @@ export class Layer {
   endInput(error?: Error): void {
     if (!this.#inputEnded) this.#inputError = error;
     this.#inputEnded = true;
+    this.#wakePump?.();
     this.#wakeReader?.();
   }
 
@@ -122,7 +121,6 @@ export class Layer {
     closeQuietly(this.#socket);
     this.below.destroy();
     this.#failWrite?.(closedError());
-    this.#wakePump?.();
     this.endInput();
   }
 
@@ -162,7 +160,7 @@ export class Layer {
   async #pump(): Promise<void> {
     try {
       for (let buffer = Buffer.allocUnsafeSlow(SMALL_READ_BYTES); !this.#closed;) {
-        if (this.#waitingBytes > MAX_WAITING_BYTES) {
+        if (this.#waitingBytes > 0 && !this.#inputEnded) {
           await new Promise<void>((resolve) => this.#wakePump = resolve);
           continue;
         }
@@ -186,7 +184,11 @@ export class Layer {
     // A copy of exactly this size, as a kept view would keep all of the read buffer alive.
     const copy = Buffer.allocUnsafeSlow(bytes.length);
     copy.set(bytes);
-    this.below.push(copy);
+    try {
+      this.#decode(copy);
+    } catch (error) {
+      this.endInput(error as Error);
+    }
   }
 }
 

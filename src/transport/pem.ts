@@ -8,9 +8,14 @@ import { FileError, readOptionFile } from "./option_file.ts";
 const CERTIFICATE = /(?<=-----BEGIN CERTIFICATE-----)[^-]+/g;
 const PRIVATE_KEY = /-----BEGIN ([A-Z ]*PRIVATE KEY)-----[^]*?-----END \1-----/;
 
+const MIN_RSA_BITS = 2048;
+
 const UNUSABLE_KEY = "TLS cannot use this key. It takes RSA of 2048 to 8192 bits, ECDSA on " +
   "P-256, P-384 or P-521, and Ed25519. Make one with `openssl genpkey -algorithm RSA " +
   "-out new.key`, and have a certificate issued for it";
+const WEAK_CA =
+  `its RSA key has under ${MIN_RSA_BITS} bits, so no client's certificate would pass. ` +
+  "Make a new authority, and issue their certificates anew";
 const VERSION_1 = "it holds an X.509 v1 certificate, which Deno cannot check. Issue a v3 one: " +
   "give `openssl x509 -req` an -extfile, with a line such as subjectKeyIdentifier=hash";
 
@@ -37,6 +42,8 @@ export async function loadTlsFiles(
   if (side === "server" && authorities.some(isVersion1)) {
     throw new FileError("tls.caFile", VERSION_1);
   }
+  // One such authority among others is only of no use.
+  if (side === "server" && authorities.every(isWeak)) throw new FileError("tls.caFile", WEAK_CA);
   const problem = side === "client" && whyUnusable({ caCerts: authorities.map(String) });
   if (problem) throw new FileError("tls.caFile", `Deno cannot use it (${problem}). Issue it anew`);
   return { authorities, identity };
@@ -46,6 +53,10 @@ export async function loadTlsFiles(
 export function isVersion1({ raw }: X509Certificate): boolean {
   const enter = (at: number): number => at + 2 + (raw[at + 1] & 0x80 ? raw[at + 1] & 0x7f : 0);
   return raw[enter(enter(0))] !== 0xa0;
+}
+
+export function isWeak(certificate: X509Certificate): boolean {
+  return (certificate.toLegacyObject().modulus?.length ?? Infinity) * 4 < MIN_RSA_BITS;
 }
 
 async function readIdentity(

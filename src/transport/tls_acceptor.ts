@@ -1,13 +1,18 @@
+import type { X509Certificate } from "node:crypto";
 import { createServer, type TLSSocket } from "node:tls";
-import { tlsLayer } from "./layer.ts";
+import { Layer } from "./layer.ts";
 import type { TlsMaterial } from "./pem.ts";
 import type { Socket } from "./socket.ts";
+
+type Authorities = readonly X509Certificate[];
 
 /** How long a refused client has to read why, and to hang up. */
 const LINGER_MS = 1000;
 
 /** By a client certificate's fingerprint, the authorities that were trusted when it last passed. */
-const passedUnder = new Map<string, readonly string[]>();
+const passedUnder = new Map<string, Authorities>();
+/** Beyond this many the oldest is forgotten, and its client must do a full handshake. */
+const MAX_PASSED = 4096;
 
 /**
  * Runs the server's side of a TLS handshake. It goes through `createServer`, since a bare TLSSocket
@@ -19,14 +24,14 @@ export async function acceptTls(
   { identity, authorities }: TlsMaterial,
   refusal: (why: string) => string,
 ): Promise<Socket> {
-  const layer = tlsLayer(socket), ca = authorities?.map(String);
+  const layer = new Layer(socket), ca = authorities?.map(String);
   // No timeout, as the caller has a deadline. It would keep a failed handshake for two minutes.
   const server = createServer({ ...identity, ca, requestCert: !!ca, handshakeTimeout: -1 });
   // With true, a bad certificate is dropped with no word. With false, a missing one gets no alert.
   Object.assign(server, { rejectUnauthorized: undefined });
   const secured = new Promise<Socket>((resolve, reject) => {
     server.on("tlsClientError", reject).on("secureConnection", (tls: TLSSocket) => {
-      const above = layer.aboveTls(tls), fault = ca && faultOfClient(tls, ca);
+      const above = layer.aboveTls(tls), fault = authorities && faultOfClient(tls, authorities);
       if (!fault) return resolve(above);
       const why = `Client Certificate Refused: ${fault}`;
       // An answer would carry new tickets, and the client would never show its certificate again.
@@ -39,7 +44,7 @@ export async function acceptTls(
   return await layer.handshake(secured, LINGER_MS);
 }
 
-function faultOfClient(tls: TLSSocket, ca: readonly string[]): string | undefined {
+function faultOfClient(tls: TLSSocket, ca: Authorities): string | undefined {
   const certificate = tls.getPeerX509Certificate(), now = new Date();
   if (!certificate) return "none was shown";
   // node:tls skips the dates of a certificate that is itself in `ca`, and of a resumed session.
@@ -47,8 +52,16 @@ function faultOfClient(tls: TLSSocket, ca: readonly string[]): string | undefine
   if (now > certificate.validToDate) return "it has expired";
   if (!tls.authorized) return "it must be an X.509 v3 one for clients, from a trusted authority";
   // Any listener in the process honours any other's session tickets, and checks nothing again.
-  if (!tls.isSessionReused()) passedUnder.set(certificate.fingerprint256, ca);
-  else if (!passedUnder.get(certificate.fingerprint256)?.every((pem) => ca.includes(pem))) {
+  const { fingerprint256 } = certificate;
+  const isTrusted = ({ raw }: X509Certificate): boolean => ca.some((one) => one.raw.equals(raw));
+  if (!tls.isSessionReused()) notePassed(fingerprint256, ca);
+  else if (!passedUnder.get(fingerprint256)?.every(isTrusted)) {
     return "its resumed session began under other authorities";
   }
+}
+
+function notePassed(fingerprint: string, ca: Authorities): void {
+  passedUnder.delete(fingerprint);
+  passedUnder.set(fingerprint, ca);
+  if (passedUnder.size > MAX_PASSED) passedUnder.delete(passedUnder.keys().next().value!);
 }

@@ -137,9 +137,10 @@ function explainFailure(error: unknown, serverName: string): unknown {
   }
   const name = `${isIp(serverName) ? "IP" : "DNS"}:${serverName}`;
   return failure(
-    `The server's certificate must be in date and have the subjectAltName ${name}, and ` +
-      "tls.caFile must hold it or its authority. To make a self-signed one: `openssl req -x509 " +
-      `-newkey rsa:2048 -nodes -days 825 -subj /CN=nats -addext subjectAltName=${name} ` +
+    `The server's certificate must be in date, with the subjectAltName ${name} and no RSA key ` +
+      "under 2048 bits. tls.caFile must hold it, or its authority if it is marked CA:FALSE. " +
+      "To make a self-signed one: `openssl req -x509 -newkey rsa:2048 -nodes -days 825 " +
+      `-subj /CN=nats -addext subjectAltName=${name} -addext basicConstraints=CA:FALSE ` +
       "-keyout server.key -out server.pem`",
   );
 }

@@ -2,7 +2,7 @@
 // is marked as a CA or has its name in the CN alone, and `openssl req -x509` does both.
 import type { X509Certificate } from "node:crypto";
 import { NotPinned } from "./dial_failure.ts";
-import { isVersion1, type TlsMaterial } from "./pem.ts";
+import { isVersion1, isWeak, type TlsMaterial } from "./pem.ts";
 import type { Socket } from "./socket.ts";
 import { isIp } from "./tcp.ts";
 
@@ -14,10 +14,14 @@ export function pinsAmong(
   authorities: readonly X509Certificate[] = [],
   serverName: string,
 ): X509Certificate[] {
+  const now = new Date();
   return authorities.filter((certificate) => {
     const has = (der: string): boolean => certificate.raw.includes(der, 0, "hex");
+    // node:tls does not check the dates again when it resumes a session.
+    if (now < certificate.validFromDate || now > certificate.validToDate) return false;
     // For a v1 certificate, node:tls does not check that the server holds the key.
     return (certificate.ca || !certificate.subjectAltName) && !isVersion1(certificate) &&
+      !isWeak(certificate) &&
       (!has(EXTENDED_KEY_USAGE) || has(SERVER_AUTH)) && namesHost(certificate, serverName);
   });
 }
@@ -30,15 +34,15 @@ function namesHost(certificate: X509Certificate, host: string): boolean {
   return wanted.some((one) => text.toLowerCase().split(/\n|, /).includes(label + one));
 }
 
-/** The handshake fails unless the server shows one of `pins`, in date, and proves its key. */
+/** The handshake fails unless the server shows one of `pins`, and proves its key. */
 export async function startPinnedTls(
   tcp: Socket,
   serverName: string,
   pins: readonly X509Certificate[],
   identity: TlsMaterial["identity"],
 ): Promise<Socket & { handshake(): Promise<unknown> }> {
-  const [{ connect }, { tlsLayer }] = await Promise.all([import("node:tls"), import("./layer.ts")]);
-  const layer = tlsLayer(tcp);
+  const [{ connect }, { Layer }] = await Promise.all([import("node:tls"), import("./layer.ts")]);
+  const layer = new Layer(tcp);
   const tls = connect({
     ...identity,
     socket: layer.below,

@@ -6,10 +6,11 @@ import type { Duplex } from "node:stream";
 import { WebSocket, WebSocketServer } from "ws";
 import { ProtocolError } from "../protocol/errors.ts";
 import { DialFailure } from "./dial_failure.ts";
-import { Layer, TOO_LARGE } from "./layer.ts";
+import { Layer } from "./layer.ts";
 import type { ServerAddress } from "./server_address.ts";
 import type { Socket } from "./socket.ts";
 import { formatAddress } from "./tcp.ts";
+import { WebSocketSplitter } from "./websocket_frames.ts";
 
 interface WebSocketSettings {
   /** The pages that may connect. Programs send no origin, and always may. */
@@ -18,11 +19,8 @@ interface WebSocketSettings {
   readonly maxMessageBytes: number;
 }
 
-/** Room beside a message for its frames' headers, control frames, and the rest of a read. */
+/** Room beside a message for its frames' headers, and for control frames between them. */
 const FRAMING_BYTES = 1 << 20;
-/** nats-server may put all that is pending for a connection in one message. */
-const MAX_SERVER_MESSAGE_BYTES = 128 << 20;
-const PING_HEADER_BYTES = 2;
 
 const SHARED = { perMessageDeflate: false, autoPong: false, skipUTF8Validation: true };
 
@@ -35,13 +33,12 @@ export async function acceptWebSocket(
   socket: Socket,
   settings: WebSocketSettings,
 ): Promise<Socket> {
-  const maxPayload = settings.maxMessageBytes,
-    layer = new Layer(socket, maxPayload + FRAMING_BYTES);
+  const layer = splitLayer(socket, "client", settings.maxMessageBytes + FRAMING_BYTES);
   const opened = new Promise<Socket>((resolve, reject) => {
     const refuse = (status: string, why: string): void => {
       layer.below.write(httpRefusal(status), () => reject(new Error(why)));
     };
-    const server = new WebSocketServer({ ...SHARED, maxPayload, noServer: true });
+    const server = new WebSocketServer({ ...SHARED, noServer: true });
     server.on("wsClientError", (error: Error) => refuse("400 Bad Request", error.message));
     createServer()
       .on("request", () => refuse("426 Upgrade Required", "it asked for a page, not a WebSocket"))
@@ -62,23 +59,30 @@ export async function acceptWebSocket(
 export async function openWebSocket(
   socket: Socket,
   { hostname, port, path, demandsTls }: ServerAddress,
-): Promise<Socket & { gatheredBytes(): number }> {
-  const layer = new Layer(socket, MAX_SERVER_MESSAGE_BYTES + FRAMING_BYTES);
+): Promise<Socket> {
+  // nats-server may put all that is pending for a connection in one message.
+  const layer = splitLayer(socket, "server", Infinity);
   // A proxy may match the Host header to the letter, and wss leaves its own port out.
   const host = formatAddress(hostname, port).replace(demandsTls ? /:443$/ : /:80$/, "");
-  let pingBytes = 0;
   const opened = new Promise<Socket>((resolve, reject) => {
     const ws = new WebSocket(`ws://${host}${path}`, {
       ...SHARED,
-      maxPayload: MAX_SERVER_MESSAGE_BYTES,
       createConnection: () => layer.below as never,
     });
     const above = toSocket(ws, layer);
-    // These may be a proxy's, and so say nothing of the server.
-    ws.on("ping", (data) => pingBytes += PING_HEADER_BYTES + data.length);
     ws.on("open", () => resolve(above)).on("error", (error) => reject(explainRefusal(error)));
   });
-  return { ...await layer.handshake(opened), gatheredBytes: () => layer.gatheredBytes - pingBytes };
+  return await layer.handshake(opened);
+}
+
+/** Data goes straight to the reader. `ws` has the handshake, the control frames and the output. */
+function splitLayer(socket: Socket, peer: "client" | "server", maxMessageBytes: number): Layer {
+  const splitter = new WebSocketSplitter(peer, maxMessageBytes, {
+    onData: (bytes) => layer.push(bytes),
+    onOther: (bytes) => layer.below.push(bytes),
+  });
+  const layer: Layer = new Layer(socket, FRAMING_BYTES, (bytes) => splitter.feed(bytes));
+  return layer;
 }
 
 /** A proxy answers 5xx while the server behind it is down, which passes by itself. */
@@ -97,12 +101,8 @@ function isListed(origin: string, origins: readonly string[]): boolean {
 
 function toSocket(ws: WebSocket, layer: Layer): Socket {
   let ponging = false;
-  ws.on("message", (data) => layer.push(data as Buffer));
   ws.on("close", () => layer.endInput());
-  ws.on("error", ({ code, message }: Error & { code?: string }) => {
-    const isTooLarge = code === "WS_ERR_UNSUPPORTED_MESSAGE_LENGTH";
-    layer.endInput(new ProtocolError(isTooLarge ? TOO_LARGE : message));
-  });
+  ws.on("error", ({ message }) => layer.endInput(new ProtocolError(message)));
   // One pong at a time, or a peer that pings and never reads would pile them up.
   ws.on("ping", (data) => {
     if (ponging) return;

@@ -10,6 +10,10 @@ addEventListener("unload", () => Deno.removeSync(pki.path, { recursive: true }))
 
 export const LOCAL = { hostname: "127.0.0.1", port: 0 };
 export const SECURE_TRANSPORTS = ["tls", "ws", "wss"];
+/** A WebSocket request, less its last line end. */
+export const UPGRADE =
+  "GET / HTTP/1.1\r\nHost: 127.0.0.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n" +
+  "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n";
 
 /** A relay whose log is in `lines`. `change` reloads it with some options replaced. */
 export async function start(more = {}) {
@@ -72,3 +76,10 @@ export async function assertCode(promise, code, includes?) {
 /** The period is prime, so that bytes which have slipped by a block do not match. */
 export const pattern = (size, seed = 0) =>
   Uint8Array.from({ length: size }, (_, i) => (i + seed) % 251);
+
+/** The path of a new file that holds these files, one after another. */
+export function concatenated(...paths) {
+  const path = `${pki.path}/${crypto.randomUUID()}.pem`;
+  Deno.writeTextFileSync(path, paths.map((one) => Deno.readTextFileSync(one)).join(""));
+  return path;
+}

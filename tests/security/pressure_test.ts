@@ -5,7 +5,15 @@ import { assert, assertEquals, assertStringIncludes } from "../support/assert.ts
 import { spawn, started } from "../support/processes.ts";
 import { pub } from "../support/raw_client.ts";
 import { until } from "../support/wait.ts";
-import { join, listenerFor, LOCAL, openSocket, SECURE_TRANSPORTS } from "./helpers.ts";
+import {
+  bare,
+  join,
+  listenerFor,
+  LOCAL,
+  openSocket,
+  SECURE_TRANSPORTS,
+  UPGRADE,
+} from "./helpers.ts";
 
 const MIB = 1 << 20;
 /** The loads are over twice this, so a relay that kept them would be far beyond it. */
@@ -103,10 +111,27 @@ Deno.test("A stranger's large WebSocket message is not gathered", async () => {
     sends.push(stack.use(await openSocket(relay.url)).send(message).catch(() => {}));
   }
   for (let i = 0; i < 5; i++) await relay.check();
-  // Had one been read to its end, it would have been refused for not being a CONNECT.
-  assertEquals((await relay.check()).authFailures, 0);
+  await until(async () => (await relay.check()).authFailures === 8, "each to be refused");
   stack.dispose();
   await Promise.all(sends);
+});
+
+Deno.test("A WebSocket message is acted on as it arrives, and none of it is kept", async () => {
+  await using relay = await startMeasured("ws", { connectTimeout: "20s" });
+  using stack = new DisposableStack();
+  const port = Number(new URL(relay.url).port), senders = 8, chunks = LOAD_MIB / senders - 1;
+  const before = (await relay.check()).inMsgs;
+  for (let i = 0; i < senders; i++) {
+    const peer = stack.use(bare(await Deno.connect({ ...LOCAL, port })));
+    // The frame claims 8 MiB, which never all come. Its mask changes nothing.
+    await peer.send(`${UPGRADE}\r\n\x82\xff\0\0\0\0\0\x80\0\0\0\0\0\0${HELLO}`);
+    for (let n = 0; n < chunks; n++) await peer.send(CHUNK);
+  }
+  let checks = 0;
+  // Each check is a request and its answer.
+  await until(async () =>
+    (await relay.check()).inMsgs - before - 2 * ++checks === senders * chunks * 64
+  );
 });
 
 for (const transport of SECURE_TRANSPORTS) {

@@ -4,11 +4,18 @@ import { wsconnect } from "@nats-io/transport-node";
 import { assert, assertEquals, assertStringIncludes } from "../support/assert.ts";
 import { chromiumTest } from "../support/chromium.ts";
 import { until } from "../support/wait.ts";
-import { assertCode, bare, join, LOCAL, openSocket, pattern, pki, start } from "./helpers.ts";
+import {
+  assertCode,
+  bare,
+  join,
+  LOCAL,
+  openSocket,
+  pattern,
+  pki,
+  start,
+  UPGRADE,
+} from "./helpers.ts";
 
-const UPGRADE =
-  "GET / HTTP/1.1\r\nHost: 127.0.0.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n" +
-  "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n";
 const BINARY = 2, PING = 9, PONG = 10, FIN = 0x80;
 
 async function dial(relay) {
@@ -78,9 +85,14 @@ Deno.test("A WebSocket message that is too large, endless or malformed ends its 
   const padded = frame(0, "x") + frame(FIN | PONG, "p".repeat(125)).repeat(400);
   const inputs = [
     "\x82\xff\0\0\0\0\x10\0\0\0\0\0\0\0",
-    // Each fragment would keep the whole read that it came in alive.
     frame(BINARY, "x") + padded.repeat(220),
     "\x82\x04PING",
+    frame(FIN, "PING\r\n"),
+    frame(BINARY, "PI") + frame(FIN | BINARY, "NG\r\n"),
+    frame(FIN | 0x40 | BINARY, "PING\r\n"),
+    frame(FIN | 3, "PING\r\n"),
+    frame(PING, "in parts"),
+    "\x89\xfe\x01\0\0\0\0\0",
   ];
   for (const [i, input] of inputs.entries()) {
     using peer = await upgraded(relay);

@@ -1,5 +1,6 @@
 import type { WireText } from "../../protocol/text.ts";
-import { type DialledSocket, dialServer } from "../../transport/dial.ts";
+import { dialServer } from "../../transport/dial.ts";
+import type { Socket } from "../../transport/socket.ts";
 import { wrongPort } from "./failure.ts";
 import type { HubAddress } from "./hub_address.ts";
 import { type HubInfo, parseHubInfo } from "./hub_info.ts";
@@ -8,7 +9,7 @@ import type { LinkCounters, LinkSettings } from "./settings.ts";
 /** A connection to a hub, on which nothing has been said yet. */
 export interface Greeting {
   readonly address: HubAddress;
-  readonly socket: DialledSocket;
+  readonly socket: Socket;
   readonly info: HubInfo;
 }
 

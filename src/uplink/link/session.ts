@@ -133,11 +133,9 @@ export class Session implements FrameHandler, Origin {
     const { settings: { timeoutMs }, dialer } = this.#owner, { input, pacer } = this;
     const tickMs = timeoutMs / TICKS_PER_TIMEOUT;
     const onDead = (): void => this.#end(new LinkFailure("The hub stopped answering"));
-    const arrived = (): number =>
-      input.receivedBytes + (this.greeting.socket.gatheredBytes?.() ?? 0);
     let seenBytes = 0;
     const watchdog = new Watchdog(tickMs, {
-      hasStirred: () => seenBytes !== (seenBytes = arrived()) || input.isHeld,
+      hasStirred: () => seenBytes < (seenBytes = input.receivedBytes) || input.isHeld,
       bytesToNextPong: () => pacer.bytesToNextPong,
       ping: () => {
         this.#pool.trim();

@@ -20,13 +20,15 @@ export class World {
     return this.use(await tempDir()).path;
   }
 
-  /** `leaf` goes inside the leafnodes block. */
-  async hub({ config = "", leaf = "", leafPort = -1, jetstream = false } = {}) {
+  /** `leaf` goes inside the leafnodes block, and `websocket` inside a block of that name. */
+  async hub({ config = "", leaf = "", leafPort = -1, jetstream = false, websocket = "" } = {}) {
+    if (websocket) config += `\nwebsocket {\nhost: 127.0.0.1\nport: -1\n${websocket}\n}`;
     if (jetstream) config += `\njetstream { store_dir: "${await this.dir()}" }`;
     config += `\nleafnodes {\nhost: 127.0.0.1\nport: ${leafPort}\n${leaf}\n}`;
     const hub = this.use(await startNatsServer({ config }));
     const [, port] = await hub.logged(/leafnode connections on [\d.]+:(\d+)/);
-    return Object.assign(hub, { leafPort: Number(port), leafUrl: leafUrl(port) });
+    const websocketUrl = websocket && (await hub.logged(/wss?:\/\/[\d.:]+/))[0];
+    return Object.assign(hub, { leafPort: Number(port), leafUrl: leafUrl(port), websocketUrl });
   }
 
   /** Three servers, each with routes to the others. */
