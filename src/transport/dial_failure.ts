@@ -18,7 +18,7 @@ export class TlsStall extends DialFailure {
   }
 }
 
-/** The server showed another certificate than the pinned one, perhaps one issued by it. */
+/** The server did not prove a pinned certificate. It may have one that a pinned one issued. */
 export class NotPinned extends Error {}
 
 /** Runs one step of dialling. If it fails, or `signal` aborts meanwhile, `socket` is closed. */

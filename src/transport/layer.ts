@@ -56,14 +56,24 @@ export class Layer {
     this.#pumped.catch(() => {});
   }
 
-  /** Waits for the stream above to open, and closes everything if it or the socket fails first. */
+  /**
+   * Waits for the stream above to open, and closes everything if it or the socket fails first.
+   * The peer then has `lingerMs` to read why.
+   */
   async handshake(opened: Promise<Socket>, lingerMs: number = 0): Promise<Socket> {
+    const { below } = this, { destroy } = below;
+    // node:tls destroys the stream below just before it writes its alert there.
+    if (lingerMs > 0) below.destroy = () => below;
     try {
-      const socket = await Promise.race([opened, this.#pumped]);
+      // The peer's last words may say why it hung up, and take a turn to be decoded.
+      const socket = await Promise.race([opened, this.#pumped]) ??
+        await Promise.race([opened, yieldToEventLoop()]);
       if (!socket) throw new Error("the peer closed the connection");
+      below.destroy = destroy;
       return socket;
     } catch (error) {
       if (lingerMs > 0) await settlesWithin(this.#drain(), lingerMs);
+      below.destroy = destroy;
       this.close();
       throw error;
     }

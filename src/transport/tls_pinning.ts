@@ -54,7 +54,8 @@ export async function startPinnedTls(
   });
   const socket = layer.aboveTls(tls);
   const secured = new Promise<Socket>((resolve, reject) => {
-    tls.on("error", reject).on("secureConnect", () => {
+    // Deno's own client has the last word on any failure, and says more clearly what it is.
+    tls.on("error", () => reject(new NotPinned())).on("secureConnect", () => {
       const shown = tls.getPeerX509Certificate()?.raw;
       if (tls.authorized && pins.some(({ raw }) => shown?.equals(raw))) resolve(socket);
       else reject(new NotPinned());

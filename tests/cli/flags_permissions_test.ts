@@ -9,10 +9,11 @@ import {
   assertNotMatch,
   assertStringIncludes,
 } from "../support/assert.ts";
-import { makeCertificates } from "../support/certificates.ts";
+import { makeCertificates, P256, requestCertificate, tlsBlock } from "../support/certificates.ts";
 import { natsTest, startNatsServer } from "../support/nats_server.ts";
 import { CLI, freePort, ROOT, spawn, tempDir } from "../support/processes.ts";
 import { until } from "../support/wait.ts";
+import { World } from "../uplink/link/hub.ts";
 import { POSIX, site } from "./config_site.ts";
 
 const MANUAL = Deno.readTextFileSync(`${ROOT}docs/deployment.md`);
@@ -122,11 +123,36 @@ natsTest("A log, saved rollups and an uplink work with the documented permission
   assert(readdirSync(`${relay.path}/data/rollups`).length > 1);
 });
 
+natsTest("An uplink with certificates or wss works with the documented permissions", async () => {
+  await using pki = await makeCertificates();
+  const own = await requestCertificate(pki.path, `${P256} -subj /CN=127.0.0.1`);
+  for (const [shown, trusted] of [[pki.server, pki.caFile], [own, own.certFile]]) {
+    await using world = new World();
+    const block = tlsBlock(shown, `verify: true, ca_file: "${pki.caFile}"`);
+    const hub = await world.hub({ leaf: block, websocket: block });
+    const caFile = trusted.replace(pki.path, "certs");
+    const tls = { caFile, certFile: "certs/client.pem", keyFile: "certs/client.key" };
+    for (
+      const [scheme, hubPort, row] of [
+        ["tls", hub.leafPort, "An uplink's client certificate"],
+        ["wss", new URL(hub.websocketUrl).port, "An uplink over WebSocket"],
+      ]
+    ) {
+      const uplink = { urls: [`${scheme}://hub.example:7422`], tls };
+      const flags = documented("TLS", "An uplink", row);
+      await using relay = await launch(flags, { uplink }, { hubPort, certs: pki.path });
+      await relay.logged(/The uplink is up/);
+      await assertStopsCleanly(relay);
+    }
+  }
+});
+
 Deno.test("A missing permission stops the start, and the error names the flag", async () => {
   const cases = [
     [{ dataDir: "data", ...LOGS }, "--allow-read=data --allow-write=data"],
     [{ auth: { token: "${SKERRY_TOKEN}" } }, "--allow-env=SKERRY_TOKEN"],
     [{ tls: { certFile: "a.pem", keyFile: "a.key" } }, "tls.certFile: Deno may not read"],
+    [{ uplink: { urls: ["ws://127.0.0.1:1"] } }, "--allow-env=WS_NO_BUFFER_UTIL"],
     [HASHED, `--allow-read=${ROOT}src/server/password_worker.ts`],
   ];
   for (const [options, remedy] of cases) {
