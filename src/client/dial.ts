@@ -36,6 +36,9 @@ export function toEndpoints(
 
 function toEndpoint(text: string, tls: ClientTlsOptions | undefined): Endpoint {
   const address = parseServerUrl(text, DEFAULT_PORT);
+  if (!address && text.includes("%")) {
+    throw invalidOption("servers", "write a % in a URL's credentials as %25");
+  }
   if (!address) throw badUrl();
   const { scheme, hostname, port, login } = address;
   if (!SCHEMES.includes(scheme)) {
@@ -88,7 +91,6 @@ export function cannotConnect(
 function badUrl(): Error {
   return invalidOption(
     "servers",
-    'give one or more URLs as the first argument, as in connect("nats://127.0.0.1:4222", options)' +
-      ". Percent-encode any credentials, with %25 for a %",
+    'give one or more URLs as the first argument, as in connect("nats://127.0.0.1:4222", options)',
   );
 }
