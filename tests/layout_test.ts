@@ -17,7 +17,7 @@ const MAY_IMPORT = {
   uplink: CORE,
   rollup: CORE,
   client: ["protocol", "transport", "batch"],
-  monitor: ["rollup"],
+  monitor: ["transport", "rollup"],
   relay: [...CORE, "server", "log", "uplink", "rollup", "client", "monitor"],
   // protocol is for its errors and for making text safe to print.
   cli: ["mod.ts", "relay", "protocol"],

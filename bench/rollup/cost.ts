@@ -3,7 +3,7 @@ import type { MessageView } from "../../src/protocol/message_view.ts";
 import { INTERNAL } from "../../src/registry/subscriber.ts";
 import type { RollupOptions } from "../../src/relay/options/rollups.ts";
 import { Cascade, type Row } from "../../src/rollup/cascade.ts";
-import { systemClock } from "../../src/rollup/clock.ts";
+import { systemClock } from "../../src/transport/clock.ts";
 import { RollupEngine } from "../../src/rollup/engine.ts";
 import { formatFigure, median, printRow } from "../support/report.ts";
 import { logger, readingOf, rulesFor, SCALE, THREE_TIERS, valueOf } from "./setup.ts";

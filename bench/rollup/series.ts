@@ -2,7 +2,7 @@
 import { toWire } from "../../src/protocol/text.ts";
 import { Registry } from "../../src/registry/registry.ts";
 import { INTERNAL } from "../../src/registry/subscriber.ts";
-import { systemClock } from "../../src/rollup/clock.ts";
+import { systemClock } from "../../src/transport/clock.ts";
 import { RollupService } from "../../src/rollup/service.ts";
 import { yieldToEventLoop } from "../../src/transport/socket.ts";
 import { formatFigure, percentile, printRow } from "../support/report.ts";

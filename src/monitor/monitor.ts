@@ -1,4 +1,5 @@
-import { type Clock, systemClock, Timeline } from "../rollup/clock.ts";
+import { Timeline } from "../rollup/timeline.ts";
+import { type Clock, Moment, systemClock } from "../transport/clock.ts";
 import { type Level, type Reading, readings } from "./catalogue.ts";
 import { History } from "./history.ts";
 import type { Identity, Source, Stats } from "./source.ts";
@@ -27,11 +28,11 @@ export interface Snapshot {
 /** Reads the relay's counters once a second and when asked. No message passes through here. */
 export class Monitor {
   readonly source: Source;
-  readonly history: History = new History();
+  history: History = new History();
 
   readonly #clock: Clock;
   readonly #time: Timeline;
-  readonly #started: { at: number; elapsed: number };
+  readonly #started: Moment;
   readonly #growth = new Map<string, { value: number; elapsed: number }>();
   #timer: ReturnType<typeof setInterval> | undefined;
 
@@ -39,7 +40,7 @@ export class Monitor {
     this.source = source;
     this.#clock = clock;
     this.#time = new Timeline(clock);
-    this.#started = { at: this.#time.now, elapsed: this.#time.elapsed };
+    this.#started = new Moment(clock);
   }
 
   /** The time on the plots, which does not follow a system clock that is set back. */
@@ -59,6 +60,7 @@ export class Monitor {
   sample(): void {
     const stats = this.source.stats();
     this.#time.update();
+    if (this.#time.rewindIfFarAhead()) this.history = new History();
     this.#drops(readings(stats));
     this.history.add(this.#time.now, this.#time.elapsed, stats);
   }
@@ -69,8 +71,8 @@ export class Monitor {
     return {
       identity: this.source.identity(),
       now: this.#clock.wall(),
-      startedAt: this.#started.at,
-      uptimeMs: this.#time.elapsed - this.#started.elapsed,
+      startedAt: this.#started.time,
+      uptimeMs: this.#started.ageMs,
       memoryBytes: Deno.memoryUsage().rss,
       laggingClients: this.source.laggingClients(),
       stats,

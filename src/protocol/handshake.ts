@@ -84,3 +84,6 @@ export function parseConnect(argument: WireText): ConnectRequest {
   }
   return request;
 }
+
+/** Stock clients switch features on by this, so it names the protocol level, not our release. */
+export const NATS_VERSION = "2.14.0";

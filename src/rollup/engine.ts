@@ -1,8 +1,8 @@
 import type { Logger } from "../protocol/logger.ts";
 import { composeMessage, type MessageView } from "../protocol/message_view.ts";
 import type { Origin, Subscriber } from "../registry/subscriber.ts";
+import type { Clock } from "../transport/clock.ts";
 import { yieldToEventLoop } from "../transport/socket.ts";
-import { type Clock, Timeline } from "./clock.ts";
 import { Rollup, type RollupContext } from "./rollup.ts";
 import { type Rule, shapeOf } from "./rule.ts";
 import { NO_RULE, RuleMatcher } from "./rule_matcher.ts";
@@ -10,6 +10,7 @@ import type { SavedRule, SavedState } from "./state_format.ts";
 import type { RollupStats } from "./stats.ts";
 import type { SummarySink } from "./summary.ts";
 import { Tally } from "./tally.ts";
+import { Timeline } from "./timeline.ts";
 
 /** Past this many messages waiting for a decoder, their publisher waits for them. */
 const MAX_UNDECODED = 1024;
@@ -20,6 +21,7 @@ export class RollupEngine implements Subscriber {
   readonly tally: Tally;
 
   readonly #context: RollupContext;
+  readonly #logger: Logger;
   readonly #rollups: Rollup[];
   readonly #matcher: RuleMatcher;
   readonly #undecoded: [Rollup, MessageView][] = [];
@@ -30,6 +32,7 @@ export class RollupEngine implements Subscriber {
     this.time = new Timeline(clock);
     this.tally = new Tally(logger, this.time);
     this.#context = { time: this.time, tally: this.tally, sink };
+    this.#logger = logger;
     this.#rollups = rules.map((rule) => new Rollup(rule, this.#context));
     this.#matcher = new RuleMatcher(rules);
   }
@@ -55,7 +58,29 @@ export class RollupEngine implements Subscriber {
   /** Closes what time has passed, and frees idle series. */
   *sweep(): Generator<void> {
     this.time.update();
+    yield* this.#rewind();
     for (const rollup of this.#rollups) yield* rollup.sweep();
+  }
+
+  /** Windows by arrival that now lie in the future would stay open, so they go out as they stand. */
+  *#rewind(): Generator<void> {
+    const { aheadMs } = this.time;
+    if (!this.time.rewindIfFarAhead()) return;
+    this.#logger.warn("The system clock is far behind the rollups, which go back to it", {
+      aheadMs,
+    });
+    const retired: Rollup[] = [];
+    for (const [i, rollup] of this.#rollups.entries()) {
+      if (rollup.rule.timeField === undefined) {
+        retired.push(rollup);
+        this.#rollups[i] = new Rollup(rollup.rule, this.#context);
+        this.#rollups[i].markLoss();
+      } else if (rollup.partialUntil > this.time.now) {
+        rollup.partialUntil = 0;
+        rollup.markLoss();
+      }
+    }
+    for (const rollup of retired) yield* rollup.flush();
   }
 
   /** Publishes all open windows, for a relay that stops with nowhere to keep them. */
@@ -80,8 +105,9 @@ export class RollupEngine implements Subscriber {
 
   /** Call it before the first reading. */
   *restore(state: SavedState): Generator<void> {
-    this.time.resume(state.now, state.aheadMs);
+    this.time.resume(state.now);
     for (const saved of state.rules) yield* this.#restoreRule(saved);
+    yield* this.#rewind();
   }
 
   /** Marks as partial every window that an earlier run could have had readings for. */

@@ -15,7 +15,7 @@ import {
   SEEN_AT,
   SUM,
 } from "./cascade.ts";
-import type { Timeline } from "./clock.ts";
+import type { Timeline } from "./timeline.ts";
 import { looksUnset, turnOf, wasSetSince } from "./device_clock.ts";
 import { Reader } from "./reader.ts";
 import { fieldCount, MAX_SUBJECT_BYTES, type Rule } from "./rule.ts";

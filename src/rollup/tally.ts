@@ -1,7 +1,7 @@
 import type { LogFields, Logger } from "../protocol/logger.ts";
 import type { MessageView } from "../protocol/message_view.ts";
 import { fromWire } from "../protocol/text.ts";
-import type { Timeline } from "./clock.ts";
+import type { Timeline } from "./timeline.ts";
 
 /** Why a reading was left out. Each is a counter. */
 type Refusal = "unreadable" | "late" | "future" | "overflow";

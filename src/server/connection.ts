@@ -7,6 +7,7 @@ import type { MessageView } from "../protocol/message_view.ts";
 import { type FrameHandler, Parser } from "../protocol/parser.ts";
 import { fromWire, type WireText } from "../protocol/text.ts";
 import { INTERNAL, type Origin } from "../registry/subscriber.ts";
+import { Moment } from "../transport/clock.ts";
 import { Outbox } from "../transport/outbox.ts";
 import { ReadLoop } from "../transport/read_loop.ts";
 import { closeQuietly, settlesWithin, type Socket } from "../transport/socket.ts";
@@ -36,7 +37,7 @@ export interface Peer {
 export class Connection implements FrameHandler, Origin, Consumer, Sender {
   readonly server: Server;
   readonly greeting: Greeting;
-  readonly startedAt: number = Date.now();
+  readonly started: Moment = new Moment();
   readonly input: ReadLoop;
   readonly outbox: Outbox;
   readonly subscriptions: SubscriptionTable = new SubscriptionTable(this);

@@ -1,5 +1,5 @@
 import { ENVELOPE_VERSION } from "../batch/format.ts";
-import { type ServerInfo, VERSION } from "../protocol/handshake.ts";
+import { NATS_VERSION, type ServerInfo, VERSION } from "../protocol/handshake.ts";
 import type { Logger } from "../protocol/logger.ts";
 import { utf8Encoder } from "../protocol/text.ts";
 import type { Registry } from "../registry/registry.ts";
@@ -14,9 +14,6 @@ import { logAllInAgain } from "./login.ts";
 import { PasswordChecker } from "./password_checker.ts";
 import { Counters, type Limits, Traffic } from "./settings.ts";
 import { type Upgrade, Upgrades } from "./upgrades.ts";
-
-/** Stock clients switch features on by this, so it names the protocol level, not our release. */
-const NATS_VERSION = "2.9.10";
 
 /** Beyond the connection limit, so that a client can be told of that limit over TLS too. */
 const SPARE_HANDSHAKES = 16;
@@ -68,6 +65,8 @@ export class Server {
   readonly envelopes: EnvelopeRouter;
   /** Unset if anyone may connect. */
   users: Users | undefined;
+  /** What INFO claims. The features that clients choose by it are the hub's, if there is one. */
+  natsVersion: string = NATS_VERSION;
 
   readonly #passwords = new PasswordChecker();
   readonly #upgrades = new Upgrades(this);
@@ -141,7 +140,7 @@ export class Server {
     const info: ServerInfo = {
       server_id: this.id,
       server_name: this.name,
-      version: NATS_VERSION,
+      version: this.natsVersion,
       go: `deno${Deno.version.deno}`,
       host: this.#settings.hostname,
       port: this.#settings.port,

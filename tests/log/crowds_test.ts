@@ -4,6 +4,7 @@ import { connect } from "../../mod.ts";
 import { pack, textOf } from "../batch/envelopes.ts";
 import { times } from "../server/harness.ts";
 import { assert, assertEquals } from "../support/assert.ts";
+import { serve, tempDir } from "../support/processes.ts";
 import { RawClient } from "../support/raw_client.ts";
 import { until } from "../support/wait.ts";
 import { range, startSite } from "./helpers.ts";
@@ -76,4 +77,27 @@ Deno.test("A frozen reader that is owed pages does not keep the relay from closi
   reader.close();
   await closed;
   assert(pages.length < 100);
+});
+
+Deno.test("700,000 ids are remembered in a heap of 64 MiB, also after a restart", async () => {
+  await using dir = await tempDir();
+  const logs = { events: { subjects: ["e"], duplicateIds: 1e6, duplicateWindow: "1h" } };
+  await Deno.writeTextFile(`${dir.path}/c.json`, JSON.stringify({ dataDir: dir.path, logs }));
+  const withId = (i, reply = "") => {
+    const headers = `NATS/1.0\r\nNats-Msg-Id: device-reading-${i}\r\n\r\n`;
+    return `HPUB e ${reply} ${headers.length} ${headers.length}\r\n${headers}\r\n`;
+  };
+  const env = { DENO_V8_FLAGS: "--max-old-space-size=64" };
+  for (const isFirstRun of [true, false]) {
+    await using relay = await serve(["--config", `${dir.path}/c.json`], { env });
+    using client = await RawClient.connect(relay.port, "SUB in 1\r\n");
+    for (let at = 0; isFirstRun && at < 700_000; at += 10_000) {
+      await client.exchange(times(10_000, (i) => withId(at + i)).join(""));
+    }
+    for (const i of [699_999, 0, 49_999, 50_000, 350_000]) {
+      await client.send(withId(i, "in"));
+      const answer = JSON.parse((await client.next()).split("\r\n")[1]);
+      assertEquals(answer, { stream: "events", seq: i + 1, duplicate: true });
+    }
+  }
 });

@@ -84,11 +84,14 @@ export class Chain {
       );
     }
     const records: LogRecord[] = [], damaged: OffsetRange[] = [];
+    const { time } = this.#log;
+    time.now(); // So that a clock that has just been set is noticed.
     let next = from, room = maxBytes;
     const take = (record: LogRecord): boolean => {
       if (record.offset + record.count <= from) return true;
       if (record.size > room && records.length > 0) return false;
       room -= record.size;
+      record.time = time.wallOf(record.time);
       records.push(record);
       return true;
     };

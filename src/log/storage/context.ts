@@ -1,7 +1,9 @@
 import { describe, RelayError } from "../../protocol/errors.ts";
 import type { LogFields, Logger } from "../../protocol/logger.ts";
+import type { Clock } from "../../transport/clock.ts";
 import type { Folder } from "./folder.ts";
 import type { Identity } from "./format.ts";
+import { LogTime } from "./log_time.ts";
 import type { LogSettings, OffsetRange } from "./types.ts";
 
 const MIN_SEGMENT_BYTES = 1 << 10, MAX_SEGMENT_BYTES = 16 << 20;
@@ -14,7 +16,7 @@ export class LogContext {
   readonly folder: Folder;
   readonly identity: Identity;
   readonly settings: Required<LogSettings>;
-  readonly now: () => number;
+  readonly time: LogTime;
   readonly counters = {
     appended: 0,
     syncs: 0,
@@ -35,13 +37,13 @@ export class LogContext {
     folder: Folder,
     identity: Identity,
     settings: LogSettings,
-    { logger, now }: { logger: Logger; now: () => number },
+    { logger, clock }: { logger: Logger; clock: Clock },
   ) {
     this.name = name;
     this.folder = folder;
     this.identity = identity;
     this.settings = withDefaults(settings);
-    this.now = now;
+    this.time = new LogTime(clock);
     this.#logger = logger;
   }
 

@@ -2,8 +2,11 @@ import process from "node:process";
 import type { WireText } from "../../protocol/text.ts";
 import type { LogContext } from "./context.ts";
 import { encodeJson, fileName } from "./folder.ts";
+import { IdRing } from "./id_ring.ts";
 
 const MAX_KEY_LENGTH = 128;
+/** A file is made and read whole, on the heap. */
+const IDS_PER_FILE = 50_000;
 
 type Entry = [key: WireText, offset: number, time: number];
 
@@ -21,10 +24,8 @@ export function keyOf(id: WireText): WireText {
  */
 export class DedupeWindow {
   readonly #log: LogContext;
-  readonly #byKey = new Map<WireText, Entry>();
-  /** In order of offset. Those before `#oldest` have left the window. */
-  #entries: Entry[] = [];
-  #oldest = 0;
+  /** In order of offset. */
+  readonly #ids = new IdRing();
   /** The last offset in each file, by its name. */
   readonly #files = new Map<string, number>();
 
@@ -32,34 +33,44 @@ export class DedupeWindow {
     this.#log = log;
   }
 
+  get latestTime(): number {
+    return this.#ids.size > 0 ? this.#ids.timeOf(this.#ids.end - 1) : 0;
+  }
+
   offsetOf(key: WireText): number {
-    const entry = this.#byKey.get(key);
-    return entry && entry[2] > this.#log.now() - this.#log.settings.dedupeMs ? entry[1] : 0;
+    const ids = this.#ids, entry = ids.find(key);
+    return entry > 0 && ids.timeOf(entry) > this.#cutoff() ? ids.offsetOf(entry) : 0;
   }
 
   add(key: WireText, offset: number, time: number): void {
-    // A copy, since a slice would keep all the headers that it was cut from alive.
-    const entry: Entry = [` ${key}`.slice(1) as WireText, offset, time];
-    this.#byKey.set(entry[0], entry);
-    this.#entries.push(entry);
-    if (this.#entries.length - this.#oldest > this.#log.settings.dedupeIds) this.#dropOldest();
+    const ids = this.#ids;
+    ids.push(key, offset, time);
+    if (ids.size > this.#log.settings.dedupeIds) ids.dropOldest();
   }
 
   /** Forgets the appends that failed, so that their retries are stored. */
   forgetAfter(lastOffset: number): void {
-    while (this.#entries.length > this.#oldest && this.#entries.at(-1)![1] > lastOffset) {
-      this.#forget(this.#entries.pop()!);
-    }
+    const ids = this.#ids;
+    while (ids.size > 0 && ids.offsetOf(ids.end - 1) > lastOffset) ids.dropNewest();
   }
 
   /** Durably keeps the ids of a segment that is about to be sealed. */
   async save({ base, end }: { base: number; end: number }): Promise<void> {
-    const start = this.#entries.findLastIndex((entry) => entry[1] < base) + 1;
-    const entries = this.#entries.slice(Math.max(start, this.#oldest))
-      .filter((entry) => entry[1] < end);
-    if (entries.length === 0) return;
-    await this.#log.folder.replace(fileName(base, "ids"), encodeJson(entries));
-    this.#files.set(fileName(base, "ids"), entries.at(-1)![1]);
+    const ids = this.#ids;
+    let next = ids.end;
+    while (next > ids.first && ids.offsetOf(next - 1) >= base) next--;
+    for (let from = base;;) {
+      const entries: Entry[] = [];
+      for (next = Math.max(next, ids.first); next < ids.end && ids.offsetOf(next) < end; next++) {
+        if (entries.length === IDS_PER_FILE) break;
+        entries.push([ids.keyOf(next), ids.offsetOf(next), ids.timeOf(next)]);
+      }
+      if (entries.length === 0) return;
+      const file = fileName(from, "ids"), lastOffset = entries.at(-1)![1];
+      await this.#log.folder.replace(file, encodeJson(entries));
+      this.#files.set(file, lastOffset);
+      from = lastOffset + 1;
+    }
   }
 
   async load(base: number): Promise<void> {
@@ -70,29 +81,24 @@ export class DedupeWindow {
         file,
       });
     }
-    for (const entry of entries ?? []) this.add(...entry);
+    const ids = this.#ids, newest = ids.size > 0 ? ids.offsetOf(ids.end - 1) : 0;
+    // Files overlap if a save failed and was tried again.
+    for (const entry of entries ?? []) if (entry[1] > newest) this.add(...entry);
     this.#files.set(file, entries?.at(-1)?.[1] ?? 0);
   }
 
   /** Lets go of the ids that are too old, and of the files that hold no others. */
   async expire(): Promise<void> {
-    const cutoff = this.#log.now() - this.#log.settings.dedupeMs;
-    while (this.#entries[this.#oldest]?.[2] <= cutoff) this.#dropOldest();
+    const ids = this.#ids, cutoff = this.#cutoff();
+    while (ids.size > 0 && ids.timeOf(ids.first) <= cutoff) ids.dropOldest();
     for (const [file, lastOffset] of this.#files) {
-      if (this.#entries[this.#oldest]?.[1] <= lastOffset) break;
+      if (ids.size > 0 && ids.offsetOf(ids.first) <= lastOffset) break;
       await this.#log.folder.remove(file);
       this.#files.delete(file);
     }
   }
 
-  #dropOldest(): void {
-    this.#forget(this.#entries[this.#oldest++]);
-    if (2 * this.#oldest < this.#entries.length) return;
-    this.#entries = this.#entries.slice(this.#oldest);
-    this.#oldest = 0;
-  }
-
-  #forget(entry: Entry): void {
-    if (this.#byKey.get(entry[0]) === entry) this.#byKey.delete(entry[0]);
+  #cutoff(): number {
+    return this.#log.time.now() - this.#log.settings.dedupeMs;
   }
 }

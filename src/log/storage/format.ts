@@ -123,7 +123,8 @@ export function isWholeButForSize(bytes: Uint8Array): boolean {
 export class LogRecord implements StoredRecord {
   readonly offset: number;
   readonly count: number;
-  readonly time: number;
+  /** Its stamp, until it is handed to a reader with its date. */
+  time: number;
   readonly size: number;
   readonly words: DataView;
   readonly #bytes: Uint8Array;

@@ -43,7 +43,7 @@ export class Housekeeper {
     this.#ids = ids;
     this.#writer = writer;
     this.#compactedEnd = chain.segments.findLast((each) => each.compactedEnd)?.compactedEnd ?? 0;
-    this.#compactAt = log.now() + COMPACT_AFTER_MS;
+    this.#compactAt = log.time.now() + COMPACT_AFTER_MS;
   }
 
   /** Asks for a round that starts after this call. Requests share one, and it never rejects. */
@@ -147,7 +147,8 @@ export class Housekeeper {
   }
 
   #cutoff(): number {
-    return this.#log.now() - this.#log.settings.maxAgeMs;
+    const { time, settings: { maxAgeMs, owed } } = this.#log;
+    return owed ? time.surelyOlderThan(maxAgeMs) : time.now() - maxAgeMs;
   }
 
   /** A pass reads the whole log, so it waits until the new part is a fair share of that. */
@@ -162,11 +163,11 @@ export class Housekeeper {
     if (fresh >= segmentBytes && (fresh >= old || this.#overfull)) return true;
     if (effort === URGENT) return false;
     return this.wantsRoom || this.#overfull || fresh >= Math.max(old / 2, WORTHWHILE_BYTES) ||
-      this.#log.now() >= this.#compactAt;
+      this.#log.time.now() >= this.#compactAt;
   }
 
   async #compact(): Promise<void> {
-    const log = this.#log, chain = this.#chain, startedAt = log.now();
+    const log = this.#log, chain = this.#chain, startedAt = log.time.now();
     this.#compactionFailed = true;
     this.wantsRoom = false;
     await this.#writer.seal();
@@ -174,6 +175,7 @@ export class Housekeeper {
     await new Compaction(log, chain).run(chain.segments.slice(0, -1));
     this.#compactionFailed = false;
     this.#compactedEnd = end;
-    this.#compactAt = log.now() + Math.max(COMPACT_AFTER_MS, 100 * (log.now() - startedAt));
+    this.#compactAt = log.time.now() +
+      Math.max(COMPACT_AFTER_MS, 100 * (log.time.now() - startedAt));
   }
 }

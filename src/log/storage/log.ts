@@ -7,6 +7,7 @@ import { type DedupeWindow, keyOf } from "./dedupe.ts";
 import { encodeJson } from "./folder.ts";
 import { ENVELOPE, recordSize } from "./format.ts";
 import { Housekeeper, THOROUGH, URGENT, WORTHWHILE } from "./housekeeper.ts";
+import { TIME_FILE } from "./log_time.ts";
 import { type Recovered, saveState } from "./recovery.ts";
 import { Serial } from "./serial.ts";
 import {
@@ -25,6 +26,8 @@ import { Writer } from "./writer.ts";
 
 const MAX_PENDING_BYTES = 64 << 20;
 const TICK_MS = 1000;
+/** After a power cut, an idle log has forgotten at most this much of the time that it ran. */
+const SAVE_TIME_MS = 600_000;
 
 const REFUSALS: Record<number, string> = {
   [LOG_FULL]: "it is full; raise its maxBytes",
@@ -50,6 +53,7 @@ export class OpenLog implements LogStorage {
   /** Messages refused since that was last logged, and why the last one was. */
   #unreported = 0;
   #refusal = 0;
+  #timeSavedAt = Infinity;
   #closed = false;
 
   constructor(log: LogContext, recovered: Recovered) {
@@ -59,7 +63,7 @@ export class OpenLog implements LogStorage {
     this.#chain = recovered.chain;
     this.#ids = recovered.ids;
     this.#writer = new Writer(log, recovered, {
-      beforeWrite: () => this.#awaitRoom(),
+      beforeWrite: () => log.time.mustSave ? this.#saveTime() : this.#awaitRoom(),
       committed: (lastOffset) => this.#committed(lastOffset),
       failed: (error) => this.#watchers.forEach((watcher) => watcher.failed(error)),
     });
@@ -69,8 +73,22 @@ export class OpenLog implements LogStorage {
   }
 
   /** Drops what expired while the relay was down. Compaction can wait until it is up. */
-  expire(): Promise<void> {
-    return this.#housekeeper.expire();
+  async start(): Promise<void> {
+    this.#log.time.onStep = (byMs) => {
+      this.#log.report("info", "The system clock was set, which changes no message's age", {
+        byMs,
+      });
+      this.#timeSavedAt = -Infinity;
+    };
+    await this.#housekeeper.expire();
+    await this.#saveTime().catch(() => {}); // The first write insists on it, if it must.
+  }
+
+  async #saveTime(): Promise<void> {
+    const { time, folder } = this.#log, bytes = encodeJson(time.save(this.#chain.oldestTime));
+    this.#timeSavedAt = time.now();
+    await this.#notes.run(() => folder.replace(TIME_FILE, bytes));
+    time.mustSave = false;
   }
 
   get firstOffset(): number {
@@ -168,6 +186,9 @@ export class OpenLog implements LogStorage {
     this.#reportRefusals();
     this.#writer.shrink();
     this.#housekeeper.request(WORTHWHILE);
+    const unsavedMs = this.#log.time.now() - this.#timeSavedAt;
+    if (this.#chain.bytes === 0 || unsavedMs < SAVE_TIME_MS) return;
+    this.#saveTime().catch(() => {}); // A crash would only make the records seem younger.
   }
 
   read(from: number, maxBytes: number): Promise<ReadResult> {
@@ -175,7 +196,8 @@ export class OpenLog implements LogStorage {
   }
 
   offsetAt(time: number): Promise<number> {
-    return this.#guarded("be read", () => this.#chain.offsetAt(time));
+    this.#log.time.now(); // So that a clock that has just been set is noticed.
+    return this.#guarded("be read", () => this.#chain.offsetAt(this.#log.time.stampOf(time)));
   }
 
   release(offset: number): Promise<void> {
@@ -223,7 +245,7 @@ export class OpenLog implements LogStorage {
       lastOffset,
       messages,
       bytes,
-      oldestTime,
+      oldestTime: oldestTime === undefined ? undefined : this.#log.time.byPresentClock(oldestTime),
       diskBytes,
       segments: this.#chain.segments.length,
       pendingBytes,
@@ -242,9 +264,10 @@ export class OpenLog implements LogStorage {
     await this.#housekeeper.idle();
     await Promise.all([this.#chain.idle(), this.#notes.idle(), this.#writer.close()]);
     // The next start can do without it, as it must after a crash.
-    await saveState(this.#log, this.firstOffset, this.lastOffset + 1).catch((error) =>
-      this.#log.report("warn", "A log could not save its state", { error: describe(error) })
-    );
+    await saveState(this.#log, this.firstOffset, this.lastOffset + 1).then(() => this.#saveTime())
+      .catch((error) =>
+        this.#log.report("warn", "A log could not save its state", { error: describe(error) })
+      );
   }
 }
 

@@ -22,6 +22,7 @@ import {
   segmentVersion,
   sizeAt,
 } from "./format.ts";
+import { type SavedTime, TIME_FILE } from "./log_time.ts";
 import { Segment } from "./segment.ts";
 
 const STATE_FILE = "state";
@@ -110,11 +111,22 @@ export async function recover(log: LogContext, found: Survey): Promise<Recovered
     await recoverTail(log, active, file, ids, nextOffset);
     const chain = new Chain(log, segments);
     await chain.advance({ offset: firstOffset });
+    await resumeTime(log, Math.max(ids.latestTime, ...segments.map((each) => each.latestTime)));
     return { chain, ids, file };
   } catch (error) {
     file.close();
     throw error;
   }
+}
+
+async function resumeTime(log: LogContext, latestStamp: number): Promise<void> {
+  const note = await log.folder.readJson<SavedTime>(TIME_FILE);
+  const saved = note?.value?.version === 1 ? note.value : undefined;
+  if (note && !saved) {
+    const message = "A log's clock note is damaged; if the clock was ever set, its times are off";
+    log.report("warn", message, { file: TIME_FILE });
+  }
+  log.time.resume(saved, latestStamp);
 }
 
 async function createFirstSegment(log: LogContext, base: number): Promise<Segment> {

@@ -37,7 +37,7 @@ export class Segment {
   end: number;
   size = SEGMENT_HEADER_BYTES;
   messages = 0;
-  /** Not always its last record's, since a clock can be set back. */
+  /** Not always its last record's: without a clock note, stamps may go back. */
   latestTime = 0;
 
   readonly #log: LogContext;

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { describe, RelayError } from "../../protocol/errors.ts";
 import type { Logger } from "../../protocol/logger.ts";
 import { printable } from "../../protocol/text.ts";
+import { type Clock, systemClock } from "../../transport/clock.ts";
 import { LogContext } from "./context.ts";
 import { type Disk, realDisk } from "./disk.ts";
 import { Folder } from "./folder.ts";
@@ -14,15 +15,14 @@ const LOG_NAME = /^[\w-]{1,128}$/;
 interface StoreOptions {
   logger: Logger;
   disk?: Disk;
-  /** Whole milliseconds since 1970. */
-  now?: () => number;
+  clock?: Clock;
 }
 
 /** Locks `dataDir`, and opens or creates each log in it. Other logs there are left alone. */
 export async function openStore(
   dataDir: string,
   settings: Readonly<Record<string, LogSettings>>,
-  { logger, disk = realDisk, now = Date.now }: StoreOptions,
+  { logger, disk = realDisk, clock = systemClock }: StoreOptions,
 ): Promise<Store> {
   const names = Object.keys(settings), logs = new Map<string, OpenLog>();
   checkNames(names);
@@ -46,10 +46,13 @@ export async function openStore(
       surveyed.push({ name, folder, found: await survey(folder) });
     }
     for (const { name, folder, found } of surveyed) {
-      const context = new LogContext(name, folder, found.identity, settings[name], { logger, now });
+      const context = new LogContext(name, folder, found.identity, settings[name], {
+        logger,
+        clock,
+      });
       const log = new OpenLog(context, await recover(context, found));
       logs.set(name, log);
-      await log.expire();
+      await log.start();
     }
     await reportUnnamed(join(dataDir, "logs"), names, disk, logger);
     return { logs, close };

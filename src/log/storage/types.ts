@@ -27,7 +27,7 @@ export interface LogSettings {
   /** Default: "drop", which gives up the oldest segment. */
   whenFull?: "drop" | "refuse";
   compact?: boolean;
-  /** Whether someone is owed every record until it is released, so that none may be compacted. */
+  /** Whether someone is owed every record until it is released, so that none is compacted, or expires by unproven time. */
   owed?: boolean;
   /** Default: an eighth of `maxBytes`, from 1 KiB to 16 MiB. */
   segmentBytes?: number;

@@ -15,7 +15,7 @@ const CONGESTED_BYTES = 2 << 20;
 const IDLE_BUFFER_BYTES = 4 << 10;
 
 interface WriterEvents extends CommitWatcher {
-  /** Awaited before each write, so that retention cannot be outrun. It must not reject. */
+  /** Awaited before each write, so that retention cannot be outrun. */
   beforeWrite(): Promise<void> | undefined;
 }
 
@@ -58,7 +58,7 @@ export class Writer {
 
   add(message: MessageView, count: number, flags: number, key: WireText): number {
     const block = this.#gathering, start = block.length;
-    const offset = this.#nextOffset, time = this.#log.now();
+    const offset = this.#nextOffset, time = this.#log.time.now();
     putRecord(block, this.#log.identity.marker, message, offset, count, time, flags, key);
     this.#nextOffset = offset + count;
     this.pendingBytes += block.length - start;

@@ -75,7 +75,7 @@ function clients(server: Server, query: ClientQuery): ClientInfo[] {
         transport: peer.transport,
         ip: peer.hostname,
         port: peer.port,
-        startedAt: connection.startedAt,
+        startedAt: connection.started.time,
         name: request?.name,
         lang: request?.lang,
         version: request?.version,

@@ -1,8 +1,9 @@
+import { NATS_VERSION } from "../../protocol/handshake.ts";
+import { IMPORTED_REPLIES, SubjectRule, withReplies } from "../../protocol/subject_rule.ts";
 import { randomToken } from "../../uplink/link/inbound.ts";
 import { Link } from "../../uplink/link/link.ts";
 import type { LinkSettings } from "../../uplink/link/settings.ts";
 import type { UplinkStats } from "../../uplink/link/stats.ts";
-import { IMPORTED_REPLIES, SubjectRule, withReplies } from "../../protocol/subject_rule.ts";
 import type { HubLink } from "../../uplink/link/types.ts";
 import { checkUplinkFiles } from "../certificates.ts";
 import type { Part, PartContext } from "./part.ts";
@@ -17,6 +18,7 @@ export interface UplinkPart extends Part<UplinkStats> {
 export async function startUplink(context: PartContext): Promise<UplinkPart> {
   await checkUplinkFiles(context.settings);
   const link = new Link(toLinkSettings(context), context.registry, context.logger);
+  link.watch({ onUp: () => context.server.natsVersion = link.hubVersion ?? NATS_VERSION });
   return { link, stats: () => link.stats(), close: () => link.close() };
 }
 

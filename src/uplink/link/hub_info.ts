@@ -12,6 +12,11 @@ const permission = v.nullish(v.object({ allow: names, deny: names }));
 
 const infoSchema = v.object({
   server_name: v.nullish(v.string()),
+  // It is passed on to clients, which fail on what is no semantic version.
+  version: v.fallback(
+    v.optional(v.pipe(v.string(), v.regex(/^\d+\.\d+\.\d+[\w.+-]{0,32}$/))),
+    undefined,
+  ),
   max_payload: v.nullish(v.number()),
   nonce: v.nullish(v.string()),
   tls_required: v.nullish(v.boolean()),

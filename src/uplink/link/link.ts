@@ -5,6 +5,7 @@ import { SubjectMemo } from "../../protocol/subject_memo.ts";
 import type { WireText } from "../../protocol/text.ts";
 import type { Registry } from "../../registry/registry.ts";
 import type { Origin, Remote } from "../../registry/subscriber.ts";
+import { Moment } from "../../transport/clock.ts";
 import { closeQuietly } from "../../transport/socket.ts";
 import { HubDialer } from "./dialer.ts";
 import type { LinkFailure } from "./failure.ts";
@@ -40,7 +41,7 @@ export class Link implements HubLink, Remote, SessionOwner {
   readonly #reported = new Map<string, { message: string; at: number }>();
   #goesLive = this.#newLiveMemo();
   #session: Session | undefined;
-  #since = Date.now();
+  #since = new Moment();
   #lastError: string | undefined;
 
   constructor(settings: LinkSettings, registry: Registry, logger: Logger) {
@@ -58,6 +59,10 @@ export class Link implements HubLink, Remote, SessionOwner {
 
   get maxPayload(): number {
     return this.#session?.outbound?.maxPayload ?? 0;
+  }
+
+  get hubVersion(): string | undefined {
+    return this.#session?.greeting.info.version;
   }
 
   watch(watcher: LinkWatcher): () => void {
@@ -142,7 +147,7 @@ export class Link implements HubLink, Remote, SessionOwner {
   onUp(outbound: Outbound): void {
     const { address, info } = this.#session!.greeting;
     this.counters.connects++;
-    this.#since = Date.now();
+    this.#since = new Moment();
     this.#lastError = undefined;
     this.#reported.clear();
     // Only now, so that a relay whose link is down routes as cheaply as one without a link.
@@ -170,7 +175,7 @@ export class Link implements HubLink, Remote, SessionOwner {
     const session = this.#session, up = this.isUp ? session : undefined, { counters } = this;
     return {
       state: up ? "up" : "down",
-      since: this.#since,
+      since: this.#since.time,
       address: up && labelOf(up.greeting.address),
       server: up?.greeting.info.server_name ?? undefined,
       lastError: this.#lastError,
@@ -206,7 +211,7 @@ export class Link implements HubLink, Remote, SessionOwner {
   }
 
   #reportLoss(address: HubAddress, { message }: LinkFailure): void {
-    this.#since = Date.now();
+    this.#since = new Moment();
     this.#lastError = message;
     this.logger.warn("The uplink is down", { address: labelOf(address), cause: message });
   }

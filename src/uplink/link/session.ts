@@ -1,5 +1,6 @@
 import { FROM_HUB } from "../../protocol/dialect.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
+import { NATS_VERSION } from "../../protocol/handshake.ts";
 import type { Logger } from "../../protocol/logger.ts";
 import type { MessageView } from "../../protocol/message_view.ts";
 import { type FrameHandler, Parser } from "../../protocol/parser.ts";
@@ -22,8 +23,6 @@ import { Pacer } from "./pacer.ts";
 import type { LinkCounters, LinkSettings } from "./settings.ts";
 import { TICKS_PER_TIMEOUT, Watchdog } from "./watchdog.ts";
 
-/** A hub may demand a least version. This names the protocol level, not our release. */
-const NATS_VERSION = "2.9.10";
 /** No hub can be set to send more. What is over the relay's own limit is refused one by one. */
 const HUB_LIMITS = { maxPayload: 65 << 20, maxControlLine: MAX_HUB_LINE_BYTES };
 /** The hub hangs up on a leaf that reads nothing for 10 s, so the site may only pause it briefly. */

@@ -56,7 +56,9 @@ Deno.test("The golden log is read as it was written", async () => {
 
 Deno.test("The same history writes the golden log, byte for byte", async () => {
   const contents = (disk) => disk.paths().map((path) => [path, disk.get(path).toString("hex")]);
-  assertEquals(contents(await writeSample()), contents(goldenDisk()));
+  const golden = goldenDisk();
+  golden.set(`${FOLDER}/clock.note`, Deno.readFileSync(new URL("../log_clock_v1.note", GOLDEN)));
+  assertEquals(contents(await writeSample()), contents(golden));
 });
 
 Deno.test("The golden segment is laid out as docs/log-format.md says", () => {

@@ -8,14 +8,18 @@ import { assert } from "../../support/assert.ts";
 
 export const FOLDER = "/data/logs/main";
 
-/** Opens one log, on a clock that moves only when the test sets `clock.time`. */
+/** Opens one log, on a clock that moves only when the test sets `clock.time`. `clock.setBy` moves its date alone. */
 export async function open(disk, settings = {}, { clock = { time: 1000 }, path = "/data" } = {}) {
   const entries = [];
   const note = (message, fields) => entries.push({ message, ...fields });
   const store = await openStore(path, { main: { maxBytes: 1 << 30, ...settings } }, {
     logger: { info: note, warn: note, error: note },
     disk,
-    now: () => clock.time,
+    clock: {
+      wall: () => clock.time + (clock.setBy ?? 0),
+      elapsed: () => clock.time,
+      boot: () => clock.hidesUptime ? undefined : { id: "boot", uptimeMs: clock.time },
+    },
   });
   const log = store.logs.get("main");
   const put = (subject, text, id?) => log.append(composeMessage(subject, text), 0, id);

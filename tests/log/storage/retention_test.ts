@@ -45,7 +45,7 @@ Deno.test("A full log that refuses keeps all it has, and takes more once some is
 
 Deno.test("Release leaves an exact backlog, keeps a half-released envelope, and frees the files", async () => {
   const disk = new SimulatedDisk();
-  await using opened = await open(disk, small);
+  await using opened = await open(disk, small, { clock: { time: 1 } });
   const { log, clock } = opened;
   const backlog = () => [log.firstOffset, log.stats().messages, log.stats().oldestTime];
   for (clock.time = 1; clock.time <= 25; clock.time++) await opened.fill(1);
@@ -75,7 +75,7 @@ Deno.test("Release leaves an exact backlog, keeps a half-released envelope, and 
 
 Deno.test("Old records expire one by one, by the timer and across a restart", async () => {
   const disk = new SimulatedDisk(), settings = { ...small, maxAgeMs: 40 };
-  await using opened = await open(disk, settings);
+  await using opened = await open(disk, settings, { clock: { time: 1 } });
   const { log, clock } = opened;
   for (clock.time = 1; clock.time <= 25; clock.time++) await opened.fill(1);
   clock.time = 55;

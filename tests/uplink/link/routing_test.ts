@@ -324,3 +324,16 @@ natsTest("A compressed batch reaches the hub as its separate messages", async ()
   assertEquals(seen, numbers(50).map((i) => `a.wanted ${2 * i}`));
   assert(relay.stats().batches > 0);
 });
+
+natsTest("INFO gives the hub's version, by which stock clients choose features", async () => {
+  await using world = new World();
+  const { hub, relay, centre, edge } = await world.site();
+  const { version } = centre.info;
+  assertEquals(edge.info.version, version);
+  await hub.stop();
+  await until(() => relay.link().state === "down");
+  assertEquals((await world.client(relay)).info.version, version);
+
+  const unlinked = await world.startRelay({ urls: [hub.leafUrl] });
+  assertEquals((await world.client(unlinked)).info.version, "2.14.0");
+});
