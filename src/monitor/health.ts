@@ -26,8 +26,9 @@ export function problemsOf({ stats, drops, laggingClients, now }: Snapshot): Pro
     const cause = uplink.lastError ? `: ${uplink.lastError}` : "";
     add("error", `The uplink has been down for ${span(now - uplink.since)}${cause}`, true);
   }
-  for (const [name, { state, problem }] of Object.entries(forward)) {
-    if (state === "waiting") add("error", `The hub does not take log "${name}": ${problem}`, true);
+  for (const [name, { state, problem, leaving }] of Object.entries(forward)) {
+    const what = leaving === "none" ? "Nothing is forwarded from" : "The hub does not take";
+    if (state === "waiting") add("error", `${what} log "${name}": ${problem}`, true);
   }
   for (const [name, { diskError }] of Object.entries(logs)) {
     if (diskError) add("error", `Log "${name}" cannot write to its disk: ${diskError}`);

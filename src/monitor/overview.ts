@@ -4,7 +4,7 @@ import { bytes, count, rate, span } from "./format.ts";
 import { dropLevel, levelOf, type Problem, problemsOf } from "./health.ts";
 import { backlogOf, type Point } from "./history.ts";
 import type { Monitor, Snapshot } from "./monitor.ts";
-import { dropsTable, type Table, tablesOf } from "./tables.ts";
+import { dropsTable, isWithholding, type Table, tablesOf } from "./tables.ts";
 
 const HEADLINES = { ok: "Healthy", warning: "Healthy, with warnings", error: "Unhealthy" };
 
@@ -81,10 +81,20 @@ function uplinkFigures({ stats, now }: Snapshot): Figure[] {
   const backlog = backlogOf(stats), logs = Object.values(forward);
   const isStuck = !isUp || logs.some(({ state }) => state === "waiting");
   const oldestMs = Math.max(...logs.map(({ oldestAgeMs }) => oldestAgeMs));
+  const sum = (key: "withheld" | "setAside" | "dropped" | "refused"): number =>
+    logs.reduce((total, log) => total + log[key], 0);
+  const details = [
+    backlog > 0 && `oldest ${span(oldestMs)}`,
+    logs.some(({ leaving }) => leaving === "none") && "a log may not leave",
+    logs.some(isWithholding) && `${count(sum("withheld"))} withheld since the start`,
+    sum("setAside") > 0 && `${count(sum("setAside"))} set aside`,
+    sum("dropped") > 0 && `${count(sum("dropped"))} dropped`,
+    sum("refused") > 0 && `${count(sum("refused"))} refused`,
+  ];
   return [link, {
     label: "Backlog",
     value: count(backlog),
-    detail: backlog > 0 ? `oldest ${span(oldestMs)}` : "all forwarded",
+    detail: details.filter(Boolean).join(", ") || "all forwarded",
     level: backlog > 0 && isStuck ? "warning" : "ok",
   }];
 }

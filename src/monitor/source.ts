@@ -67,7 +67,12 @@ interface UplinkState extends Numbers<"sentMessages" | "receivedMessages" | "hub
 interface ForwardState extends Numbers<"backlogMessages" | "backlogBytes" | "oldestAgeMs"> {
   state: string;
   problem: string | undefined;
+  leaving: string;
   forwarded: number;
+  withheld: number;
+  setAside: number;
+  dropped: number;
+  refused: number;
 }
 
 export interface Page {

@@ -96,10 +96,11 @@ function uplink({ stats }: Snapshot): Table {
 }
 
 function forward({ stats }: Snapshot): Table {
+  const withholds = Object.values(stats.forward ?? {}).some(isWithholding);
   return {
     title: "Forwarding",
     words: ["Log", "State"],
-    numbers: ["Backlog", "Size", "Oldest", "Forwarded"],
+    numbers: ["Backlog", "Size", "Oldest", "Forwarded", ...withholds ? ["Withheld"] : []],
     rows: Object.entries(stats.forward ?? {}).map(([name, log]) => ({
       level: FORWARD_LEVELS[log.state],
       cells: [
@@ -109,9 +110,15 @@ function forward({ stats }: Snapshot): Table {
         bytes(log.backlogBytes),
         log.backlogMessages > 0 ? span(log.oldestAgeMs) : "–",
         count(log.forwarded),
+        ...withholds ? [count(log.withheld)] : [],
       ],
     })),
   };
+}
+
+/** The count alone would not do, since it starts again with the relay. */
+export function isWithholding(log: { leaving: string; withheld: number }): boolean {
+  return log.leaving === "some" || log.withheld > 0;
 }
 
 function logs({ stats, now }: Snapshot): Table {

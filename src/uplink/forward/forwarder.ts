@@ -2,6 +2,7 @@ import { describe, RelayError } from "../../protocol/errors.ts";
 import type { Logger } from "../../protocol/logger.ts";
 import { matches, overlaps } from "../../protocol/subject.ts";
 import type { WireText } from "../../protocol/text.ts";
+import type { Extent } from "../link/subject_rule.ts";
 import type { HubLink } from "../link/types.ts";
 import { pause, retryDelayMs } from "../pause.ts";
 import type { AsideFolder } from "./aside_folder.ts";
@@ -20,6 +21,8 @@ const SAVE_AFTER_MS = 5000;
 const MAX_RETRY_MS = 30_000;
 /** Room for a parcel's own headers. */
 const PARCEL_HEADER_BYTES = 160;
+const NONE_MAY_LEAVE = "uplink.allow.out and uplink.deny.out let none of its subjects leave. " +
+  "Change them, or remove the log's forward option";
 
 interface ForwarderSettings {
   /** The relay's name. */
@@ -44,6 +47,7 @@ export class Forwarder {
   readonly #settings: ForwarderSettings;
   readonly #parts: ForwarderParts;
   readonly #backlog: Backlog;
+  readonly #leaving: Extent;
   readonly #parcelSubject: WireText;
   readonly #counts = { forwarded: 0, setAside: 0, unverified: 0 };
   readonly #unwatch: () => void;
@@ -56,7 +60,7 @@ export class Forwarder {
   #closing = false;
 
   constructor(settings: ForwarderSettings, parts: ForwarderParts) {
-    const { log, link, checkpoint } = parts;
+    const { log, link, checkpoint, logger } = parts;
     this.#settings = settings;
     this.#parts = parts;
     this.#backlog = new Backlog(log, (subject) => link.mayLeave(subject));
@@ -70,16 +74,31 @@ export class Forwarder {
       },
     });
     log.release(checkpoint.confirmed);
-    this.#done = this.#run();
+    this.#leaving = link.leaving(settings.subjects);
+    const fields = { log: log.name };
+    if (this.#leaving === "none") {
+      logger.error("A log cannot be forwarded, and keeps its data", {
+        ...fields,
+        cause: NONE_MAY_LEAVE,
+      });
+    } else if (this.#leaving === "some") {
+      logger.info(
+        "The uplink's allow and deny withhold some of a forwarded log's subjects",
+        fields,
+      );
+    }
+    this.#done = this.#leaving === "none" ? Promise.resolve() : this.#run();
   }
 
   stats(): ForwardedLogStats {
     const { log, link, checkpoint } = this.#parts;
     const { messages, bytes, oldestTime, dropped, damaged, refused } = log.stats();
-    const problem = link.isUp ? this.#problem?.text : undefined;
+    const leaving = this.#leaving, atHub = link.isUp ? this.#problem?.text : undefined;
+    const problem = leaving === "none" ? NONE_MAY_LEAVE : atHub;
     return {
-      state: !link.isUp ? "offline" : problem ? "waiting" : messages > 0 ? "sending" : "idle",
+      state: problem ? "waiting" : !link.isUp ? "offline" : messages > 0 ? "sending" : "idle",
       problem,
+      leaving,
       backlogMessages: messages,
       backlogBytes: bytes,
       oldestAgeMs: oldestTime === undefined ? 0 : Math.max(Date.now() - oldestTime, 0),

@@ -1,9 +1,11 @@
 /** How one log's forwarding stands. Counts are of messages, since the relay started. */
 export interface ForwardedLogStats {
-  /** "waiting" means that the link is up but the hub does not take the data: see `problem`. */
+  /** "waiting" means that the hub does not take the data, or that none may leave: see `problem`. */
   state: "offline" | "idle" | "sending" | "waiting";
   /** Why it is waiting, and what to do. */
   problem: string | undefined;
+  /** How many of the log's subjects the uplink's `allow` and `deny` let leave the site. */
+  leaving: "all" | "some" | "none";
   /** Logged, and not yet confirmed by the hub. */
   backlogMessages: number;
   /** What those take in the log. */

@@ -16,6 +16,7 @@ import type { Outbound } from "./outbound.ts";
 import { Session, type SessionOwner } from "./session.ts";
 import { LinkCounters, type LinkSettings } from "./settings.ts";
 import type { UplinkStats } from "./stats.ts";
+import type { Extent } from "./subject_rule.ts";
 import type { HubLink, LinkInbox, LinkWatcher, SendOutcome } from "./types.ts";
 
 /** A link that lasted this long clears its address of earlier refusals. */
@@ -72,6 +73,10 @@ export class Link implements HubLink, Remote, SessionOwner {
 
   mayLeave(subject: WireText): boolean {
     return this.settings.outbound.passes(subject);
+  }
+
+  leaving(filters: readonly WireText[]): Extent {
+    return this.settings.outbound.extent(filters);
   }
 
   send(

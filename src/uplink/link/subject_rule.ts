@@ -1,6 +1,8 @@
 import { covers, matches, overlaps } from "../../protocol/subject.ts";
 import { toWire, type WireText } from "../../protocol/text.ts";
 
+export type Extent = "all" | "some" | "none";
+
 /** A subject passes if `allow` has it, or there is no such list, and `deny` does not. */
 export class SubjectRule {
   readonly #allow: readonly WireText[] | undefined;
@@ -22,6 +24,29 @@ export class SubjectRule {
       .map((allowed) => intersection(allowed, filter)) ?? [filter];
     return [...new Set(parts)].filter((part) => !this.#deny.some((denied) => covers(denied, part)));
   }
+
+  /** How many of the subjects that `filters` match pass. */
+  extent(filters: readonly WireText[]): Extent {
+    const lengths = [...this.#allow ?? [], ...this.#deny].map((each) => each.split(".").length);
+    const samples = (filter: WireText) => samplesOf(filter, Math.max(0, ...lengths) + 1);
+    const passes = (subject: WireText): boolean => this.passes(subject);
+    if (!filters.flatMap((each) => this.narrow(each)).flatMap(samples).some(passes)) return "none";
+    const isDenied = filters.some((each) => this.#deny.some((denied) => overlaps(denied, each)));
+    return !isDenied && filters.flatMap(samples).every(passes) ? "all" : "some";
+  }
+}
+
+/**
+ * One subject of each length that `filter` matches, with a token that no rule can name for each
+ * wildcard. A rule that matches a sample matches all of the filter's subjects of that length.
+ */
+function samplesOf(filter: WireText, maxTail: number): WireText[] {
+  const tokens = filter.split("."), isOpen = tokens.at(-1) === ">";
+  const shortest = tokens.map((token) => token === "*" || token === ">" ? " " : token).join(".");
+  return Array.from(
+    { length: isOpen ? maxTail : 1 },
+    (_, i) => shortest + ". ".repeat(i) as WireText,
+  );
 }
 
 /** The filter for the subjects that two overlapping filters share. */

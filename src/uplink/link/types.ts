@@ -1,6 +1,7 @@
 // What the link offers to the part that forwards a log over it.
 import type { MessageView } from "../../protocol/message_view.ts";
 import type { WireText } from "../../protocol/text.ts";
+import type { Extent } from "./subject_rule.ts";
 
 /** These run inside the link's read loop, so they must not throw. */
 export interface LinkWatcher {
@@ -33,6 +34,8 @@ export interface HubLink {
   watch(watcher: LinkWatcher): () => void;
   /** Whether the site's own `allow` and `deny` let `subject` leave. `send` does not ask this. */
   mayLeave(subject: WireText): boolean;
+  /** The same for all the subjects that `filters` match. */
+  leaving(filters: readonly WireText[]): Extent;
   /**
    * Copies a message to the link, whatever the hub's interest. Messages keep their order. Only a
    * fraction of a second's worth may be under way at once, so that live traffic overtakes the rest.

@@ -31,7 +31,7 @@ export async function startSite(hub, first = {}) {
     relay: undefined,
     client: undefined,
     lines: [],
-    async start({ name = "shop", forward = true, log = {}, uplink = {} } = first) {
+    async start({ name = "shop", forward = true, log = {}, uplink = {}, ...more } = first) {
       site.relay = await startRelay({
         name,
         port: 0,
@@ -39,6 +39,7 @@ export async function startSite(hub, first = {}) {
         logs: { data: { subjects: ["sensor.>"], forward, ...log } },
         uplink: { urls: [`nats-leaf://127.0.0.1:${proxy.port}`], ...uplink },
         logging: { level: "info", write: (line) => site.lines.push(line) },
+        ...more,
       });
       site.client = await site.relay.connect();
     },
