@@ -3,6 +3,7 @@ import { matches } from "../../protocol/subject.ts";
 import { toWire } from "../../protocol/text.ts";
 import { AsideFolder } from "../../uplink/forward/aside_folder.ts";
 import { sourceOf } from "../../uplink/forward/entry.ts";
+import { Epochs } from "../../uplink/forward/epochs.ts";
 import { Forwarder } from "../../uplink/forward/forwarder.ts";
 import { loadCheckpoint } from "../../uplink/forward/log_checkpoint.ts";
 import type { ForwardStats } from "../../uplink/forward/stats.ts";
@@ -27,9 +28,10 @@ export async function startForward(
   const filters = forwarded.flatMap(({ subjects }) => subjects);
   starting.defer(link.withhold(filters));
   // `skerry unpack` publishes this site's own messages at the hub, and they have been seen here.
-  const epochs = new Set(forwarded.map(({ log }) => log.epoch));
+  const allEpochs: Epochs[] = [];
   starting.defer(link.dropInbound((message) => {
-    if (!epochs.has(sourceOf(message.headers())?.epoch ?? "")) return false;
+    const { epoch, offset = 0 } = sourceOf(message.headers()) ?? {};
+    if (!allEpochs.some((epochs) => epochs.at(offset).epoch === epoch)) return false;
     // On an inbox, it is a copy that a client asked the stream for.
     const subject = message.subject();
     return !subject.startsWith("_INBOX.") && filters.some((filter) => matches(filter, subject));
@@ -38,8 +40,10 @@ export async function startForward(
   const forwarders = new Map<string, Forwarder>();
   for (const { log, ...options } of forwarded) {
     const checkpoint = await loadCheckpoint(log, logger);
+    const epochs = await Epochs.begin(log, settings.name!, logger);
+    allEpochs.push(epochs);
     const aside = new AsideFolder(join(settings.dataDir!, "set-aside", log.name));
-    const parts = { log, checkpoint, link, aside, logger };
+    const parts = { log, checkpoint, epochs, link, aside, logger };
     const forwarder = new Forwarder({ ...options, name: settings.name! }, parts);
     forwarders.set(log.name, forwarder);
     starting.defer(() => forwarder.close());

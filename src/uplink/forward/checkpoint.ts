@@ -13,7 +13,15 @@ const savedSchema = v.object({
   packed: v.boolean(),
   confirmed: whole,
   sentUpTo: whole,
-  streams: v.array(v.object({ name: v.string(), created: v.string(), seq: whole })),
+  streams: v.array(
+    v.object({
+      name: v.string(),
+      created: v.string(),
+      seq: whole,
+      isMapped: v.optional(v.boolean()),
+    }),
+  ),
+  withoutId: v.optional(v.object({ offset: whole, afterSeq: whole })),
 });
 
 type SavedCheckpoint = v.InferOutput<typeof savedSchema>;
@@ -22,6 +30,8 @@ type SavedCheckpoint = v.InferOutput<typeof savedSchema>;
 export interface Mark {
   created: string;
   seq: number;
+  /** Whether our messages reach it under other subjects than those they were sent on. */
+  isMapped?: boolean;
 }
 
 /**
@@ -34,6 +44,8 @@ export class Checkpoint {
   /** The form in which the offsets in doubt were sent. */
   packed = false;
   readonly marks = new Map<WireText, Mark>();
+  /** The message under way that had no room for an id, and where its stream ended before it. */
+  withoutId: SavedCheckpoint["withoutId"];
 
   readonly #store: (saved: SavedCheckpoint) => Promise<void>;
   readonly #onFailure: ((error: unknown) => void) | undefined;
@@ -60,9 +72,8 @@ export class Checkpoint {
       );
     }
     ({ confirmed: this.confirmed, sentUpTo: this.sentUpTo, packed: this.packed } = saved);
-    for (const { name, created, seq } of saved.streams) {
-      this.marks.set(name as WireText, { created, seq });
-    }
+    this.withoutId = saved.withoutId;
+    for (const { name, ...mark } of saved.streams) this.marks.set(name as WireText, mark);
   }
 
   get inDoubt(): boolean {
@@ -95,6 +106,7 @@ export class Checkpoint {
         confirmed: this.confirmed,
         sentUpTo: Math.max(this.sentUpTo, this.#reservedUpTo),
         streams: [...this.marks].map(([name, mark]) => ({ name, ...mark })),
+        ...this.withoutId && { withoutId: this.withoutId },
       };
       const text = JSON.stringify(saved);
       if (text === this.#savedText) return;

@@ -24,6 +24,10 @@ export interface Entry {
   readonly defect?: string;
 }
 
+export function isParcel({ time }: Entry): boolean {
+  return time === undefined;
+}
+
 /** Why no stream could take or find a message on `subject`, if so. */
 export function subjectDefect(subject: WireText): string | undefined {
   if (subject.length > MAX_SUBJECT_BYTES) return `its subject is over ${MAX_SUBJECT_BYTES} bytes`;
@@ -51,19 +55,96 @@ export function openEnvelope(
  */
 const LEFT_OUT = /^(Nats-Expected-|Nats-Batch-|Nats-Trace-Only:|Skerry-Time:)/i;
 
-/** Our headers, then the publisher's. Its id moves to another name, as the stream must see ours. */
+/** A counter stream refuses an increment that comes with any expectation. */
+const INCREMENT = /^Nats-Incr:/m;
+/** No stream can have a dot in its name. */
+const NO_STREAM = "skerry.probe";
+/** A larger message is not sent twice just to learn its way. */
+const MAX_PROBE_BYTES = 16 << 10;
+
+/** A header block, and which of our own headers it had room for. */
+export interface Fitted {
+  readonly headers: Uint8Array;
+  readonly hasId: boolean;
+  readonly expectsStream: boolean;
+}
+
+/** Our headers, then the publisher's. */
 export function headersFor(entry: Entry, sender: string, stream?: WireText): Uint8Array {
-  const { offset, last, time, headers } = entry;
-  let text = `NATS/1.0\r\n${ID_HEADER}: ${sender}:${offset}${last ? `-${last}` : ""}\r\n`;
-  if (time !== undefined) {
-    if (stream) text += `Nats-Expected-Stream: ${stream}\r\n`;
-    text += `Skerry-Time: ${new Date(time).toISOString()}\r\n`;
+  return fitHeaders(entry, sender, stream, Infinity).headers;
+}
+
+/**
+ * Leaves out our headers, the least needed first, until the message is within `maxBytes`. If that
+ * does not help, it keeps them all, and the hub says what is wrong.
+ */
+export function fitHeaders(
+  entry: Entry,
+  sender: string,
+  stream: WireText | undefined,
+  maxBytes: number,
+): Fitted {
+  const theirs = publisherLines(entry, "Skerry-Msg-Id"), room = maxBytes - entry.payload.length;
+  const id = idLine(entry, sender), time = timeLine(entry);
+  const expected = stream && time && !INCREMENT.test(theirs) ? expectedLine(stream) : "";
+  const full = blockOf(id + expected + time + theirs);
+  if (full.length > room) {
+    for (const lines of [id + time + theirs, id + theirs]) {
+      const headers = blockOf(lines);
+      if (headers.length <= room) return { headers, hasId: true, expectsStream: false };
+    }
+    const headers = headersWithoutId(entry);
+    if (time && headers.length <= room) return { headers, hasId: false, expectsStream: false };
   }
+  return { headers: full, hasId: true, expectsStream: expected !== "" };
+}
+
+/** The publisher's id gets a name that is no longer than the one it had. */
+export function headersWithoutId(entry: Entry): Uint8Array {
+  const lines = publisherLines(entry, "Skerry-Id");
+  return lines === "" ? NO_BYTES : blockOf(lines);
+}
+
+/**
+ * A message that no stream stores. Plain subscribers get it too, so where it can it is the entry
+ * itself, which they know for a repeat by its id.
+ */
+export function probeFor(
+  entry: Entry,
+  sender: string,
+  maxBytes: number,
+): Pick<Entry, "headers" | "payload"> {
+  const { payload } = entry, refused = expectedLine(NO_STREAM);
+  const theirs = publisherLines(entry, "Skerry-Msg-Id");
+  const headers = blockOf(idLine(entry, sender) + refused + timeLine(entry) + theirs);
+  const fits = headers.length + payload.length <= Math.min(maxBytes, MAX_PROBE_BYTES);
+  return fits ? { headers, payload } : { headers: blockOf(refused), payload: NO_BYTES };
+}
+
+function idLine({ offset, last }: Entry, sender: string): string {
+  return `${ID_HEADER}: ${sender}:${offset}${last ? `-${last}` : ""}\r\n`;
+}
+
+function timeLine({ time }: Entry): string {
+  return time === undefined ? "" : `Skerry-Time: ${new Date(time).toISOString()}\r\n`;
+}
+
+function expectedLine(stream: string): string {
+  return `Nats-Expected-Stream: ${stream}\r\n`;
+}
+
+/** The publisher's id moves to `idName`, as the stream must go by ours. */
+function publisherLines({ headers }: Entry, idName: string): string {
+  let text = "";
   for (const line of readWire(headers, 0, headers.length).split(/\r?\n/).slice(1)) {
     if (line === "" || LEFT_OUT.test(line)) continue;
-    text += `${line.replace(/^Nats-Msg-Id:/i, "Skerry-Msg-Id:")}\r\n`;
+    text += `${line.replace(/^Nats-Msg-Id:/i, `${idName}:`)}\r\n`;
   }
-  return Buffer.from(`${text}\r\n`, "latin1");
+  return text;
+}
+
+function blockOf(lines: string): Uint8Array {
+  return Buffer.from(`NATS/1.0\r\n${lines}\r\n`, "latin1");
 }
 
 const FORWARDED_ID = /^NATS\/1\.0\r\n(?:.*\r\n)*?Nats-Msg-Id: *[\w-]+:(\w+):(\d+)\r\n/;

@@ -1,20 +1,27 @@
 import { RelayError } from "../../protocol/errors.ts";
 import type { MessageView } from "../../protocol/message_view.ts";
 import { fromWire, utf8Decoder, type WireText } from "../../protocol/text.ts";
-import type { HubLink } from "../link/types.ts";
+import type { HubLink, SendOutcome } from "../link/types.ts";
 
 /** A way to the hub: the leaf link for a relay, and a client's connection for `skerry unpack`. */
-export type Line = Pick<HubLink, "maxPayload" | "send" | "room" | "flush" | "openInbox">;
+export type Line =
+  & Pick<HubLink, "maxPayload" | "send" | "room" | "flush" | "openInbox">
+  & Partial<Pick<HubLink, "hasInterest">>;
 
 /** What every answer from JetStream may hold. */
 export interface Answer {
   error?: { err_code?: number; description?: string };
 }
 
-interface Question<A> {
+interface Outgoing {
   readonly subject: WireText;
   readonly payload: string | Uint8Array;
   readonly headers?: Uint8Array;
+}
+
+interface Question<A> extends Outgoing {
+  /** Silence then fails this question alone, and the session goes on. */
+  readonly isOptional?: boolean;
   /** Any subscriber at the hub may reply. This tells the real answer from theirs. */
   readonly accepts: (answer: A) => boolean;
 }
@@ -34,8 +41,8 @@ export function linkLost(): RelayError {
  * whatever went after a lost message would be stored ahead of it.
  */
 export class HubSession implements Disposable {
-  readonly #line: Line;
-  readonly #timeoutMs: number;
+  readonly line: Line;
+  readonly timeoutMs: number;
   readonly #inbox: ReturnType<Line["openInbox"]>;
   readonly #pending = new Map<number, Pending>();
   readonly #ended = new AbortController();
@@ -44,14 +51,14 @@ export class HubSession implements Disposable {
   #watching = false;
 
   constructor(line: Line, timeoutMs: number) {
-    this.#line = line;
-    this.#timeoutMs = timeoutMs;
+    this.line = line;
+    this.timeoutMs = timeoutMs;
     this.#inbox = line.openInbox((message) => this.#receive(message));
   }
 
   get maxPayload(): number {
     this.signal.throwIfAborted();
-    return this.#line.maxPayload;
+    return this.line.maxPayload;
   }
 
   /** Aborts with the reason for the session's end. */
@@ -59,18 +66,26 @@ export class HubSession implements Disposable {
     return this.#ended.signal;
   }
 
-  /** Resolves once the question is on its way, or with the reason why it can never be. */
+  /** Resolves once the message is on its way, or with the reason why it can never be. */
+  async tell(message: Outgoing): Promise<"sent" | "forbidden" | "too_large"> {
+    while (true) {
+      const outcome = this.#send(message);
+      if (outcome !== "busy") return outcome;
+      await this.#room();
+    }
+  }
+
+  /** The same for a message that is to be answered. */
   async post<A>(
     question: Question<A>,
   ): Promise<{ answer: Promise<A> } | "forbidden" | "too_large"> {
-    const serial = ++this.#serial, { subject, payload, headers } = question;
+    const serial = ++this.#serial;
     const reply = `${this.#inbox.prefix}${serial.toString(36)}` as WireText;
     while (true) {
-      this.signal.throwIfAborted();
-      const outcome = this.#line.send(subject, payload, { reply, headers });
+      const outcome = this.#send(question, reply);
       if (outcome === "sent") break;
-      if (outcome === "forbidden" || outcome === "too_large") return outcome;
-      if (outcome === "down" || !await this.#orEnd(this.#line.room())) this.fail(linkLost());
+      if (outcome !== "busy") return outcome;
+      await this.#room();
     }
     const { promise, resolve, reject } = Promise.withResolvers<A>();
     // The caller may have given up by the time that it fails.
@@ -81,11 +96,16 @@ export class HubSession implements Disposable {
   }
 
   /** Calls `$JS.API.<endpoint>`. */
-  async call<A extends Answer>(endpoint: string, body?: unknown): Promise<A> {
+  async call<A extends Answer>(
+    endpoint: string,
+    body?: unknown,
+    options?: { isOptional: boolean },
+  ): Promise<A> {
     const subject = `$JS.API.${endpoint}` as WireText;
     const posted = await this.post<A & { type?: string }>({
       subject,
       payload: body === undefined ? "" : JSON.stringify(body),
+      ...options,
       accepts: ({ type }) => String(type).startsWith("io.nats.jetstream."),
     });
     if (typeof posted === "object") return posted.answer;
@@ -108,9 +128,29 @@ export class HubSession implements Disposable {
     this.fail(new RelayError("closed", "Forwarding has stopped"));
   }
 
+  /** Resolves once the hub has read all that was sent. */
+  async flush(): Promise<void> {
+    if (!await this.#orEnd(this.line.flush())) this.fail(linkLost());
+  }
+
+  #send({ subject, payload, headers }: Outgoing, reply?: WireText): Exclude<SendOutcome, "down"> {
+    this.signal.throwIfAborted();
+    const outcome = this.line.send(subject, payload, { reply, headers });
+    if (outcome !== "down") return outcome;
+    this.fail(linkLost());
+    throw this.signal.reason;
+  }
+
+  async #room(): Promise<void> {
+    if (!await this.#orEnd(this.line.room())) this.fail(linkLost());
+  }
+
   #receive(message: MessageView): void {
     const serial = parseInt(message.subject().slice(this.#inbox.prefix.length), 36);
     const pending = this.#pending.get(serial);
+    // A client cannot see the hub's interest, but is told at once when there is no responder.
+    const hasNoResponder = !this.line.hasInterest && message.payload().length === 0;
+    if (hasNoResponder && pending?.question.isOptional) return this.#giveUp(serial);
     try {
       const answer = JSON.parse(utf8Decoder.decode(message.payload()));
       if (!pending?.question.accepts(answer as never)) return;
@@ -127,20 +167,23 @@ export class HubSession implements Disposable {
    */
   async #watchForSilence(): Promise<void> {
     this.#watching = true;
-    for (const [serial, { question }] of this.#pending) {
-      await this.#sleep(this.#timeoutMs / 4);
-      if (this.#pending.has(serial)) await this.#flush();
+    for (const serial of this.#pending.keys()) {
+      await this.#sleep(this.timeoutMs / 4);
+      if (this.#pending.has(serial)) await this.flush();
       for (let i = 0; i < 4 && this.#pending.has(serial); i++) {
-        await this.#sleep(this.#timeoutMs / 4);
+        await this.#sleep(this.timeoutMs / 4);
       }
-      if (this.#pending.has(serial)) await this.#flush();
-      if (this.#pending.has(serial)) this.fail(silence(question.subject));
+      if (this.#pending.has(serial)) await this.flush();
+      if (this.#pending.has(serial)) this.#giveUp(serial);
     }
     this.#watching = false;
   }
 
-  async #flush(): Promise<void> {
-    if (!await this.#orEnd(this.#line.flush())) this.fail(linkLost());
+  #giveUp(serial: number): void {
+    const { question, reject } = this.#pending.get(serial)!, error = silence(question.subject);
+    if (!question.isOptional) return this.fail(error);
+    this.#pending.delete(serial);
+    reject(error);
   }
 
   #sleep(ms: number): Promise<void> {
@@ -156,6 +199,10 @@ export class HubSession implements Disposable {
       promise.then(resolve, reject).finally(() => this.signal.removeEventListener("abort", end));
     });
   }
+}
+
+export function isSilence(error: unknown): boolean {
+  return error instanceof RelayError && error.code === "timeout";
 }
 
 function silence(subject: WireText): RelayError {

@@ -21,7 +21,7 @@ export async function loadCheckpoint(log: ForwardedLog, logger: Logger): Promise
     complain("Cannot save the forwarding checkpoint, so a crash may cause repeats"),
   );
   if (checkpoint.confirmed > log.lastOffset) {
-    logger.error("The log has lost its end, so the hub may take new messages for repeats", {
+    logger.error("The log has lost its end, which the hub had confirmed", {
       log: log.name,
       first: log.lastOffset + 1,
       last: checkpoint.confirmed,
@@ -31,5 +31,6 @@ export async function loadCheckpoint(log: ForwardedLog, logger: Logger): Promise
   // The log frees only what is done with, and knows of more than a lagging checkpoint does.
   checkpoint.confirmed = Math.max(checkpoint.confirmed, log.firstOffset - 1);
   checkpoint.sentUpTo = Math.min(checkpoint.sentUpTo, log.lastOffset);
+  if ((checkpoint.withoutId?.offset ?? 0) > log.lastOffset) checkpoint.withoutId = undefined;
   return checkpoint;
 }

@@ -1,6 +1,7 @@
 import type { WireText } from "../../protocol/text.ts";
 import type { Backlog, Chunk } from "./backlog.ts";
 import { type Entry, NO_BYTES } from "./entry.ts";
+import { LARGE_BYTES, type SlowUploads } from "./slow_uploads.ts";
 import type { StreamSender } from "./stream_sender.ts";
 import { ParcelBuilder } from "./parcel_builder.ts";
 
@@ -18,6 +19,8 @@ interface ParcelRoute {
   /** The largest parcel that the hub takes. */
   readonly maxBytes: number;
   setAside(entry: Entry, reason: string): Promise<void>;
+  /** Sends a message that is too large for a parcel. */
+  sendPlain(entry: Entry): Promise<void>;
   delivered(messages: number): void;
 }
 
@@ -28,27 +31,45 @@ interface ParcelRoute {
 export class ParcelSender {
   readonly #backlog: Backlog;
   readonly #sender: StreamSender;
+  readonly #slow: SlowUploads;
   #targetBytes = MIN_TARGET_BYTES;
   #quickestMs = Infinity;
 
-  constructor(backlog: Backlog, sender: StreamSender) {
+  constructor(backlog: Backlog, sender: StreamSender, slow: SlowUploads) {
+    this.#slow = slow;
     this.#backlog = backlog;
     this.#sender = sender;
   }
 
   async send(chunk: Chunk, route: ParcelRoute): Promise<void> {
     const canHold = (entry: Entry): boolean => ParcelBuilder.canHold(entry, route.maxBytes);
-    let builder = new ParcelBuilder(this.#targetBytes, route.maxBytes);
-    for (const entry of this.#backlog.entriesOf(chunk, canHold)) {
-      if (entry.defect || !canHold(entry)) {
-        await route.setAside(entry, entry.defect ?? "it is larger than the hub takes");
-      } else if (!builder.add(entry)) {
-        this.#adapt(await this.#post(builder, route));
-        builder = new ParcelBuilder(this.#targetBytes, route.maxBytes);
-        builder.add(entry);
+    const isSplit = ({ offset }: Entry): boolean => offset <= this.#slow.splitUpTo;
+    const newBuilder = (first: Entry): ParcelBuilder =>
+      new ParcelBuilder(isSplit(first) ? MIN_TARGET_BYTES : this.#targetBytes, route.maxBytes);
+    let builder: ParcelBuilder | undefined;
+    const post = async (): Promise<number> => {
+      const full = builder;
+      builder = undefined;
+      return full ? await this.#post(full, route) : 0;
+    };
+    for (const entry of this.#backlog.entriesOf(chunk, (each) => canHold(each) && !isSplit(each))) {
+      const defect = entry.defect ?? this.#slow.objection(entry);
+      if (defect) await route.setAside(entry, defect);
+      else if (!canHold(entry)) {
+        await post();
+        await route.sendPlain(entry);
+      } else {
+        const goesAlone = isSplit(entry) &&
+          entry.headers.length + entry.payload.length >= LARGE_BYTES;
+        if (goesAlone) await post();
+        if (!builder?.add(entry)) {
+          if (builder) this.#adapt(await post());
+          (builder = newBuilder(entry)).add(entry);
+        }
+        if (goesAlone) await post();
       }
     }
-    if (builder.count > 0) await this.#post(builder, route);
+    await post();
   }
 
   /** Resolves with the time that it took. */

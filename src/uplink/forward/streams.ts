@@ -6,6 +6,8 @@ import { type Answer, hubError, type HubSession } from "./hub_session.ts";
 
 const NO_SUCH_STREAM = 10059;
 export const NO_SUCH_MESSAGE = 10037;
+/** Stands for the time of creation of a stream in another account. */
+export const FOREIGN = "foreign";
 
 export interface Stream {
   readonly name: WireText;
@@ -14,6 +16,12 @@ export interface Stream {
   readonly subjects: readonly WireText[];
   /** Whether it may store a message under another subject than the one it was sent on. */
   readonly renames: boolean;
+  /** False with `no_ack`. */
+  readonly answers: boolean;
+  /** Whether it removes a message once it is consumed. */
+  readonly isQueue: boolean;
+  /** Whether a message can push out an earlier one on its subject. */
+  readonly limitsSubjects: boolean;
   readonly firstSeq: number;
   readonly lastSeq: number;
   readonly maxMessageBytes: number;
@@ -25,10 +33,13 @@ interface InfoAnswer extends Answer {
   config: {
     subjects?: string[];
     subject_transform?: unknown;
+    no_ack?: boolean;
+    retention?: string;
+    max_msgs_per_subject?: number;
     max_msg_size?: number;
     duplicate_window?: number;
   };
-  state: { first_seq: number; last_seq: number };
+  state: { first_seq: number; last_seq: number; subjects?: Record<string, number> };
   cluster?: { leader?: string; replicas?: unknown[] };
 }
 
@@ -51,6 +62,9 @@ export async function describeStream(hub: HubSession, name: WireText): Promise<S
     created,
     subjects: (config.subjects ?? []).map(toWire),
     renames: Boolean(config.subject_transform),
+    answers: !config.no_ack,
+    isQueue: (config.retention ?? "limits") !== "limits",
+    limitsSubjects: (config.max_msgs_per_subject ?? 0) > 0,
     firstSeq: state.first_seq,
     lastSeq: state.last_seq,
     maxMessageBytes: (config.max_msg_size ?? 0) > 0 ? config.max_msg_size! : Infinity,
@@ -58,39 +72,37 @@ export async function describeStream(hub: HubSession, name: WireText): Promise<S
   };
 }
 
-/** Subjects that are remembered as having no stream. */
-const MAX_STREAMLESS = 4096;
+/** How many messages the stream holds on the subjects of `filter`. */
+export async function countMessages(
+  hub: HubSession,
+  name: WireText,
+  filter: WireText,
+): Promise<number> {
+  const query = { subjects_filter: fromWire(filter) };
+  const answer = await hub.call<InfoAnswer>(`STREAM.INFO.${name}`, query);
+  if (answer.error) throw hubError(`to describe the stream ${fromWire(name)}`, answer);
+  return Object.values(answer.state.subjects ?? {}).reduce((sum, count) => sum + count, 0);
+}
 
-/** Which stream takes which subject, as far as one session has had to ask. */
-export class StreamDirectory {
-  readonly #hub: HubSession;
-  readonly #streams: Stream[] = [];
-  readonly #streamless = new Set<WireText>();
+/** A stream that answers on an imported subject, from an account that we cannot look into. */
+export function foreignStream(name: WireText): Stream {
+  return {
+    name,
+    created: FOREIGN,
+    subjects: [],
+    renames: false,
+    answers: true,
+    isQueue: false,
+    limitsSubjects: false,
+    firstSeq: 0,
+    lastSeq: 0,
+    maxMessageBytes: Infinity,
+    duplicateWindowMs: 0,
+  };
+}
 
-  constructor(hub: HubSession) {
-    this.#hub = hub;
-  }
-
-  known(subject: WireText): Stream | undefined {
-    return this.#streams.find(({ subjects }) => subjects.some((each) => matches(each, subject)));
-  }
-
-  async find(subject: WireText): Promise<Stream | undefined> {
-    const known = this.known(subject);
-    if (known || this.#streamless.has(subject)) return known;
-    const answer = await this.#hub.call<Answer & { streams?: string[] | null }>("STREAM.NAMES", {
-      subject: fromWire(subject),
-    });
-    if (answer.error) throw hubError("to list its streams", answer);
-    for (const name of answer.streams ?? []) {
-      const stream = await describeStream(this.#hub, toWire(name));
-      if (!stream?.subjects.some((each) => matches(each, subject))) continue;
-      this.#streams.push(stream);
-      return stream;
-    }
-    if (this.#streamless.size < MAX_STREAMLESS) this.#streamless.add(subject);
-    return undefined;
-  }
+export function lists({ subjects }: Stream, subject: WireText): boolean {
+  return subjects.some((each) => matches(each, subject));
 }
 
 /** `filter` is what the new stream should take. */

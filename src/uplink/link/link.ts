@@ -66,7 +66,6 @@ export class Link implements HubLink, Remote, SessionOwner {
     return () => this.#watchers.delete(watcher);
   }
 
-  /** Whether a stream or any other subscriber at the hub wants `subject`. False while down. */
   hasInterest(subject: WireText): boolean {
     return this.isUp && isWanted(this.#session!.wanted.routeOf(subject));
   }
@@ -162,9 +161,9 @@ export class Link implements HubLink, Remote, SessionOwner {
     for (const watcher of [...this.#watchers]) watcher.onUp?.();
   }
 
-  onDown(): void {
+  onDown(stuckBytes: number): void {
     this.#registry.remote = undefined;
-    for (const watcher of [...this.#watchers]) watcher.onDown?.();
+    for (const watcher of [...this.#watchers]) watcher.onDown?.(stuckBytes);
   }
 
   onHubInterest(filter: WireText, wanted: boolean): void {

@@ -38,7 +38,7 @@ export interface SessionOwner {
   readonly dialer: Dialer;
   readonly inbound: Inbound;
   onUp(outbound: Outbound): void;
-  onDown(): void;
+  onDown(stuckBytes: number): void;
   onHubInterest(filter: WireText, wanted: boolean): void;
 }
 
@@ -61,6 +61,8 @@ export class Session implements FrameHandler, Origin {
   #terms: HubInfo | undefined;
   #failure: LinkFailure | undefined;
   #holdPeriodStart = -Infinity;
+  /** The hub's PINGs since its last PONG. Our answers may be stuck behind an upload. */
+  #pingsSincePong = 0;
 
   constructor(owner: SessionOwner, greeting: Greeting) {
     this.#owner = owner;
@@ -132,7 +134,8 @@ export class Session implements FrameHandler, Origin {
   #watch(): () => void {
     const { settings: { timeoutMs }, dialer } = this.#owner, { input, pacer } = this;
     const tickMs = timeoutMs / TICKS_PER_TIMEOUT;
-    const onDead = (): void => this.#end(new LinkFailure("The hub stopped answering"));
+    const onDead = (isReachable = false): void =>
+      this.#end(new LinkFailure("The hub stopped answering"), isReachable);
     let seenBytes = 0;
     const watchdog = new Watchdog(tickMs, {
       hasStirred: () => seenBytes < (seenBytes = input.receivedBytes) || input.isHeld,
@@ -154,6 +157,7 @@ export class Session implements FrameHandler, Origin {
   }
 
   #onPing(): void {
+    this.#pingsSincePong++;
     // Messages stop well short of this, so only a hub that pings and never reads gets here.
     const { maxPending } = this.#owner.settings;
     if (this.outbox.pendingBytes < 2 * maxPending + HUB_LIMITS.maxPayload) {
@@ -163,6 +167,7 @@ export class Session implements FrameHandler, Origin {
 
   /** The first PONG comes after all of the hub's interest. */
   #onPong(): void {
+    this.#pingsSincePong = 0;
     this.pacer.onPong();
     if (this.wasUp) return;
     if (!this.#terms) throw new ProtocolError("CONNECT was not answered with an INFO");
@@ -191,19 +196,21 @@ export class Session implements FrameHandler, Origin {
 
   #onError(text: string): void {
     const failure = explainHubError(text);
-    if (failure) return this.#end(failure);
+    if (failure) return this.#end(failure, /^stale connection/i.test(text));
     this.#owner.counters.refusedSubscriptions++;
     this.#owner.logger.warn("The hub refused a subscription", { cause: text });
   }
 
-  #end(failure: LinkFailure): void {
+  #end(failure: LinkFailure, wasTooSlow = false): void {
     if (this.#failure) return;
     this.#failure = failure;
     const wasUp = this.outbound !== undefined;
+    // The hub's last words may be lost, but two PINGs are all that it waits for by default.
+    const stuckBytes = wasTooSlow || this.#pingsSincePong >= 2 ? this.pacer.bytesToNextPong : 0;
     this.outbound = undefined;
     this.input.discardInput();
     closeQuietly(this.greeting.socket);
     this.pacer.close();
-    if (wasUp) this.#owner.onDown();
+    if (wasUp) this.#owner.onDown(stuckBytes);
   }
 }

@@ -7,8 +7,11 @@ import type { Extent } from "./subject_rule.ts";
 export interface LinkWatcher {
   /** The hub has accepted the relay, and its interest is known. */
   onUp?(): void;
-  /** Whatever was sent and not answered may or may not have arrived. */
-  onDown?(): void;
+  /**
+   * Whatever was sent and not answered may or may not have arrived. If the link ended because an
+   * upload held up its pings, `stuckBytes` is the size of that upload, give or take a few KiB.
+   */
+  onDown?(stuckBytes: number): void;
   /** While the link is up, the hub has begun or ceased to want `filter`. */
   onInterest?(filter: WireText, wanted: boolean): void;
 }
@@ -32,6 +35,8 @@ export interface HubLink {
   readonly maxPayload: number;
   /** Returns a function that ends it. A link that is already up is not announced. */
   watch(watcher: LinkWatcher): () => void;
+  /** Whether a stream or any other subscriber at the hub wants `subject`. False while down. */
+  hasInterest(subject: WireText): boolean;
   /** Whether the site's own `allow` and `deny` let `subject` leave. `send` does not ask this. */
   mayLeave(subject: WireText): boolean;
   /** The same for all the subjects that `filters` match. */

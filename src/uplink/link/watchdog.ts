@@ -12,7 +12,8 @@ interface Watched {
   ping(): void;
   /** Whether the hub greets a second connection before `signal` aborts. */
   probe(signal: AbortSignal): Promise<boolean>;
-  onDead(): void;
+  /** `isReachable` means that the hub is there, and this connection was too slow. */
+  onDead(isReachable: boolean): void;
 }
 
 /**
@@ -39,9 +40,10 @@ export class Watchdog {
     if (this.#silentTicks % PROBE_TICKS !== 0) return;
 
     const excusedTicks = this.#link.bytesToNextPong() / MIN_BYTES_PER_MS / this.#tickMs;
-    const isExcused = this.#probe?.answered && this.#silentTicks < excusedTicks;
+    const isReachable = this.#probe?.answered ?? false;
+    const isExcused = isReachable && this.#silentTicks < excusedTicks;
     this.endProbe();
-    if (this.#silentTicks >= DEAD_TICKS && !isExcused) return this.#link.onDead();
+    if (this.#silentTicks >= DEAD_TICKS && !isExcused) return this.#link.onDead(isReachable);
     if (excusedTicks <= DEAD_TICKS) return;
     const probe = this.#probe = { control: new AbortController(), answered: false as boolean };
     this.#link.probe(probe.control.signal).then((answered) => probe.answered = answered);

@@ -7,17 +7,7 @@ import { serve, tempDir } from "../../support/processes.ts";
 import { until } from "../../support/wait.ts";
 import { startHub } from "./hub.ts";
 import { inBothModes, PACKED, PLAIN } from "./modes.ts";
-import { noisyReadings, publishAll, readings, startSite } from "./site.ts";
-
-/** Has the hub store messages whose acknowledgements never arrive, and then forget their ids. */
-async function loseAcknowledgements(hub, proxy, publish) {
-  const before = await hub.count();
-  proxy.drop("down");
-  await publish();
-  await until(async () => await hub.count() > before);
-  proxy.outage();
-  await hub.outlastDuplicateWindow();
-}
+import { loseAcknowledgements, noisyReadings, publishAll, readings, startSite } from "./site.ts";
 
 natsTest("Cuts in mid-frame, either way, lose and repeat nothing", async () => {
   await using hub = await startHub();

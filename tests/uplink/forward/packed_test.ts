@@ -146,7 +146,10 @@ natsTest("Parcels keep within the stream's size limit, whatever is in the log", 
   await site.publish(["x".repeat(5000), "last"]);
   await site.drained();
   await unpacked(hub);
-  assertEquals([await hub.texts(), site.stats().setAside], [[...noise, "last"], 1]);
+  assertEquals([await hub.texts(), site.stats().setAside], [
+    [...noise, "x".repeat(5000), "last"],
+    0,
+  ]);
 });
 
 natsTest("Unpacking sets aside damage and forbidden subjects, and waits for a stream", async () => {

@@ -1,5 +1,6 @@
 // Subject transforms came after the nats-server that the tests run, so the stream is scripted.
 import { matches } from "../../../src/protocol/subject.ts";
+import { Doubt } from "../../../src/uplink/forward/doubt.ts";
 import { readBack } from "../../../src/uplink/forward/read_back.ts";
 import { assertEquals } from "../../support/assert.ts";
 
@@ -23,8 +24,10 @@ Deno.test("The read-back finds messages that the stream has stored under other s
     { subjects: ["sensor.>"], subject_transform: { src: "sensor.>", dest: "site.>" } },
     [["site.a", "shop:e1:1"], ["site.a", "other:e2:3"], ["site.b", "shop:e1:2"]],
   );
-  const missing = new Map([["sensor.a", new Set([1, 3])], ["sensor.b", new Set([2])]]), found = [];
-  const search = { epoch: "e1", missing, found: (offset) => found.push(offset) };
-  assertEquals(await readBack(hub, "S", { created: "then", seq: 0 }, search), true);
-  assertEquals([found, missing], [[1, 2], new Map([["sensor.a", new Set([3])]])]);
+  const doubt = new Doubt(() => "e1");
+  ["sensor.a", "sensor.b", "sensor.a"].forEach((subject, i) =>
+    doubt.add({ subject, offset: i + 1 })
+  );
+  assertEquals(await readBack(hub, "S", { created: "then", seq: 0 }, doubt), true);
+  assertEquals([1, 2, 3].map((offset) => doubt.isFound(offset)), [true, true, false]);
 });

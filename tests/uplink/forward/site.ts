@@ -74,3 +74,13 @@ export function unpacked(hub) {
   const isDone = async () => await hub.count("SKERRY_PACKED") === 0;
   return until(isDone, "every parcel to be unpacked", 60_000);
 }
+
+/** Has the hub store messages whose acknowledgements never arrive, and then forget their ids. */
+export async function loseAcknowledgements(hub, proxy, publish) {
+  const before = await hub.count();
+  proxy.drop("down");
+  await publish();
+  await until(async () => await hub.count() > before);
+  proxy.outage();
+  await hub.outlastDuplicateWindow();
+}

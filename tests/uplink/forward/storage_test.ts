@@ -2,8 +2,15 @@
 import { RelayError } from "../../../mod.ts";
 import { AsideFolder } from "../../../src/uplink/forward/aside_folder.ts";
 import { Checkpoint } from "../../../src/uplink/forward/checkpoint.ts";
+import { Epochs } from "../../../src/uplink/forward/epochs.ts";
 import { loadCheckpoint } from "../../../src/uplink/forward/log_checkpoint.ts";
-import { assert, assertEquals, assertRejects, assertThrows } from "../../support/assert.ts";
+import {
+  assert,
+  assertEquals,
+  assertMatch,
+  assertRejects,
+  assertThrows,
+} from "../../support/assert.ts";
 import { tempDir } from "../../support/processes.ts";
 
 const golden = (name) => Deno.readTextFileSync(new URL(`../../golden/${name}`, import.meta.url));
@@ -78,4 +85,51 @@ Deno.test("A checkpoint that could not be saved is saved at the next chance, tho
   isFull = false;
   await checkpoint.settle();
   assertEquals(saves.map(({ sentUpTo }) => sentUpTo), [9]);
+});
+
+const EPOCHS = JSON.parse(golden("forward_epochs_v1.json"));
+
+/** A log with offsets 1 to 150, whose one note is `note.value`. */
+function logWith(note, more = {}) {
+  return {
+    epoch: "0123456789abcdef",
+    firstOffset: 1,
+    lastOffset: 150,
+    loadNote: () => Promise.resolve(note.value),
+    saveNote: (_, value) => Promise.resolve(note.value = structuredClone(value)),
+    ...more,
+  };
+}
+
+Deno.test("Epochs of version 1 are read and extended, and a newer version refused", async () => {
+  const note = { value: EPOCHS }, epochs = await Epochs.begin(logWith(note), "till");
+  assertEquals([100, 101, 150, 151].map((at) => epochs.at(at).name), [
+    "shop",
+    "kiosk",
+    "kiosk",
+    "till",
+  ]);
+  assertEquals(note.value, { version: 1, epochs: [...EPOCHS.epochs, epochs.at(151)] });
+  assertMatch(epochs.at(151).epoch, /^01234567[0-9a-f]{8}$/);
+  const newer = logWith({ value: { ...EPOCHS, version: 2 } });
+  await assertRejects(() => Epochs.begin(newer, "till"), RelayError, "not of version 1");
+});
+
+Deno.test("A log from before epochs keeps its backlog's ids, and a lost note gives new ones", async () => {
+  const old = await Epochs.begin(logWith({}), "shop");
+  assertEquals([150, 151].map((at) => old.at(at).epoch === "0123456789abcdef"), [true, false]);
+  const errors = [], damaged = logWith({}, { loadNote: () => Promise.reject(new Error("bad")) });
+  const lost = await Epochs.begin(damaged, "shop", { error: (text) => errors.push(text) });
+  assertEquals([lost.at(1).epoch === "0123456789abcdef", errors.length], [false, 1]);
+});
+
+Deno.test("The note of epochs stays within its limit, and no start reuses an epoch", async () => {
+  const note = {}, seen = new Set();
+  for (let lastOffset = 1; lastOffset <= 1010; lastOffset++) {
+    const epochs = await Epochs.begin(logWith(note, { lastOffset }), "shop");
+    seen.add(epochs.at(lastOffset + 1).epoch);
+  }
+  assertEquals([note.value.epochs.length, seen.size], [1000, 1010]);
+  await Epochs.begin(logWith(note, { firstOffset: 1011, lastOffset: 1010 }), "shop");
+  assertEquals(note.value.epochs.length, 18);
 });
