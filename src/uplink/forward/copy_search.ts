@@ -1,6 +1,10 @@
+// Whether a copy of the log, restored or cloned, has been sending the same backlog.
 import type { WireText } from "../../protocol/text.ts";
+import type { Checkpoint } from "./checkpoint.ts";
 import { type Entry, sourceOf } from "./entry.ts";
-import type { Search, StoredMessage } from "./read_back.ts";
+import type { HubSession } from "./hub_session.ts";
+import { readBack, type Search, type StoredMessage } from "./read_back.ts";
+import { lists, type Stream } from "./streams.ts";
 
 /** A copy sends in order, so the first few subjects show whether it has begun. */
 const SAMPLE_SUBJECTS = 8, SAMPLE_OFFSETS = 1024;
@@ -24,15 +28,42 @@ export async function sampleOf(
   return [...sample.values()];
 }
 
+/** Reads the subjects of `sample` for offsets up to `last`. A stream with a find keeps its mark. */
+export async function findCopy(
+  hub: HubSession,
+  { confirmed, sentUpTo, marks }: Checkpoint,
+  sample: ReadonlyMap<WireText, Stream>,
+  epochAt: (offset: number) => string,
+  last: number,
+): Promise<"found" | "none" | "gave_up"> {
+  let outcome: "none" | "gave_up" = "none";
+  for (const [stream, pairs] of Map.groupBy(sample, ([, stream]) => stream)) {
+    const { name, created } = stream, mark = { created, seq: 0, ...marks.get(name) };
+    // We have sent nothing that is in doubt to a stream without a mark.
+    const ownUpTo = marks.has(name) ? Math.max(sentUpTo, confirmed) : confirmed;
+    if (ownUpTo >= last) continue;
+    if (pairs.some(([subject]) => !lists(stream, subject))) mark.isMapped = true;
+    const search = new CopySearch(new Map(pairs), epochAt, ownUpTo);
+    await readBack(hub, name, mark, search);
+    if (search.hasFound) {
+      marks.set(name, mark);
+      return "found";
+    }
+    if (search.isOver) outcome = "gave_up";
+  }
+  return outcome;
+}
+
 /** Looks for a message of ours that we have not sent, which only a copy of the log can have. */
-export class CopySearch implements Search {
-  readonly subjects: Map<WireText, unknown> = new Map();
+class CopySearch implements Search {
+  readonly subjects: Search["subjects"];
   hasFound = false;
   readonly #epochAt: (offset: number) => string;
   readonly #sentUpTo: number;
   #reads = 0;
 
-  constructor(epochAt: (offset: number) => string, sentUpTo: number) {
+  constructor(subjects: Search["subjects"], epochAt: (offset: number) => string, sentUpTo: number) {
+    this.subjects = subjects;
     this.#epochAt = epochAt;
     this.#sentUpTo = sentUpTo;
   }

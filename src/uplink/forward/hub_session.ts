@@ -135,7 +135,10 @@ export class HubSession implements Disposable {
 
   #send({ subject, payload, headers }: Outgoing, reply?: WireText): Exclude<SendOutcome, "down"> {
     this.signal.throwIfAborted();
-    const outcome = this.line.send(subject, payload, { reply, headers });
+    const outcome = this.line.send(subject, payload, {
+      reply,
+      headers: headers?.length ? headers : undefined,
+    });
     if (outcome !== "down") return outcome;
     this.fail(linkLost());
     throw this.signal.reason;

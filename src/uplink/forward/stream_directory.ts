@@ -7,15 +7,14 @@ import { describeStream, foreignStream, lists, type Stream } from "./streams.ts"
 const MAX_STREAMLESS = 4096;
 /** Subjects whose stream is remembered. Full, it starts over. */
 const MAX_ROUTES = 10_000;
-/** One wrong stream may be one that was replaced. After this many, each subject is probed. */
-const MAX_MISSES = 2;
 /** JetStream is not enabled for the account, or for the server. */
 const NO_JETSTREAM = [10039, 10076];
 
 /** Which stream has answered on which subject. It outlasts a session, to spare further probes. */
 interface Routes {
   readonly streams: Map<WireText, WireText>;
-  misses: number;
+  /** Set once a list or a guess has misled. From then on each subject is probed. */
+  isTangled: boolean;
 }
 
 const routesByLine = new WeakMap<Line, Routes>();
@@ -38,18 +37,17 @@ export class StreamDirectory {
   #guess: Stream | undefined;
   /** Why this account's streams cannot be asked for. */
   #noApi: unknown;
-  #hasMissed = false;
 
   constructor(hub: HubSession) {
     this.#hub = hub;
-    this.#routes = routesByLine.get(hub.line) ?? { streams: new Map(), misses: 0 };
+    this.#routes = routesByLine.get(hub.line) ?? { streams: new Map(), isTangled: false };
     routesByLine.set(hub.line, this.#routes);
   }
 
   known(subject: WireText): Stream | undefined {
     const name = this.#routes.streams.get(subject);
     if (name !== undefined) return this.#streams.get(name);
-    return this.#routes.misses < MAX_MISSES ? this.#listing(subject) ?? this.#guess : undefined;
+    return this.#routes.isTangled ? undefined : this.#listing(subject) ?? this.#guess;
   }
 
   /** With `probe`, it also asks the subject itself where the lists cannot be had or trusted. */
@@ -58,7 +56,7 @@ export class StreamDirectory {
     if (known) return known;
     if (name !== undefined) return await this.#named(name, subject);
     const listed = this.#listing(subject) ?? await this.#ask(subject);
-    const isUnsure = listed ? this.#routes.misses >= MAX_MISSES && listed.answers : this.#noApi;
+    const isUnsure = listed ? this.#routes.isTangled && listed.answers : this.#noApi;
     const stream = (isUnsure && probe ? await this.probe(subject, probe) : undefined) ?? listed;
     if (!stream && this.#noApi) throw this.#noApi;
     return stream;
@@ -82,10 +80,12 @@ export class StreamDirectory {
   }
 
   /** Another stream than the expected one has answered on `subject`. */
-  correct(subject: WireText, name: WireText): void {
-    if (!this.#hasMissed) this.#routes.misses++;
-    this.#hasMissed = true;
+  async correct(subject: WireText, name: WireText): Promise<Stream> {
     this.#remember(subject, name);
+    const stream = await this.#named(name, subject);
+    // One that lists the subject has merely replaced another.
+    if (!lists(stream, subject)) this.#routes.isTangled = true;
+    return stream;
   }
 
   /** Nothing has answered on `subject`, so its route may be gone. */

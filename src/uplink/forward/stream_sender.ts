@@ -1,8 +1,9 @@
+import { RelayError } from "../../protocol/errors.ts";
 import type { Logger } from "../../protocol/logger.ts";
 import { fromWire, toWire, type WireText } from "../../protocol/text.ts";
 import { type Ack, isAnswer, isNamed, judge, type Outcome, REFUSALS } from "./ack.ts";
 import type { Checkpoint } from "./checkpoint.ts";
-import { CopySearch, MAX_COPY_READS, sampleOf } from "./copy_search.ts";
+import { findCopy, MAX_COPY_READS, sampleOf } from "./copy_search.ts";
 import { Doubt } from "./doubt.ts";
 import { type Entry, fitHeaders, type Fitted, headersWithoutId, probeFor } from "./entry.ts";
 import { type HubSession, isSilence } from "./hub_session.ts";
@@ -56,6 +57,7 @@ export class StreamSender {
   /** Fresh marks spare a later read-back all that others have stored since the old were made. */
   #wantsFreshMarks: boolean;
   #flight: readonly Seat[] = [];
+  #rerouted: Entry | undefined;
   #flightSize = FIRST_FLIGHT;
 
   constructor(hub: HubSession, sending: Sending) {
@@ -73,36 +75,21 @@ export class StreamSender {
 
   /** Whether another copy of the log has sent any of `inherited`, its backlog up to `last`. */
   async hasCopySent(inherited: Entries, last: number): Promise<boolean> {
-    const { checkpoint, logger, name } = this.#sending, { confirmed, marks } = checkpoint;
-    const sentUpTo = Math.max(checkpoint.sentUpTo, confirmed);
-    const searches = new Map<Stream, CopySearch>();
-    for (const [i, entry] of (await sampleOf(inherited, sentUpTo)).entries()) {
-      const { subject } = entry, probe = this.#probeFor(entry);
-      const stream = i > 0
-        ? await this.streams.find(subject)
-        : await this.streams.find(subject, probe) ?? await this.streams.probe(subject, probe);
-      // We have sent nothing that is in doubt to a stream without a mark.
-      const ownUpTo = stream && marks.has(stream.name) ? sentUpTo : confirmed;
-      if (!stream || ownUpTo >= last) continue;
-      if (!searches.has(stream)) searches.set(stream, new CopySearch(this.#epochAt, ownUpTo));
-      searches.get(stream)!.subjects.set(lists(stream, subject) ? subject : ANY_SUBJECT, entry);
+    const { checkpoint, logger, name } = this.#sending, { streams } = this;
+    const sample = new Map<WireText, Stream>();
+    for (const [i, entry] of (await sampleOf(inherited, checkpoint.sentUpTo)).entries()) {
+      // Only the first may be a probe, or subscribers would get messages out of order.
+      const { subject } = entry, probe = i === 0 ? this.#probeFor(entry) : undefined;
+      const stream = await streams.find(subject, probe) ??
+        (probe && await streams.probe(subject, probe));
+      if (stream) sample.set(subject, stream);
     }
-    for (const [stream, search] of searches) {
-      const mark = { created: stream.created, seq: 0, ...marks.get(stream.name) };
-      if (search.subjects.has(ANY_SUBJECT)) mark.isMapped = true;
-      await readBack(this.#hub, stream.name, mark, search);
-      if (search.hasFound) {
-        marks.set(stream.name, mark);
-        return true;
-      }
-      if (!search.isOver) continue;
-      logger.warn("Stopped looking for the backlog at the hub. A restored copy may repeat some", {
-        relay: name,
-        stream: fromWire(stream.name),
-        limit: MAX_COPY_READS,
-      });
+    const outcome = await findCopy(this.#hub, checkpoint, sample, this.#epochAt, last);
+    if (outcome === "gave_up") {
+      const text = "Stopped looking for the backlog at the hub. A restored copy may repeat some";
+      logger.warn(text, { relay: name, limit: MAX_COPY_READS });
     }
-    return false;
+    return outcome === "found";
   }
 
   /**
@@ -292,16 +279,34 @@ export class StreamSender {
     if (typeof posted === "string") {
       return { outcome: Promise.resolve({ refusal: REFUSALS[posted] }) };
     }
-    const outcome = posted.answer.then((ack) => {
-      if (ack.stream && !isNamed(stream, ack)) {
-        this.streams.correct(subject, toWire(String(ack.stream)));
-      }
-      return judge(stream, ack);
-    }, (error) => {
-      if (isSilence(error)) this.streams.forget(subject);
-      throw error;
-    });
+    const outcome = posted.answer.then(
+      (ack) => !ack.stream || isNamed(stream, ack) ? judge(stream, ack) : this.#reroute(seat, ack),
+      (error) => {
+        if (isSilence(error)) this.streams.forget(subject);
+        throw error;
+      },
+    );
     return { outcome };
+  }
+
+  /** Another stream than the expected one has answered. */
+  async #reroute({ entry, stream, expectsStream }: Bound, ack: Ack): Promise<Outcome> {
+    if (!expectsStream) {
+      // The answer may be any subscriber's, unless a probe finds the same stream.
+      const actual = await this.streams.probe(entry.subject, this.#probeFor(entry));
+      if (actual && isNamed(actual, ack)) return judge(stream, ack);
+      throw new RelayError("server_error", `A subscriber answers for ${fromWire(stream.name)}`);
+    }
+    const actual = await this.streams.correct(entry.subject, toWire(String(ack.stream)));
+    const seat = this.#seat(entry, actual), wasAlone = this.#flight.length === 1;
+    // With nothing behind it that could have passed, it may go again at once.
+    if (!wasAlone || this.#rerouted === entry || !("stream" in seat) || !seat.hasId) {
+      return judge(stream, ack);
+    }
+    this.#rerouted = entry;
+    this.#mark(actual, entry.subject);
+    await this.#sending.checkpoint.reserve(lastOf(entry));
+    return (await this.#post(seat)).outcome;
   }
 
   /** Sends to a stream that does not answer. `readBack` resolves once all of `unacked` is found. */

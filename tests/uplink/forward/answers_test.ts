@@ -57,3 +57,11 @@ natsTest("A duplicate with a sequence is proof", async () => {
   await site.drained();
   assertEquals([site.stats().forwarded, hub.arrivals.length], [3, 3]);
 });
+
+natsTest("Another stream's name frees nothing, though the message expects none", async () => {
+  await using hub = await startScriptedHub(["sensor.>"], () => ({ stream: "OTHER", seq: 1 }));
+  await using site = await startSite(hub, { forward: { ackTimeout: "200ms" } });
+  site.client.publish("sensor.n", "", { headers: { "Nats-Incr": "+1" } });
+  await until(() => site.stats().state === "waiting" || site.stats().forwarded > 0);
+  assertEquals([site.stats().forwarded, site.stats().backlogMessages], [0, 1]);
+});

@@ -1,5 +1,5 @@
 // A data directory that is restored from a backup, or cloned.
-import { cpSync, readdirSync, rmSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { assert, assertEquals } from "../../support/assert.ts";
 import { natsTest } from "../../support/nats_server.ts";
 import { tempDir } from "../../support/processes.ts";
@@ -138,12 +138,13 @@ natsTest("A backlog from before epochs goes under the log's own", async () => {
   await using site = await startSite(hub);
   await site.goOffline();
   await site.publish(["old"]);
-  const { epoch } = site.relay.stats().logs.data;
   await site.stop();
   const note = readdirSync(site.dir, { recursive: true }).find((each) =>
     /epochs\.note$/.test(each)
   );
   rmSync(`${site.dir}/${note}`);
+  const state = readFileSync(`${site.dir}/${note}`.replace("epochs.note", "state"), "latin1");
+  const [, epoch] = /"epoch":"(\w{16})"/.exec(state);
   site.proxy.restore();
   await site.start();
   await site.publish(["new"]);
