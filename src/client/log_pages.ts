@@ -1,8 +1,10 @@
 // Walks through a log, one fetch after another.
 import { decodePage, FETCH_PREFIX, isPage, type Page } from "../batch/log_page.ts";
 import { RelayError } from "../protocol/errors.ts";
+import { LOG_START_FORMS, type LogStart, readLogStart } from "../protocol/log_start.ts";
 import { askLog, DEFAULT_TIMEOUT_MS, type LogHost, readAnswer } from "./log_host.ts";
 import type { LogReadOptions } from "./log_types.ts";
+import { warnOnce } from "./warnings.ts";
 
 /** How long the relay holds a follower's fetch while there is nothing new. */
 const WAIT_MS = 10_000;
@@ -15,12 +17,13 @@ type Position = { from?: number | "end"; time?: number };
 export async function* pagesOf(
   host: LogHost,
   log: string,
-  { from, follow = false, signal, timeoutMs = DEFAULT_TIMEOUT_MS }: LogReadOptions,
+  position: Position,
+  { follow = false, signal, timeoutMs = DEFAULT_TIMEOUT_MS }: LogReadOptions,
 ): AsyncGenerator<Page, void> {
-  let position = positionOf(from), first: Page | undefined;
+  // A fetch after a gap never waits, so that "the end" is pinned to an offset at once, and a log
+  // that has changed meanwhile is seen before it grows.
+  let first: Page | undefined, waitMs = 0;
   while (!signal?.aborted) {
-    // The first fetch never waits, so that "the end" is pinned to an offset at once.
-    const waitMs = follow && first ? WAIT_MS : 0;
     let reply: Uint8Array;
     try {
       const body = JSON.stringify({ ...position, waitMs });
@@ -28,6 +31,7 @@ export async function* pagesOf(
     } catch (error) {
       if (signal?.aborted) return;
       if (!follow || !first || !isPassing(error)) throw error;
+      waitMs = 0;
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
       continue;
     }
@@ -38,20 +42,47 @@ export async function* pagesOf(
       const why = `Log "${log}" has been replaced by another with offsets of its own`;
       throw new RelayError("offset_expired", `${why}: read that one from its start`);
     }
+    warnIfPastEnd(log, position, page);
     yield page;
     // The end as it was at first, or a busy log would never have one.
     if (!follow && page.next >= first.end) return;
     position = { from: page.next };
+    if (follow) waitMs = WAIT_MS;
   }
 }
 
-function positionOf(from: LogReadOptions["from"]): Position {
-  if (from instanceof Date) {
-    if (!Number.isNaN(from.getTime())) return { time: Math.max(0, from.getTime()) };
-  } else if (from === undefined || from === "end" || (Number.isSafeInteger(from) && from >= 1)) {
-    return { from };
+/** Where `options.from` points. It asks the relay only about a number that could be a time. */
+export async function positionOf(
+  host: LogHost,
+  log: string,
+  { from, signal, timeoutMs }: LogReadOptions,
+): Promise<Position> {
+  if (from === undefined) return {};
+  const { offset, time } = startOf(from);
+  if (!time) return { from: offset };
+  if (typeof offset === "number") {
+    const { value: last } = await pagesOf(host, log, { from: "end" }, { signal, timeoutMs }).next();
+    if (!last || offset <= last.end) return { from: offset };
   }
-  throw new RelayError("invalid_options", 'Option from: give an offset from 1 on, a Date or "end"');
+  return { time: Math.max(0, time.getTime()) };
+}
+
+function startOf(from: number | Date | string): LogStart {
+  if (from instanceof Date && !Number.isNaN(from.getTime())) return { time: from };
+  if (typeof from === "number" && Number.isSafeInteger(from) && from >= 1) return { offset: from };
+  const start = typeof from === "string" && readLogStart(from);
+  if (start) return start;
+  throw new RelayError("invalid_options", `Option from: give a Date, ${LOG_START_FORMS}`);
+}
+
+function warnIfPastEnd(log: string, { from }: Position, { epoch, end }: Page): void {
+  if (typeof from !== "number" || from <= end) return;
+  warnOnce(
+    `${epoch} ${from}`,
+    () =>
+      `Offset ${from} is past the end of log "${log}", whose next offset is ${end}, so all ` +
+      "before it will be skipped. If the log was wiped or restored, read it from its start",
+  );
 }
 
 /** Whether the relay is only away or busy. */

@@ -1,6 +1,7 @@
 // Checks the options of `connect`, and those of single calls.
 import { RelayError } from "../protocol/errors.ts";
 import { isUserSeed } from "../protocol/nkey.ts";
+import { meantKey } from "../protocol/spelling.ts";
 import { printable } from "../protocol/text.ts";
 import type { ClientTlsOptions, ConnectOptions } from "./types.ts";
 
@@ -22,7 +23,7 @@ const DEFAULTS = {
   onError: (error: RelayError): void => console.error(error),
 };
 
-const TEXT_OPTIONS = ["name", "token", "user", "password", "nkeySeed"];
+const TEXT_OPTIONS = ["name", "token", "user", "password", "nkeySeed", "credsFile"];
 const TLS_TYPES = new Map([["caFile", "string"], ["certFile", "string"], ["keyFile", "string"], [
   "first",
   "boolean",
@@ -34,7 +35,13 @@ export function toSettings(options: ConnectOptions): Settings {
   const settings: Record<string, unknown> = { ...DEFAULTS };
   const known = [...TEXT_OPTIONS, "tls", ...Object.keys(DEFAULTS)];
   for (const [key, value] of Object.entries(options)) {
-    if (!known.includes(key)) throw invalidOption(key, `use one of ${known.join(", ")}`);
+    if (!known.includes(key)) {
+      const meant = meantKey(key, known);
+      throw invalidOption(
+        key,
+        meant ? `did you mean "${meant}"?` : `use one of ${known.join(", ")}`,
+      );
+    }
     if (value === undefined) continue;
     if (key === "tls") {
       settings.tls = checkTls(value);
@@ -49,6 +56,9 @@ export function toSettings(options: ConnectOptions): Settings {
   }
   if (options.nkeySeed !== undefined && !isUserSeed(options.nkeySeed)) {
     throw invalidOption("nkeySeed", "give a user's seed, which starts with SU");
+  }
+  if (options.nkeySeed !== undefined && options.credsFile !== undefined) {
+    throw invalidOption("credsFile", "it holds a seed of its own, so leave nkeySeed out");
   }
   return settings as unknown as Settings;
 }

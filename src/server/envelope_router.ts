@@ -3,7 +3,7 @@ import { badBatch, type EnvelopeHeader, inspectEnvelope } from "../batch/format.
 import type { MessageView } from "../protocol/message_view.ts";
 import type { WireText } from "../protocol/text.ts";
 import type { Registry } from "../registry/registry.ts";
-import type { Route } from "../registry/route_cache.ts";
+import { congestionOf, type Route } from "../registry/route_cache.ts";
 import type { Envelope, Origin } from "../registry/subscriber.ts";
 import { Topic } from "../registry/topic.ts";
 import { yieldToEventLoop } from "../transport/socket.ts";
@@ -64,11 +64,18 @@ export class ArrivedEnvelope implements Envelope {
 export class EnvelopeRouter {
   readonly #registry: Registry;
   readonly #counters: Counters;
+  readonly #paused = new Set<Promise<void>>();
   #expandedBytes = 0;
 
   constructor(registry: Registry, counters: Counters) {
     this.#registry = registry;
     this.#counters = counters;
+  }
+
+  /** What to wait for, if a tap on one of its subjects is too far behind. */
+  congestionFor({ subjects }: Envelope): Promise<void> | undefined {
+    if (!this.#registry.isAnyTapCongested) return undefined;
+    return subjects.map((subject) => congestionOf(this.#registry.routeOf(subject))).find(Boolean);
   }
 
   /** Tells whether a log has taken it and will answer. Throws if it proves to be damaged. */
@@ -95,7 +102,7 @@ export class EnvelopeRouter {
       registry.remote?.wants(envelope.subjects[i])
     );
     if (wanted) {
-      expand(envelope, origin, (message, i) => registry.dispatch(rest[i], message, origin));
+      this.#expand(envelope, origin, (message, i) => registry.dispatch(rest[i], message, origin));
     }
     this.#account(envelope, origin);
     return answered;
@@ -103,10 +110,29 @@ export class EnvelopeRouter {
 
   /** Delivers, as ordinary messages, those whose subjects are not `denied`. */
   routeExcept(denied: ReadonlySet<WireText>, envelope: ArrivedEnvelope, origin: Origin): void {
-    expand(envelope, origin, (message, i) => {
+    this.#expand(envelope, origin, (message, i) => {
       if (!denied.has(envelope.subjects[i])) this.#registry.publish(message, origin);
     });
     this.#account(envelope, origin);
+  }
+
+  /** Resolves when the messages of every envelope that was taken so far are delivered. */
+  async finish(): Promise<void> {
+    await Promise.all(this.#paused);
+  }
+
+  /** Waits wherever a publisher of the same messages would, or copies could fill all the memory. */
+  #expand(
+    envelope: ArrivedEnvelope,
+    origin: Origin,
+    deliver: (message: MessageView, subjectIndex: number) => void,
+  ): void {
+    const expansion = envelope.open();
+    if (!expansion || !origin.stepThrough) return expansion?.forEach(deliver);
+    const paused = origin.stepThrough(expansion.stepper(deliver));
+    if (!paused) return;
+    this.#paused.add(paused);
+    paused.then(() => this.#paused.delete(paused));
   }
 
   #account({ expansion, failure }: ArrivedEnvelope, origin: Origin): void {
@@ -119,25 +145,6 @@ export class EnvelopeRouter {
       origin.hold(yieldToEventLoop());
     }
     if (failure) throw failure;
-  }
-}
-
-/** Gives `deliver` each message, and holds `origin` for as long as that takes. */
-function expand(
-  envelope: ArrivedEnvelope,
-  origin: Origin,
-  deliver: (message: MessageView, subjectIndex: number) => void,
-): void {
-  const next = envelope.open()?.stepper(deliver);
-  const paused = next && deliverInSteps(next, origin);
-  if (paused) origin.hold(paused);
-}
-
-/** Waits wherever a publisher of the same messages would, or copies could fill all the memory. */
-function deliverInSteps(next: () => boolean, origin: Origin): Promise<void> | undefined {
-  while (next()) {
-    const released = origin.takeHolds?.();
-    if (released) return released.then(() => deliverInSteps(next, origin));
   }
 }
 

@@ -1,14 +1,17 @@
 // TLS and WebSocket come as Node streams, which push their input and, here, cannot be paused. A
-// Layer puts one on top of a Socket, and stops reading that socket while input is waiting.
+// Layer puts one on top of a Socket, and reads that socket only while no input is waiting. So it
+// holds what one read brought, and the rest stays with the sender.
 import { Buffer } from "node:buffer";
 import { Duplex } from "node:stream";
 import { ProtocolError } from "../protocol/errors.ts";
-import { closeQuietly, type Socket, writeAll, yieldToEventLoop } from "./socket.ts";
+import { closeQuietly, settlesWithin, type Socket, writeAll, yieldToEventLoop } from "./socket.ts";
+import { TOO_LARGE } from "./websocket_frames.ts";
 
-const MAX_WAITING_BYTES = 256 << 10;
 const SMALL_READ_BYTES = 2 << 10, LARGE_READ_BYTES = 64 << 10;
+/** TLS records are at most 16 KiB, so this is only reached by a peer that sends no data. */
+const MAX_GATHERED_BYTES = 1 << 20;
 
-export const TOO_LARGE = "Maximum Transport Message Exceeded";
+type Decode = (bytes: Uint8Array) => void;
 
 export class Layer {
   /** The socket below, for the Node stream to sit on. */
@@ -16,6 +19,7 @@ export class Layer {
 
   readonly #socket: Socket;
   readonly #maxGatheredBytes: number;
+  readonly #decode: Decode;
   readonly #pumped: Promise<void>;
   readonly #chunks: Uint8Array[] = [];
   #next = 0;
@@ -25,20 +29,25 @@ export class Layer {
   #inputEnded = false;
   #inputError: Error | undefined;
   #closed = false;
+  #written: Promise<void> | undefined;
   #wakeReader: (() => void) | undefined;
   #wakePump: (() => void) | undefined;
   #failWrite: ((error: unknown) => void) | undefined;
 
-  /** The stream above may keep all it is given until it decodes something, so that has a limit. */
-  constructor(socket: Socket, maxGatheredBytes: number) {
+  /**
+   * The stream above may keep all it is given until it decodes something, so that has a limit.
+   * `decode` owns each chunk of input, and may throw. Without it, all input goes to `below`.
+   */
+  constructor(socket: Socket, maxGatheredBytes: number = MAX_GATHERED_BYTES, decode?: Decode) {
     this.#socket = socket;
     this.#maxGatheredBytes = maxGatheredBytes;
+    this.#decode = decode ?? ((bytes) => this.below.push(bytes));
     this.below = new Duplex({
       allowHalfOpen: false,
       read(): void {},
       writev: (parts, done) => {
         const bytes = parts.length > 1 ? Buffer.concat(parts.map((p) => p.chunk)) : parts[0].chunk;
-        writeAll(socket, bytes).then(() => done(), done);
+        this.#written = writeAll(socket, bytes).then(() => done(), done);
       },
       final: (done) => void socket.closeWrite().then(() => done(), done),
     });
@@ -47,13 +56,24 @@ export class Layer {
     this.#pumped.catch(() => {});
   }
 
-  /** Waits for the stream above to open, and closes everything if it or the socket fails first. */
-  async handshake(opened: Promise<Socket>): Promise<Socket> {
+  /**
+   * Waits for the stream above to open, and closes everything if it or the socket fails first.
+   * The peer then has `lingerMs` to read why.
+   */
+  async handshake(opened: Promise<Socket>, lingerMs: number = 0): Promise<Socket> {
+    const { below } = this, { destroy } = below;
+    // node:tls destroys the stream below just before it writes its alert there.
+    if (lingerMs > 0) below.destroy = () => below;
     try {
-      const socket = await Promise.race([opened, this.#pumped]);
+      // The peer's last words may say why it hung up, and take a turn to be decoded.
+      const socket = await Promise.race([opened, this.#pumped]) ??
+        await Promise.race([opened, yieldToEventLoop()]);
       if (!socket) throw new Error("the peer closed the connection");
+      below.destroy = destroy;
       return socket;
     } catch (error) {
+      if (lingerMs > 0) await settlesWithin(this.#drain(), lingerMs);
+      below.destroy = destroy;
       this.close();
       throw error;
     }
@@ -72,6 +92,7 @@ export class Layer {
   endInput(error?: Error): void {
     if (!this.#inputEnded) this.#inputError = error;
     this.#inputEnded = true;
+    this.#wakePump?.();
     this.#wakeReader?.();
   }
 
@@ -97,13 +118,29 @@ export class Layer {
     };
   }
 
+  aboveTls(tls: Duplex): Socket {
+    tls.on("data", (chunk: Uint8Array) => this.push(chunk));
+    // Only an alert says more than that the connection has ended.
+    tls.on("error", (error) => this.endInput(/alert/.test(error.message) ? error : undefined));
+    for (const event of ["end", "close"]) tls.on(event, () => this.endInput());
+    return this.above(tls);
+  }
+
   close(): void {
     this.#closed = true;
     closeQuietly(this.#socket);
     this.below.destroy();
     this.#failWrite?.(closedError());
-    this.#wakePump?.();
     this.endInput();
+  }
+
+  /** Lets the peer read why it is refused. Closing with input unread would reset it instead. */
+  async #drain(): Promise<void> {
+    this.endInput();
+    await yieldToEventLoop();
+    await this.#written;
+    await this.#socket.closeWrite();
+    await this.#pumped;
   }
 
   async #read(buffer: Uint8Array): Promise<number | null> {
@@ -133,7 +170,7 @@ export class Layer {
   async #pump(): Promise<void> {
     try {
       for (let buffer = Buffer.allocUnsafeSlow(SMALL_READ_BYTES); !this.#closed;) {
-        if (this.#waitingBytes > MAX_WAITING_BYTES) {
+        if (this.#waitingBytes > 0 && !this.#inputEnded) {
           await new Promise<void>((resolve) => this.#wakePump = resolve);
           continue;
         }
@@ -157,7 +194,11 @@ export class Layer {
     // A copy of exactly this size, as a kept view would keep all of the read buffer alive.
     const copy = Buffer.allocUnsafeSlow(bytes.length);
     copy.set(bytes);
-    this.below.push(copy);
+    try {
+      this.#decode(copy);
+    } catch (error) {
+      this.endInput(error as Error);
+    }
   }
 }
 

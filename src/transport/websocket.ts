@@ -5,8 +5,12 @@ import type { Duplex } from "node:stream";
 // @ts-types="@types/ws"
 import { WebSocket, WebSocketServer } from "ws";
 import { ProtocolError } from "../protocol/errors.ts";
-import { Layer, TOO_LARGE } from "./layer.ts";
+import { DialFailure } from "./dial_failure.ts";
+import { Layer } from "./layer.ts";
+import type { ServerAddress } from "./server_address.ts";
 import type { Socket } from "./socket.ts";
+import { formatAddress } from "./tcp.ts";
+import { WebSocketSplitter } from "./websocket_frames.ts";
 
 interface WebSocketSettings {
   /** The pages that may connect. Programs send no origin, and always may. */
@@ -15,24 +19,26 @@ interface WebSocketSettings {
   readonly maxMessageBytes: number;
 }
 
-/** Room beside a message for its frames' headers, control frames, and the rest of a read. */
+/** Room beside a message for its frames' headers, and for control frames between them. */
 const FRAMING_BYTES = 1 << 20;
 
 const SHARED = { perMessageDeflate: false, autoPong: false, skipUTF8Validation: true };
+
+export function httpRefusal(status: string, text: string = status.slice(4)): string {
+  return `HTTP/1.1 ${status}\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n${text}\n`;
+}
 
 /** Runs the server's side of a WebSocket handshake. */
 export async function acceptWebSocket(
   socket: Socket,
   settings: WebSocketSettings,
 ): Promise<Socket> {
-  const maxPayload = settings.maxMessageBytes,
-    layer = new Layer(socket, maxPayload + FRAMING_BYTES);
+  const layer = splitLayer(socket, "client", settings.maxMessageBytes + FRAMING_BYTES);
   const opened = new Promise<Socket>((resolve, reject) => {
     const refuse = (status: string, why: string): void => {
-      const head = `HTTP/1.1 ${status}\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n`;
-      layer.below.write(`${head}${status.slice(4)}\n`, () => reject(new Error(why)));
+      layer.below.write(httpRefusal(status), () => reject(new Error(why)));
     };
-    const server = new WebSocketServer({ ...SHARED, maxPayload, noServer: true });
+    const server = new WebSocketServer({ ...SHARED, noServer: true });
     server.on("wsClientError", (error: Error) => refuse("400 Bad Request", error.message));
     createServer()
       .on("request", () => refuse("426 Upgrade Required", "it asked for a page, not a WebSocket"))
@@ -52,20 +58,40 @@ export async function acceptWebSocket(
 /** Runs the client's side on a socket that is connected, and encrypted if need be. */
 export async function openWebSocket(
   socket: Socket,
-  url: URL,
-  maxMessageBytes: number,
+  { hostname, port, path, demandsTls }: ServerAddress,
 ): Promise<Socket> {
-  const layer = new Layer(socket, maxMessageBytes + FRAMING_BYTES);
+  // nats-server may put all that is pending for a connection in one message.
+  const layer = splitLayer(socket, "server", Infinity);
+  // A proxy may match the Host header to the letter, and wss leaves its own port out.
+  const host = formatAddress(hostname, port).replace(demandsTls ? /:443$/ : /:80$/, "");
   const opened = new Promise<Socket>((resolve, reject) => {
-    const ws = new WebSocket(`ws://${url.host}${url.pathname}${url.search}`, {
+    const ws = new WebSocket(`ws://${host}${path}`, {
       ...SHARED,
-      maxPayload: maxMessageBytes,
       createConnection: () => layer.below as never,
     });
     const above = toSocket(ws, layer);
-    ws.on("open", () => resolve(above)).on("error", reject);
+    ws.on("open", () => resolve(above)).on("error", (error) => reject(explainRefusal(error)));
   });
   return await layer.handshake(opened);
+}
+
+/** Data goes straight to the reader. `ws` has the handshake, the control frames and the output. */
+function splitLayer(socket: Socket, peer: "client" | "server", maxMessageBytes: number): Layer {
+  const splitter = new WebSocketSplitter(peer, maxMessageBytes, {
+    onData: (bytes) => layer.push(bytes),
+    onOther: (bytes) => layer.below.push(bytes),
+  });
+  const layer: Layer = new Layer(socket, FRAMING_BYTES, (bytes) => splitter.feed(bytes));
+  return layer;
+}
+
+/** A proxy answers 5xx while the server behind it is down, which passes by itself. */
+function explainRefusal(error: Error): Error {
+  if (!/response: [1-4]|Parse Error/.test(error.message)) return error;
+  return new DialFailure(
+    `No WebSocket opened (${error.message}). Check the URL's scheme, port and path, and ` +
+      "whether the server wants a client certificate",
+  );
 }
 
 // Not even the relay's own host is let in unlisted: a hostile name can be made to resolve to it.
@@ -75,12 +101,8 @@ function isListed(origin: string, origins: readonly string[]): boolean {
 
 function toSocket(ws: WebSocket, layer: Layer): Socket {
   let ponging = false;
-  ws.on("message", (data) => layer.push(data as Buffer));
   ws.on("close", () => layer.endInput());
-  ws.on("error", ({ code, message }: Error & { code?: string }) => {
-    const isTooLarge = code === "WS_ERR_UNSUPPORTED_MESSAGE_LENGTH";
-    layer.endInput(new ProtocolError(isTooLarge ? TOO_LARGE : message));
-  });
+  ws.on("error", ({ message }) => layer.endInput(new ProtocolError(message)));
   // One pong at a time, or a peer that pings and never reads would pile them up.
   ws.on("ping", (data) => {
     if (ponging) return;

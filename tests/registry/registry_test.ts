@@ -4,7 +4,7 @@ import { Registry } from "../../src/registry/registry.ts";
 import { MAX_ROUTES } from "../../src/registry/route_cache.ts";
 import { INTERNAL, Subscription } from "../../src/registry/subscriber.ts";
 import { filters, naiveMatch, subjects } from "../protocol/subjects.ts";
-import { assert, assertEquals } from "../support/assert.ts";
+import { assert, assertEquals, assertThrows } from "../support/assert.ts";
 
 class Probe extends Subscription {
   got = 0;
@@ -151,4 +151,29 @@ Deno.test("A very deep filter matches, and invalidates a route by its last token
   assertEquals(publish(subject), true);
   registry.unsubscribe(probe);
   assertEquals([publish(subject), registry.topics()], [false, []]);
+});
+
+Deno.test("A subscriber that throws does not stop later subscriptions from ending", () => {
+  const { registry, subscribe, publish } = setUp();
+  const faulty = subscribe("a"), other = subscribe("b");
+  faulty.onDelivery = () => {
+    registry.unsubscribe(faulty);
+    throw new Error("broken");
+  };
+  assertThrows(() => publish("a"), Error, "broken");
+  registry.unsubscribe(other);
+  assertEquals(registry.topics(), []);
+});
+
+Deno.test("A route is right however many wildcards came and went since its last use", () => {
+  for (let others = 0; others < 70; others++) {
+    const { registry, subscribe, publish } = setUp();
+    const gone = subscribe("s.>");
+    publish("s.a");
+    const come = subscribe("*.a");
+    registry.unsubscribe(gone);
+    for (let i = 0; i < others; i++) subscribe(`other.${i}.*`);
+    publish("s.a");
+    assertEquals(counts([gone, come]), [1, 1], `after ${others} others`);
+  }
 });

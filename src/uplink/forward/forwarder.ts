@@ -2,7 +2,7 @@ import { describe, RelayError } from "../../protocol/errors.ts";
 import type { Logger } from "../../protocol/logger.ts";
 import { matches, overlaps } from "../../protocol/subject.ts";
 import type { WireText } from "../../protocol/text.ts";
-import type { Extent } from "../link/subject_rule.ts";
+import type { Extent } from "../../protocol/subject_rule.ts";
 import type { HubLink } from "../link/types.ts";
 import { pause, retryDelayMs } from "../pause.ts";
 import { REFUSALS } from "./ack.ts";

@@ -1,7 +1,7 @@
 // What the link offers to the part that forwards a log over it.
 import type { MessageView } from "../../protocol/message_view.ts";
 import type { WireText } from "../../protocol/text.ts";
-import type { Extent } from "./subject_rule.ts";
+import type { Extent } from "../../protocol/subject_rule.ts";
 
 /** These run inside the link's read loop, so they must not throw. */
 export interface LinkWatcher {
