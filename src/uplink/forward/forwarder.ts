@@ -229,7 +229,7 @@ export class Forwarder {
     const source = this.#parts.epochs.at(chunk.last);
     const subject = `${PARCEL_PREFIX}${source.name}.${source.epoch}` as WireText;
     // Where the lists show none, the first parcel looks for it.
-    const stream = await sender.streams.find(subject).catch(() => undefined);
+    const stream = await sender.streams.find(subject);
     await parcels.send(chunk, {
       subject,
       maxBytes: Math.min(hub.maxPayload, stream?.maxMessageBytes ?? Infinity) -

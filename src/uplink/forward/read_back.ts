@@ -4,6 +4,7 @@ import { fromWire, type WireText } from "../../protocol/text.ts";
 import type { Mark } from "./checkpoint.ts";
 import { hubError, type HubSession } from "./hub_session.ts";
 import {
+  countMessages,
   describeStream,
   FOREIGN,
   lists,
@@ -92,8 +93,8 @@ async function searchFrom(
  */
 async function lacksASubject(hub: HubSession, stream: Stream, search: Search): Promise<boolean> {
   const subjects = listedBy(stream, search).slice(0, SUSPECT_SUBJECTS);
-  const lasts = subjects.map((each) => get(hub, stream.name, { last_by_subj: fromWire(each) }));
-  return (await Promise.all(lasts)).includes(undefined);
+  const counts = subjects.map((each) => countMessages(hub, stream.name, each));
+  return (await Promise.all(counts)).includes(0);
 }
 
 /** Few subjects are split into stretches, to fill the lanes. True if anything was found. */

@@ -58,7 +58,7 @@ export class StreamDirectory {
     const listed = this.#listing(subject) ?? await this.#ask(subject);
     const isUnsure = listed ? this.#routes.isTangled && listed.answers : this.#noApi;
     const stream = (isUnsure && probe ? await this.probe(subject, probe) : undefined) ?? listed;
-    if (!stream && this.#noApi) throw this.#noApi;
+    if (!stream && probe && this.#noApi) throw this.#noApi;
     return stream;
   }
 

@@ -269,6 +269,7 @@ export class StreamSender {
     } finally {
       await concluded;
     }
+    this.#flight = [];
   }
 
   async #post(seat: Bound): Promise<{ outcome: Promise<Outcome> }> {

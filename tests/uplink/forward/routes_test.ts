@@ -103,6 +103,24 @@ for (const edge of ["jetstream: enabled", ""]) {
   });
 }
 
+natsTest("An account without JetStream sends an inherited backlog to two streams", async () => {
+  await using hub = await startImportingHub("sensor.>");
+  await hub.addStream({ subjects: ["sensor.d0", "sensor.d1"], duplicate_window: 120e9 });
+  const subjects = ["sensor.d2", "sensor.d3", "sensor.d4", "sensor.last"];
+  await hub.addStream({ name: "T", subjects, duplicate_window: 120e9 });
+  const uplink = { user: "edge", password: "p" };
+  await using site = await startSite(hub, { forward: { ackTimeout: "200ms" }, uplink });
+  await site.goOffline();
+  await site.publish(readings(0, 100));
+  await site.stop();
+  site.proxy.restore();
+  await site.start();
+  await site.drained();
+  const isFirst = (text) => text.split(" ")[1] % 5 < 2;
+  assertEquals(await hub.texts(), readings(0, 100).filter(isFirst));
+  assertEquals(await hub.texts("T"), readings(0, 100).filter((text) => !isFirst(text)));
+});
+
 natsTest("Unpacking reaches a stream that its account imports", async () => {
   await using hub = await startImportingHub("sensor.>", "jetstream: enabled");
   await hub.addStream();

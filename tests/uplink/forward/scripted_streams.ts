@@ -28,8 +28,7 @@ export async function startScriptedHub(subjects, script) {
     state: { first_seq: 1, last_seq: stored.length },
   }));
   api("MSG.GET.S", (request) => {
-    const { seq = 1, next_by_subj, last_by_subj } = request.json();
-    const filter = next_by_subj ?? last_by_subj;
+    const { seq, next_by_subj: filter } = request.json();
     const at = stored.findIndex(({ subject }, i) => i + 1 >= seq && matches(filter, subject));
     if (at < 0) return { error: { err_code: 10037 } };
     const hdrs = btoa(`NATS/1.0\r\nNats-Msg-Id: ${idOf(stored[at])}\r\n\r\n`);
