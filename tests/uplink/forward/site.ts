@@ -31,7 +31,7 @@ export async function startSite(hub, first = {}) {
     relay: undefined,
     client: undefined,
     lines: [],
-    async start({ name = "shop", forward = true, log = {}, uplink = {} } = first) {
+    async start({ name = "shop", forward = true, log = {}, uplink = {}, ...more } = first) {
       site.relay = await startRelay({
         name,
         port: 0,
@@ -39,6 +39,7 @@ export async function startSite(hub, first = {}) {
         logs: { data: { subjects: ["sensor.>"], forward, ...log } },
         uplink: { urls: [`nats-leaf://127.0.0.1:${proxy.port}`], ...uplink },
         logging: { level: "info", write: (line) => site.lines.push(line) },
+        ...more,
       });
       site.client = await site.relay.connect();
     },
@@ -72,4 +73,14 @@ export async function startUnpack(hub, args = []) {
 export function unpacked(hub) {
   const isDone = async () => await hub.count("SKERRY_PACKED") === 0;
   return until(isDone, "every parcel to be unpacked", 60_000);
+}
+
+/** Has the hub store messages whose acknowledgements never arrive, and then forget their ids. */
+export async function loseAcknowledgements(hub, proxy, publish) {
+  const before = await hub.count();
+  proxy.drop("down");
+  await publish();
+  await until(async () => await hub.count() > before);
+  proxy.outage();
+  await hub.outlastDuplicateWindow();
 }
