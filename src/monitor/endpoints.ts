@@ -1,9 +1,14 @@
 // The JSON endpoints. A field has nats-server's name only where it has the same meaning.
+import { isLiteralSubject } from "../protocol/subject.ts";
 import { timeParts } from "./format.ts";
 import { problemsOf } from "./health.ts";
 import type { Snapshot } from "./monitor.ts";
-import type { Query } from "./query.ts";
-import { CLIENT_ORDERS, type Source, type Traffic } from "./source.ts";
+import { BadQuery, type Query } from "./query.ts";
+import { CLIENT_ORDERS, type Source, type SubscriptionInfo, type Traffic } from "./source.ts";
+
+/** What nats-server calls the account of a server that has only one. */
+const ACCOUNT = "$G";
+const NOTHING = { items: [], total: 0 };
 
 const date = (time: number): string => new Date(time).toISOString();
 
@@ -13,6 +18,14 @@ function head({ identity, now }: Snapshot): object {
 
 function traffic({ inMsgs, outMsgs, inBytes, outBytes }: Traffic): object {
   return { in_msgs: inMsgs, out_msgs: outMsgs, in_bytes: inBytes, out_bytes: outBytes };
+}
+
+function subscription({ subject, queue, sid, delivered, max, cid }: SubscriptionInfo): object {
+  return { subject, qgroup: queue || undefined, sid, msgs: delivered, max: max || undefined, cid };
+}
+
+function isOurAccount(query: Query): boolean {
+  return (query.text("acc") ?? ACCOUNT) === ACCOUNT;
 }
 
 export function healthz(snapshot: Snapshot, query: Query): Response {
@@ -59,15 +72,30 @@ export function varz(snapshot: Snapshot): object {
 }
 
 export function connz(snapshot: Snapshot, query: Query, source: Source): object {
-  const page = query.page(), cid = query.number("cid");
+  const page = query.page(), subs = query.detail("subs");
   const order = query.choice("sort", CLIENT_ORDERS);
-  const maxSubjectsEach = query.flag("subs") ? Infinity : 0;
-  const connections = source.clients({ ...page, order, cid, maxSubjectsEach }).map((client) => ({
+  const state = query.choice("state", ["open", "closed", "all", "any"]);
+  if ((order === "stop" || order === "reason") && state !== "closed") {
+    throw new BadQuery(`Give state=closed for sort=${order}`);
+  }
+  const { items, total } = !isOurAccount(query) || query.text("mqtt_client")
+    ? NOTHING
+    : source.clients({
+      ...page,
+      order,
+      state: state === "any" ? "all" : state,
+      cid: query.id("cid"),
+      user: query.text("user"),
+      maxListedEach: subs ? Infinity : 0,
+    });
+  const connections = items.map(({ listed, stop, ...client }) => ({
     cid: client.cid,
     ip: client.ip,
     port: client.port,
     start: date(client.startedAt),
-    uptime: timeParts(snapshot.now - client.startedAt).join(""),
+    stop: stop && date(stop.time),
+    reason: stop?.reason,
+    uptime: timeParts((stop?.time ?? snapshot.now) - client.startedAt).join(""),
     pending_bytes: client.pendingBytes,
     ...traffic(client),
     subscriptions: client.subscriptions,
@@ -75,32 +103,42 @@ export function connz(snapshot: Snapshot, query: Query, source: Source): object 
     lang: client.lang,
     version: client.version,
     authorized_user: client.user,
-    subscriptions_list: client.subjects.length > 0 ? client.subjects : undefined,
+    subscriptions_list: subs === true && listed[0]
+      ? listed.map(({ subject }) => subject)
+      : undefined,
+    subscriptions_list_detail: subs === "detail" && listed[0]
+      ? listed.map(subscription)
+      : undefined,
     transport: client.transport,
     lagging: client.isLagging,
   }));
-  const total = cid === undefined ? snapshot.stats.connections : connections.length;
   return { ...head(snapshot), num_connections: connections.length, total, ...page, connections };
 }
 
 export function subsz(snapshot: Snapshot, query: Query, source: Source): object {
-  const { subscriptions, cachedRoutes } = snapshot.stats, page = query.page();
-  const listed = query.flag("subs") ? source.subscriptions(page) : undefined;
+  const page = query.page(), subject = query.text("test"), isOurs = isOurAccount(query);
+  if (subject !== undefined && !isLiteralSubject(subject)) {
+    throw new BadQuery("Give a subject with no wildcard for test");
+  }
+  const { subscriptions = 0, cachedRoutes = 0 } = isOurs ? snapshot.stats : {};
+  const listing = !query.flag("subs")
+    ? undefined
+    : isOurs
+    ? source.subscriptions(page, subject)
+    : NOTHING;
   return {
     ...head(snapshot),
     num_subscriptions: subscriptions,
     num_cache: cachedRoutes,
-    total: subscriptions,
+    total: listing?.total ?? subscriptions,
     ...page,
-    subscriptions_list: listed?.map(({ subject, queue, sid, delivered, max, cid }) => (
-      { subject, qgroup: queue || undefined, sid, msgs: delivered, max: max || undefined, cid }
-    )),
+    subscriptions_list: listing?.items.map(subscription),
   };
 }
 
-export function leafz(snapshot: Snapshot): object {
+export function leafz(snapshot: Snapshot, query: Query): object {
   const { uplink, forward } = snapshot.stats, leafs = [];
-  if (uplink?.state === "up") {
+  if (uplink?.state === "up" && isOurAccount(query)) {
     const [, ip, port] = /^\[?(.*?)\]?:(\d+)$/.exec(uplink.address ?? "") ?? [];
     leafs.push({
       name: uplink.server,

@@ -57,6 +57,7 @@ export class Monitor {
   }
 
   sample(): void {
+    this.source.sample();
     const stats = this.source.stats();
     this.#time.update();
     this.#drops(readings(stats));

@@ -28,7 +28,7 @@ const ENDPOINTS = new Map<string, Endpoint>([
   ["/varz", (monitor) => varz(monitor.snapshot())],
   ["/connz", (monitor, query) => connz(monitor.snapshot(), query, monitor.source)],
   ["/subsz", (monitor, query) => subsz(monitor.snapshot(), query, monitor.source)],
-  ["/leafz", (monitor) => leafz(monitor.snapshot())],
+  ["/leafz", (monitor, query) => leafz(monitor.snapshot(), query)],
   ["/metrics", (monitor) => metrics(monitor.snapshot())],
   ["/overview", overview],
   [

@@ -4,8 +4,11 @@
 export interface Source {
   identity(): Identity;
   stats(): Stats;
-  clients(query: ClientQuery): ClientInfo[];
-  subscriptions(page: Page): SubscriptionInfo[];
+  clients(query: ClientQuery): Listing<ClientInfo>;
+  /** With `subject`, only those that a message on it would reach. */
+  subscriptions(page: Page, subject?: string): Listing<SubscriptionInfo>;
+  /** Notes which clients have been active since the last call. */
+  sample(): void;
   /** How many clients have stayed behind for longer than publishers wait. */
   laggingClients(): number;
   /** The last few slow consumers, the oldest first. */
@@ -75,6 +78,12 @@ export interface Page {
   limit: number;
 }
 
+/** One page, and how many there are on all pages. */
+export interface Listing<Item> {
+  items: Item[];
+  total: number;
+}
+
 export const CLIENT_ORDERS = [
   "cid",
   "pending",
@@ -83,14 +92,23 @@ export const CLIENT_ORDERS = [
   "msgs_from",
   "bytes_to",
   "bytes_from",
+  "start",
+  "uptime",
+  "last",
+  "idle",
+  "rtt",
+  "stop",
+  "reason",
 ] as const;
 export type ClientOrder = typeof CLIENT_ORDERS[number];
 
 export interface ClientQuery extends Page {
   order: ClientOrder;
+  state: "open" | "closed" | "all";
   cid?: number;
-  /** How many subjects to list for one client. */
-  maxSubjectsEach: number;
+  user?: string;
+  /** How many subscriptions to list for one client. */
+  maxListedEach: number;
 }
 
 export interface ClientInfo extends Traffic {
@@ -106,7 +124,9 @@ export interface ClientInfo extends Traffic {
   pendingBytes: number;
   isLagging: boolean;
   subscriptions: number;
-  subjects: string[];
+  listed: SubscriptionInfo[];
+  /** When and why it ended, if it has. */
+  stop?: { time: number; reason: string };
 }
 
 export interface SubscriptionInfo {

@@ -32,17 +32,18 @@ function clientName({ cid, name }: { cid: number; name: string | undefined }): s
   return `#${cid} ${shorten(name ?? "")}`.trim();
 }
 
-function subjectsOf({ subjects, subscriptions }: ClientInfo): string {
-  const shown = subjects.map(shorten), more = subscriptions - shown.length;
+function subjectsOf({ listed, subscriptions }: ClientInfo): string {
+  const shown = listed.map(({ subject }) => shorten(subject)), more = subscriptions - shown.length;
   return [...shown, ...more > 0 ? [`+${count(more)}`] : []].join(" ") || "–";
 }
 
 function connections({ stats, now }: Snapshot, source: Source): Table {
-  const clients = source.clients({
+  const { items: clients } = source.clients({
     offset: 0,
     limit: SHOWN_CLIENTS,
     order: "pending",
-    maxSubjectsEach: SHOWN_SUBJECTS,
+    state: "open",
+    maxListedEach: SHOWN_SUBJECTS,
   });
   return {
     title: "Connections",

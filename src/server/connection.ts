@@ -232,6 +232,7 @@ export class Connection implements FrameHandler, Origin, Consumer {
     this.#closing = true;
     this.stopConnectTimer();
     this.stopInput();
+    this.server.onClosed?.(this, error);
     this.subscriptions.clear();
     if (error) this.outbox.send(`-ERR '${error}'\r\n`);
     this.server.onClosing(this, this.#hangUp());

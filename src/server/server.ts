@@ -63,6 +63,8 @@ export class Server {
   readonly envelopes: EnvelopeRouter;
   /** Unset if anyone may connect. */
   users: Users | undefined;
+  /** For the monitor. `error` is what the client was told. */
+  onClosed: ((connection: Connection, error: string | undefined) => void) | undefined;
 
   readonly #passwords = new PasswordChecker();
   readonly #upgrades = new Upgrades(this);

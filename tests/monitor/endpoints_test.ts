@@ -74,7 +74,7 @@ Deno.test("No answer grows without bound, and a bad parameter is named", async (
   assertEquals([page.total, page.limit, page.subscriptions_list.length], [5000, 4096, 4096]);
   const [connection] = (await relay.json("/connz?subs=1")).connections;
   assertEquals([connection.subscriptions, connection.subscriptions_list.length], [5000, 4096]);
-  for (const path of ["connz?limit=-1", "connz?sort=x", "subsz?offset=1.5", "history?range=1y"]) {
+  for (const path of ["connz?limit=x", "connz?sort=x", "subsz?offset=1.5", "history?range=1y"]) {
     const { status, text } = await relay.get(`/${path}`);
     assertEquals(status, 400);
     assertMatch(text, new RegExp(`for ${/\?(\w+)/.exec(path)[1]}`));

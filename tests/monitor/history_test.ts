@@ -11,7 +11,12 @@ const statsAt = (ms) => ({ inMsgs: ms, outMsgs: 2 * ms, inBytes: 3 * ms, outByte
 /** A monitor on a clock and counters that the test sets. */
 function simulated(stats) {
   const time = { wall: START, elapsed: 0 };
-  const source = { stats: () => structuredClone(stats), identity() {}, laggingClients: () => 0 };
+  const source = {
+    stats: () => structuredClone(stats),
+    identity() {},
+    sample() {},
+    laggingClients: () => 0,
+  };
   const monitor = new Monitor(source, { wall: () => time.wall, elapsed: () => time.elapsed });
   function pass(seconds) {
     for (let i = 0; i < seconds; i++) {
