@@ -36,6 +36,12 @@ export function readAck(answer: Uint8Array): AppendResult {
   if (typeof stream !== "string" || typeof seq !== "number") {
     throw new RelayError("no_such_log", "A subscriber answered, not a log: check the relay's logs");
   }
+  // JetStream gives 0 for a message that it did not store, even one that it calls a duplicate.
+  if (!Number.isSafeInteger(seq) || seq < 1) {
+    const message = `The stream ${printable(stream)} answered, but did not store the message. ` +
+      "Check its limits and its retention";
+    throw new RelayError("server_error", message);
+  }
   return { log: stream, offset: seq, duplicate: duplicate === true };
 }
 
