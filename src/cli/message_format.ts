@@ -1,6 +1,7 @@
 // A message as one line of output. Nothing in a message can end that line or steer a terminal.
 import { Buffer, isUtf8 } from "node:buffer";
 import type { Message } from "../../mod.ts";
+import { originalBytes } from "../client/not_utf8.ts";
 import { printable } from "../protocol/text.ts";
 
 type Printed = Pick<Message, "subject" | "headers" | "data"> & { reply?: string };
@@ -15,14 +16,32 @@ export function readablePayload(data: Uint8Array): string {
   return `<${data.length} bytes: ${bufferOf(data).toString("hex")}>`;
 }
 
-export function readableLine({ subject, reply, headers, data }: Message): string {
-  const extras = [...headers ?? []].map(([name, value]) => ` [${name}: ${value}]`).join("");
-  const address = subject + (reply === undefined ? "" : ` (reply to ${reply})`) + extras;
-  return `${printable(address)}  ${readablePayload(data)}\n`;
+export function readableSubject(message: Printed): string {
+  const { subject } = originalBytes(message);
+  return subject ? escaped(subject) : printable(message.subject);
 }
 
-/** A payload that is not UTF-8 goes in `base64` in place of `data`, so that no byte is lost. */
-export function jsonLine({ subject, reply, headers, data }: Printed, leading?: object): string {
+/** For what is mostly ASCII, though not UTF-8. */
+function escaped(bytes: Uint8Array): string {
+  const hex = (char: string): string => `\\x${char.charCodeAt(0).toString(16)}`;
+  return printable(bufferOf(bytes).toString("latin1").replace(/[\x80-\xff]/g, hex));
+}
+
+export function readableLine(message: Message): string {
+  const original = originalBytes(message);
+  const reply = original.reply ? escaped(original.reply) : message.reply;
+  const headers = original.headers
+    ? bufferOf(original.headers).toString("latin1").split("\r\n").slice(1).filter(Boolean)
+      .map((line) => escaped(Buffer.from(line, "latin1")))
+    : [...message.headers ?? []].map(([name, value]) => `${name}: ${value}`);
+  const extras = (reply === undefined ? "" : ` (reply to ${reply})`) +
+    headers.map((header) => ` [${header}]`).join("");
+  return `${readableSubject(message)}${printable(extras)}  ${readablePayload(message.data)}\n`;
+}
+
+/** What is not UTF-8 is given in base64, so that no byte is lost. */
+export function jsonLine(message: Printed, leading?: object): string {
+  const { subject, reply, headers, data } = message;
   const record = {
     ...leading,
     subject,
@@ -31,6 +50,11 @@ export function jsonLine({ subject, reply, headers, data }: Printed, leading?: o
       Object.fromEntries([...Map.groupBy(headers, ([name]) => name)].map(
         ([name, entries]) => [name, entries.map(([, value]) => value)],
       )),
+    ...Object.fromEntries(
+      Object.entries(originalBytes(message)).map(
+        ([part, bytes]) => [`${part}Base64`, bufferOf(bytes).toString("base64")],
+      ),
+    ),
     ...isUtf8(data)
       ? { data: bufferOf(data).toString() }
       : { base64: bufferOf(data).toString("base64") },

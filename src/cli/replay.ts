@@ -1,9 +1,8 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { LogRecord } from "../../mod.ts";
-import { printable } from "../protocol/text.ts";
 import { clientCommand, type ClientFlags, parseCount } from "./client_flags.ts";
 import { connectorFor } from "./connector.ts";
-import { jsonLine, readablePayload } from "./message_format.ts";
+import { jsonLine, readablePayload, readableSubject } from "./message_format.ts";
 import { note, writeOut } from "./output.ts";
 
 interface ReplayFlags extends ClientFlags {
@@ -53,14 +52,12 @@ async function replay(log: string, flags: ReplayFlags): Promise<void> {
   if (failures > 0) throw new Error("Some messages could not be read; the rest are printed");
 }
 
-function toText({ offset, time, subject, data }: LogRecord): string {
-  return `${offset} ${new Date(time).toISOString()} ${printable(subject)} ${readablePayload(data)}`;
+function toText(record: LogRecord): string {
+  const { offset, time, data } = record, subject = readableSubject(record);
+  return `${offset} ${new Date(time).toISOString()} ${subject} ${readablePayload(data)}`;
 }
 
-function toJson({ offset, time, subject, headers, codec, data }: LogRecord): string {
-  return jsonLine({ subject, headers, data }, {
-    offset,
-    time: new Date(time).toISOString(),
-    codec,
-  });
+function toJson(record: LogRecord): string {
+  const { offset, time, codec } = record;
+  return jsonLine(record, { offset, time: new Date(time).toISOString(), codec });
 }

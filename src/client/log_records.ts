@@ -10,11 +10,12 @@ import {
 import type { PageEntry } from "../batch/log_page.ts";
 import { Packer, USUAL_ENVELOPE_BYTES } from "../batch/packer.ts";
 import { describe, type ErrorCode, RelayError } from "../protocol/errors.ts";
-import { decodeHeaders, type MessageHeaders } from "../protocol/headers.ts";
+import type { MessageHeaders } from "../protocol/headers.ts";
 import { isLiteralSubject } from "../protocol/subject.ts";
-import { fromWire, utf8Decoder } from "../protocol/text.ts";
+import { fromWire, utf8Decoder, type WireText } from "../protocol/text.ts";
 import type { LogBatch, LogRecord } from "./log_types.ts";
 import { borrows } from "./message.ts";
+import { keepSubject, readHeaders } from "./not_utf8.ts";
 
 type Decode<T> = ((bytes: Uint8Array) => T) | undefined;
 
@@ -46,7 +47,13 @@ export function recordsOf<T>(
   if (entry.kind === "damaged") return [damaged(entry)];
   const records: (LogRecord<T> | RelayError)[] = [];
   let offset = entry.offset;
-  const add = (subject: string, block: Uint8Array, payload: Uint8Array, codec?: Codec): void => {
+  const add = (
+    wire: WireText,
+    subject: string,
+    block: Uint8Array,
+    payload: Uint8Array,
+    codec?: Codec,
+  ): void => {
     let data: T;
     try {
       data = decode ? decode(payload) : payload.slice() as T;
@@ -59,18 +66,22 @@ export function recordsOf<T>(
       records.push(unreadable("borrowed_bytes", { offset, count: 1 }, why));
       return;
     }
-    const headers = block.length > 0 ? decodeHeaders(block) : undefined;
-    records.push(new ReplayedRecord(offset, entry.time, subject, headers, codec, data));
+    const headers = block.length > 0 ? readHeaders(block) : undefined;
+    const record = new ReplayedRecord(offset, entry.time, subject, headers, codec, data);
+    keepSubject(record, wire);
+    records.push(record);
   };
   if (entry.kind === "message") {
-    add(fromWire(entry.subject), entry.headers, entry.payload);
+    add(entry.subject, fromWire(entry.subject), entry.headers, entry.payload);
     return records;
   }
   try {
     const header = inspectEnvelope(entry.payload), subjects = header.subjects.map(fromWire);
     if (header.count !== entry.count) throw badBatch("its count is not the log's");
     expandEnvelope(entry.payload, header).forEach((message, i) => {
-      if (offset >= from) add(subjects[i], message.headers(), message.payload(), header.codec);
+      if (offset >= from) {
+        add(header.subjects[i], subjects[i], message.headers(), message.payload(), header.codec);
+      }
       offset++;
     });
     return records;

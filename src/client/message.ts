@@ -1,9 +1,10 @@
 import { Buffer } from "node:buffer";
 import type { Codec } from "../batch/format.ts";
 import { describe, RelayError } from "../protocol/errors.ts";
-import { decodeHeaders, type MessageHeaders } from "../protocol/headers.ts";
+import type { MessageHeaders } from "../protocol/headers.ts";
 import type { MessageView } from "../protocol/message_view.ts";
 import { fromWire, printable, utf8Decoder } from "../protocol/text.ts";
+import { keepAddress, readHeaders } from "./not_utf8.ts";
 import type { Decoder, Message, Payload, PublishOptions } from "./types.ts";
 
 /** How many of a decoded value's own fields are searched for borrowed bytes. */
@@ -29,10 +30,11 @@ export class ReceivedMessage<T> implements Message<T> {
     this.codec = codec;
     this.#publisher = publisher;
     if (view.headerSize > 0) this.#headers = view.bytes.slice(view.headerStart, view.payloadStart);
+    keepAddress(this, view);
   }
 
   get headers(): MessageHeaders | undefined {
-    if (this.#headers instanceof Uint8Array) this.#headers = decodeHeaders(this.#headers);
+    if (this.#headers instanceof Uint8Array) this.#headers = readHeaders(this.#headers);
     return this.#headers;
   }
 

@@ -1,11 +1,11 @@
-import { Buffer } from "node:buffer";
+import { Buffer, isUtf8 } from "node:buffer";
 import { dirname, join } from "node:path";
 import { describe, RelayError } from "../../protocol/errors.ts";
-import { fromWire, utf8Decoder, utf8Encoder } from "../../protocol/text.ts";
+import { utf8Encoder } from "../../protocol/text.ts";
 import { syncDirectory } from "../../transport/directory_sync.ts";
 import type { Entry } from "./entry.ts";
 
-const VERSION = 1;
+const VERSION = 2;
 const MAX_FILES = 10_000;
 const MAX_BYTES = 256 << 20;
 
@@ -35,8 +35,8 @@ export class AsideFolder {
         count: last - offset + 1,
         time: new Date(time).toISOString(),
         reason,
-        subject: fromWire(subject),
-        headers: utf8Decoder.decode(headers),
+        ...exactly("subject", Buffer.from(subject, "latin1")),
+        ...exactly("headers", Buffer.from(headers)),
         payload: Buffer.from(payload).toString("base64"),
       })
     }\n`);
@@ -80,6 +80,13 @@ export class AsideFolder {
     }
     return usage;
   }
+}
+
+/** A JSON string holds only UTF-8, so other bytes go under another name. */
+function exactly(name: string, bytes: Buffer): Record<string, string> {
+  return isUtf8(bytes)
+    ? { [name]: bytes.toString() }
+    : { [`${name}Base64`]: bytes.toString("base64") };
 }
 
 async function syncFile(path: string): Promise<void> {

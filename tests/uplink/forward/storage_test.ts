@@ -51,12 +51,28 @@ Deno.test("The set-aside folder keeps a message once, and refuses more when it i
     payload: bytes("21.5"),
   };
   const { file, isNew } = await folder.keep("e1", entry, "too large");
-  assertEquals([isNew, await Deno.readTextFile(file)], [true, golden("set_aside_v1.json")]);
+  // Whatever reads version 1 finds the same fields.
+  const asBefore = { ...JSON.parse(golden("set_aside_v1.json")), version: 2 };
+  assertEquals([isNew, JSON.parse(await Deno.readTextFile(file))], [true, asBefore]);
   assertEquals(await folder.keep("e1", entry, "too large"), { file, isNew: false });
   const keepAnother = () => folder.keep("e1", { ...entry, offset: 8 }, "too large");
   await assertRejects(keepAnother, RelayError, "the folder is full");
   await Deno.remove(file);
   assert((await keepAnother()).isNew);
+});
+
+Deno.test("A set-aside file of version 2 is as it was, and leaves one of version 1 alone", async () => {
+  await using dir = await tempDir();
+  await Deno.writeTextFile(`${dir.path}/e1-7.json`, golden("set_aside_v1.json"));
+  const { file } = await new AsideFolder(dir.path).keep("e1", {
+    offset: 8,
+    time: 1_770_000_000_000,
+    subject: "sensor.\xff",
+    headers: Uint8Array.from("NATS/1.0\r\nUnit: \xb0C\r\n\r\n", (char) => char.charCodeAt(0)),
+    payload: Uint8Array.of(255, 0),
+  }, "its subject is not UTF-8");
+  assertEquals(await Deno.readTextFile(file), golden("set_aside_v2.json"));
+  assertEquals(await Deno.readTextFile(`${dir.path}/e1-7.json`), golden("set_aside_v1.json"));
 });
 
 Deno.test("A checkpoint past the log's end is reported, and skips no new message", async () => {
