@@ -6,8 +6,16 @@ export type HeaderValues = Readonly<Record<string, string | readonly string[]>>;
 
 const VALID_NAME = /^[!-9;-~]+$/;
 
+const BLOCK = Symbol();
+
+/** Stands for a block that is already encoded, and need not be UTF-8. */
+export function verbatim(block: Uint8Array): HeaderValues {
+  return { [BLOCK]: block };
+}
+
 /** Throws rather than let a caller's text end a header early. */
-export function encodeHeaders(headers: HeaderValues): Uint8Array {
+export function encodeHeaders(headers: HeaderValues & { [BLOCK]?: Uint8Array }): Uint8Array {
+  if (headers[BLOCK]) return headers[BLOCK];
   let text = "NATS/1.0\r\n";
   for (const [name, values] of Object.entries(headers)) {
     if (!VALID_NAME.test(name)) {

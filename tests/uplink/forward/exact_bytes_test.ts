@@ -6,7 +6,7 @@ import { skerry, tempDir } from "../../support/processes.ts";
 import { RawClient } from "../../support/raw_client.ts";
 import { until } from "../../support/wait.ts";
 import { startHub } from "./hub.ts";
-import { startSite } from "./site.ts";
+import { startSite, startUnpack } from "./site.ts";
 
 const HEADERS = "NATS/1.0\r\nUnit: \xb0C\r\n\r\n", PAYLOAD = "\xff\x00\xc3";
 
@@ -28,6 +28,33 @@ natsTest("A set-aside file keeps every byte of a message", async () => {
     HEADERS,
     PAYLOAD,
   ]);
+});
+
+natsTest("Unpacking keeps every byte of what it stores, and of what it sets aside", async () => {
+  await using hub = await startHub();
+  await hub.addStream();
+  await using _unpack = await startUnpack(hub, ["--allow", "sensor.a"]);
+  await using site = await startSite(hub, { forward: { packed: true } });
+  const long = `sensor.${"x".repeat(200)}`;
+  using _device = await RawClient.connect(site.relay.port, hpub(long) + hpub("sensor.a"));
+  await until(async () => await hub.count() === 1);
+
+  const { message } = (await hub.nc.request("$JS.API.STREAM.MSG.GET.S", '{"seq":1}')).json();
+  assertEquals([atob(message.hdrs).split("\r\n").at(-3), atob(message.data)], [
+    "Unit: \xb0C",
+    PAYLOAD,
+  ]);
+  const { header, data } = (await hub.messages("SKERRY_UNPACK")).find(({ subject }) =>
+    subject.includes(".ASIDE.")
+  );
+  assertEquals(
+    [
+      atob(header.get("Skerry-Subject-Base64")),
+      atob(header.get("Skerry-Headers-Base64")),
+      String.fromCharCode(...data),
+    ],
+    [long, HEADERS, PAYLOAD],
+  );
 });
 
 Deno.test("sub and replay print every byte of a message", async () => {

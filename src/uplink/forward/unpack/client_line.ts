@@ -1,9 +1,5 @@
 import { RelayError } from "../../../protocol/errors.ts";
-import {
-  decodeHeaders,
-  type HeaderValues,
-  type MessageHeaders,
-} from "../../../protocol/headers.ts";
+import { type HeaderValues, type MessageHeaders, verbatim } from "../../../protocol/headers.ts";
 import { composeMessage, type MessageView } from "../../../protocol/message_view.ts";
 import { fromWire, toWire } from "../../../protocol/text.ts";
 import type { Line } from "../hub_session.ts";
@@ -40,27 +36,31 @@ export function lineOver(client: HubClient): Line {
   const succeeds = (promise: Promise<void>) => promise.then(() => true, () => false);
   // One subscription for all inboxes, since the hub announces each to every relay, metered or not.
   const root = newInbox(), inboxes = new Map<string, (message: MessageView) => void>();
-  let opened = 0;
+  let opened = 0, isFull = false;
   client.subscribe(`${root}.*.*`, ({ subject, data }) => {
     const prefix = subject.slice(0, subject.lastIndexOf(".") + 1);
     inboxes.get(prefix)?.(composeMessage(toWire(subject), data));
   });
   return {
     maxPayload: client.maxPayload,
-    room: () => succeeds(client.ready),
+    // `ready` promises no room for a message that is nearly as large as the buffer.
+    room: () => succeeds(isFull ? client.flush() : client.ready),
     flush: () => succeeds(client.flush()),
     send(subject, payload, { reply, headers } = {}) {
       if (client.status !== "connected") return "down";
       try {
         client.publish(fromWire(subject), payload, {
           reply,
-          headers: headers && valuesOf(headers),
+          headers: headers && verbatim(headers),
         });
+        isFull = false;
         return "sent";
       } catch (error) {
         const code = error instanceof RelayError ? error.code : undefined;
         if (code === "payload_too_large") return "too_large";
         if (code === "invalid_subject") return "forbidden";
+        isFull = code === "buffer_full";
+        if (isFull) return "busy";
         throw error;
       }
     },
@@ -70,13 +70,4 @@ export function lineOver(client: HubClient): Line {
       return { prefix: toWire(prefix), close: () => void inboxes.delete(prefix) };
     },
   };
-}
-
-/** Lines that no client could read as a header are left out. */
-function valuesOf(block: Uint8Array): HeaderValues {
-  const values: Record<string, string[]> = Object.create(null);
-  for (const [name, value] of decodeHeaders(block)) {
-    if (/^[!-~]+$/.test(name)) (values[name] ??= []).push(value.replaceAll("\r", " "));
-  }
-  return values;
 }

@@ -1,17 +1,12 @@
 // `skerry unpack` keeps nothing of its own: its input, its progress and its rejects are all streams.
 import { Buffer } from "node:buffer";
 import { RelayError } from "../../../protocol/errors.ts";
-import { encodeHeaders, type HeaderValues } from "../../../protocol/headers.ts";
 import { toWire, type WireText } from "../../../protocol/text.ts";
 import { Checkpoint } from "../checkpoint.ts";
 import { type Answer, hubError, type HubSession } from "../hub_session.ts";
 import { PARCEL_PREFIX } from "../parcel.ts";
 import { describeStream, type MessageAnswer, NO_SUCH_MESSAGE } from "../streams.ts";
-
-export const PARCEL_STREAM = "SKERRY_PACKED";
-export const CONSUMER = "unpack";
-/** After a crash, the parcel in hand comes again this much later. */
-export const ACK_WAIT_MS = 3000;
+import { PARCEL_STREAM, prepareConsumer } from "./parcel_stream.ts";
 
 const STATE_STREAM = "SKERRY_UNPACK";
 const STATE_PREFIX = "$SKERRY.UNPACK.";
@@ -33,36 +28,7 @@ export async function prepareHub(hub: HubSession, replicas: number): Promise<voi
     const answer = await hub.call(`STREAM.CREATE.${stream.name}`, config);
     if (answer.error) throw hubError(`to create the stream ${stream.name}`, answer);
   }
-  const answer = await hub.call(`CONSUMER.DURABLE.CREATE.${PARCEL_STREAM}.${CONSUMER}`, {
-    stream_name: PARCEL_STREAM,
-    // One at a time keeps a relay's parcels in order, through any redelivery.
-    config: {
-      durable_name: CONSUMER,
-      ack_policy: "explicit",
-      ack_wait: ACK_WAIT_MS * 1e6,
-      max_ack_pending: 1,
-    },
-  });
-  if (answer.error) throw hubError(`to create the consumer ${CONSUMER}`, answer);
-}
-
-interface ConsumerAnswer extends Answer {
-  delivered: { stream_seq: number; consumer_seq: number };
-  num_ack_pending: number;
-}
-
-/**
- * After a crash, nats-server 2.9 can await the acknowledgement of a parcel that it has deleted, and
- * so hand out no other. If it does, this gives the subject that acknowledges that parcel.
- */
-export async function overdueAck(hub: HubSession): Promise<string | undefined> {
-  const info = await hub.call<ConsumerAnswer>(`CONSUMER.INFO.${PARCEL_STREAM}.${CONSUMER}`);
-  if (info.error) throw hubError(`to describe the consumer ${CONSUMER}`, info);
-  if (info.num_ack_pending === 0) return undefined;
-  const { stream_seq: seq, consumer_seq: delivery } = info.delivered;
-  const { error } = await hub.call(`STREAM.MSG.GET.${PARCEL_STREAM}`, { seq });
-  if (error?.err_code !== NO_SUCH_MESSAGE) return undefined;
-  return `$JS.ACK.${PARCEL_STREAM}.${CONSUMER}.1.${seq}.${delivery}.0.0`;
+  await prepareConsumer(hub);
 }
 
 /** How far the parcels of `source`, a relay's name and a log's epoch, have been unpacked. */
@@ -80,15 +46,23 @@ export async function checkpointOf(hub: HubSession, source: string): Promise<Che
   return new Checkpoint(saved, (next) => store(hub, subject, JSON.stringify(next)));
 }
 
+/** A message for the state stream, on the subject of what is set aside and then `suffix`. */
+export interface AsidePart {
+  readonly suffix: string;
+  readonly payload: Uint8Array;
+  readonly headers?: Uint8Array;
+}
+
 /** Keeps what cannot be unpacked or published, and resolves with the subject that it is under. */
 export async function keepAside(
   hub: HubSession,
   key: string,
-  payload: Uint8Array,
-  headers: HeaderValues,
+  parts: readonly AsidePart[],
 ): Promise<string> {
   const subject = `${STATE_PREFIX}ASIDE.${key}`;
-  await store(hub, subject, payload, encodeHeaders(headers));
+  for (const { suffix, payload, headers } of parts) {
+    await store(hub, subject + suffix, payload, headers);
+  }
   return subject;
 }
 
@@ -98,7 +72,7 @@ async function store(
   payload: string | Uint8Array,
   headers?: Uint8Array,
 ): Promise<void> {
-  const posted = await hub.post<Answer & { stream?: string }>({
+  const posted = await hub.post<Answer & { stream?: string; seq?: number }>({
     subject: toWire(subject),
     payload,
     headers,
@@ -109,4 +83,10 @@ async function store(
   }
   const answer = await posted.answer;
   if (answer.error) throw hubError(`a message for the stream ${STATE_STREAM}`, answer);
+  // JetStream gives 0 for a message that it did not store, even one that it calls a duplicate.
+  if (Number.isSafeInteger(answer.seq) && answer.seq! > 0) return;
+  throw new RelayError(
+    "server_error",
+    `The stream ${STATE_STREAM} answered, but did not store the message. Give it room, and retention by limits`,
+  );
 }

@@ -2,8 +2,10 @@ import { describe, RelayError } from "../../../protocol/errors.ts";
 import { pause, retryDelayMs } from "../../pause.ts";
 import { HubSession, type Line, linkLost } from "../hub_session.ts";
 import { type HubClient, type HubMessage, lineOver, newInbox } from "./client_line.ts";
-import { ACK_WAIT_MS, CONSUMER, overdueAck, PARCEL_STREAM, prepareHub } from "./hub_state.ts";
-import { ANSWER_TIMEOUT_MS, unpackParcel, type UnpackRules } from "./unpack_parcel.ts";
+import { prepareHub } from "./hub_state.ts";
+import { Intake } from "./intake.ts";
+import { CONSUMER, PARCEL_STREAM } from "./parcel_stream.ts";
+import { ANSWER_TIMEOUT_MS, type UnpackRules } from "./unpack_parcel.ts";
 
 const PULL_MS = 5000;
 const MAX_RETRY_MS = 5000;
@@ -12,7 +14,7 @@ const REQUEST_EXPIRED = 408;
 interface UnpackSettings extends UnpackRules {
   /** For the streams that it creates. */
   readonly replicas: number;
-  /** Ends it once the parcel in hand is done. */
+  /** Ends it once the parcels in hand are done. */
   readonly signal: AbortSignal;
 }
 
@@ -69,6 +71,7 @@ async function serve(
   settings.signal.addEventListener("abort", wake);
 
   async function pull(): Promise<HubMessage | undefined> {
+    if (settings.signal.aborted) return undefined;
     arrival = new AbortController();
     arrived = undefined;
     const request = JSON.stringify({ batch: 1, expires: PULL_MS * 1e6 });
@@ -79,47 +82,20 @@ async function serve(
     return arrived;
   }
 
-  async function unblock(): Promise<void> {
-    using hub = new HubSession(line, ANSWER_TIMEOUT_MS);
-    const subject = await overdueAck(hub);
-    if (subject) client.publish(subject, "+ACK");
-  }
-
+  await using intake = new Intake(client, line, settings);
   try {
-    await unblock();
     while (!settings.signal.aborted) {
+      await intake.surveyIfDue();
       const message = await pull();
-      if (settings.signal.aborted && !message) return;
+      if (settings.signal.aborted) return;
       if (client.status !== "connected") throw linkLost();
-      if (message?.reply) {
-        await handle(client, message, () => unpackParcel(line, message, settings));
-      } else if (message?.headers?.status !== REQUEST_EXPIRED) {
+      if (message?.reply) await intake.take(message);
+      else if (message?.headers?.status !== REQUEST_EXPIRED) {
         throw new RelayError("server_error", `The stream ${PARCEL_STREAM} is not answering`);
-      } else await unblock();
+      }
       working();
     }
   } finally {
     settings.signal.removeEventListener("abort", wake);
-  }
-}
-
-/** Keeps the hub from handing the parcel out again while `work` runs, and then settles it. */
-async function handle(
-  client: HubClient,
-  parcel: HubMessage,
-  work: () => Promise<void>,
-): Promise<void> {
-  const tell = (word: string): void => {
-    if (client.status === "connected") client.publish(parcel.reply!, word);
-  };
-  const timer = setInterval(() => tell("+WPI"), ACK_WAIT_MS / 3);
-  try {
-    await work();
-    tell("+ACK");
-  } catch (error) {
-    tell("-NAK");
-    throw error;
-  } finally {
-    clearInterval(timer);
   }
 }
