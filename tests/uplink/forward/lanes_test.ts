@@ -1,5 +1,5 @@
 // Whatever holds up one log's parcels must hold up no other's.
-import { assertEquals, assertMatch } from "../../support/assert.ts";
+import { assertEquals } from "../../support/assert.ts";
 import { natsTest } from "../../support/nats_server.ts";
 import { until } from "../../support/wait.ts";
 import { startHub } from "./hub.ts";
@@ -80,14 +80,14 @@ natsTest("Many lanes that wait, each for its own cause, stop no other", async ()
   await hub.addStream({ name: "FULL", subjects: ["full"], max_msgs: 1, discard: "new" });
   await hub.js.publish("full", "");
   await using unpack = await startUnpack(hub);
-  for (let i = 0; i < 60; i++) await sendParcel(hub, `s${i}.e`, 1, [i % 2 ? "full" : "none", "x"]);
   await hub.js.publish("$SKERRY.PACKED.newer.e", "SKP\x09 of a later release");
+  await unpack.logged(/newer release/);
+  for (let i = 0; i < 60; i++) await sendParcel(hub, `s${i}.e`, 1, [i % 2 ? "full" : "none", "x"]);
   await hub.js.publish("$SKERRY.PACKED.*.e", "misnamed");
   await sendParcel(hub, "good.e", 1, ["sensor.a", "through"]);
   await holds(hub, "S", 1);
   await holds(hub, "SKERRY_PACKED", 61);
-  await unpack.logged(/newer release/);
-  assertMatch(unpack.stderr, /maximum messages exceeded/);
+  await unpack.logged(/maximum messages exceeded/);
   assertEquals((await setAside(hub)).map((each) => each.string()), ["misnamed"]);
   assertEquals((await unpack.stop()).code, 0);
 });
@@ -114,8 +114,12 @@ natsTest(
     );
     const texts = readings(0, 200),
       send = (i) => sendParcel(hub, "shop.e", i + 1, ["sensor.a", texts[i]]);
-    const steal = () =>
-      hub.nc.request("$JS.API.CONSUMER.MSG.NEXT.SKERRY_PACKED.unpack", "1", { timeout: 30_000 });
+    function steal() {
+      const reply = `_INBOX.${crypto.randomUUID()}`, { promise, resolve } = Promise.withResolvers();
+      hub.nc.subscribe(reply, { max: 1, callback: resolve });
+      hub.nc.publish("$JS.API.CONSUMER.MSG.NEXT.SKERRY_PACKED.unpack", "1", { reply });
+      return promise;
+    }
     await send(0);
     await steal();
     await using _unpack = await startUnpack(hub);

@@ -6,6 +6,8 @@ import { retryDelayMs } from "../../pause.ts";
 /** Parcels in hand at once. Lanes that have failed take turns apart, so that they delay no other. */
 const WORKERS = 8, RETRY_WORKERS = 4;
 const MAX_RETRY_MS = 5000;
+/** The logger thins out a burst of warnings, so a lane that still waits says so again. */
+const REMINDER_MS = 60_000;
 /** Subjects with parcels to unpack, and again those whose place is remembered afterwards. */
 const MAX_SUBJECTS = 100_000;
 
@@ -20,7 +22,7 @@ export interface Stretch {
 interface Lane {
   readonly name: string;
   readonly stretches: Map<string, Stretch>;
-  problem?: { text: string; since: number };
+  problem?: { text: string; since: number; toldAt: number };
 }
 
 interface Pool {
@@ -119,15 +121,20 @@ export class Lanes implements AsyncDisposable {
         this.#finish(lane, stretch);
       }
     } catch (error) {
-      const text = describe(error);
-      if (text !== lane.problem?.text && this.#work.isConnected()) {
-        logger.warn("Unpacking is waiting, and the hub keeps the data", {
-          cause: text,
-          lane: lane.name,
-        });
-      }
-      lane.problem = { text, since: lane.problem?.since ?? performance.now() };
+      this.#report(lane, describe(error));
     }
+  }
+
+  #report(lane: Lane, text: string): void {
+    const now = performance.now();
+    const problem = lane.problem ??= { text: "", since: now, toldAt: now };
+    if (text === problem.text && now - problem.toldAt < REMINDER_MS) return;
+    if (!this.#work.isConnected()) return;
+    Object.assign(problem, { text, toldAt: now });
+    this.#work.logger.warn("Unpacking is waiting, and the hub keeps the data", {
+      cause: text,
+      lane: lane.name,
+    });
   }
 
   #finish(lane: Lane, { subject, next }: Stretch): void {
