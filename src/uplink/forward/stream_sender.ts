@@ -1,4 +1,4 @@
-import { describe } from "../../protocol/errors.ts";
+import { describe, RelayError } from "../../protocol/errors.ts";
 import type { Logger } from "../../protocol/logger.ts";
 import { fromWire, toWire, type WireText } from "../../protocol/text.ts";
 import type { Checkpoint } from "./checkpoint.ts";
@@ -197,8 +197,21 @@ function isFrom(stream: Stream, { stream: name, seq, error }: Ack): boolean {
     (isNamed || !name || error.err_code === WRONG_STREAM);
 }
 
+function unproven({ name }: Stream): RelayError {
+  return new RelayError(
+    "server_error",
+    `The stream ${fromWire(name)} answered with no sequence, so it may not have the message. ` +
+      "If it was full, make room. It takes the message once its duplicate window has passed",
+  );
+}
+
 function judge(stream: Stream, ack: Ack): Outcome {
-  if (!ack.error) return ack.duplicate ? {} : { stored: { stream: stream.name, seq: ack.seq! } };
+  if (!ack.error) {
+    // A replicated stream of 2.10 notes an id before it stores the message, and keeps the note if
+    // it then refuses. So only a sequence is proof.
+    if (!(ack.seq! > 0)) throw unproven(stream);
+    return ack.duplicate ? {} : { stored: { stream: stream.name, seq: ack.seq! } };
+  }
   const error = hubError(`a message for the stream ${fromWire(stream.name)}`, ack);
   // One that is larger than the whole stream has the code of a full stream.
   const isForGood = FOR_GOOD.has(ack.error.err_code!) ||
