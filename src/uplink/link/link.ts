@@ -16,6 +16,7 @@ import type { Outbound } from "./outbound.ts";
 import { Session, type SessionOwner } from "./session.ts";
 import { LinkCounters, type LinkSettings } from "./settings.ts";
 import type { UplinkStats } from "./stats.ts";
+import type { Extent } from "./subject_rule.ts";
 import type { HubLink, LinkInbox, LinkWatcher, SendOutcome } from "./types.ts";
 
 /** A link that lasted this long clears its address of earlier refusals. */
@@ -65,13 +66,16 @@ export class Link implements HubLink, Remote, SessionOwner {
     return () => this.#watchers.delete(watcher);
   }
 
-  /** Whether a stream or any other subscriber at the hub wants `subject`. False while down. */
   hasInterest(subject: WireText): boolean {
     return this.isUp && isWanted(this.#session!.wanted.routeOf(subject));
   }
 
   mayLeave(subject: WireText): boolean {
     return this.settings.outbound.passes(subject);
+  }
+
+  leaving(filters: readonly WireText[]): Extent {
+    return this.settings.outbound.extent(filters);
   }
 
   send(
@@ -157,9 +161,9 @@ export class Link implements HubLink, Remote, SessionOwner {
     for (const watcher of [...this.#watchers]) watcher.onUp?.();
   }
 
-  onDown(): void {
+  onDown(stuckBytes: number): void {
     this.#registry.remote = undefined;
-    for (const watcher of [...this.#watchers]) watcher.onDown?.();
+    for (const watcher of [...this.#watchers]) watcher.onDown?.(stuckBytes);
   }
 
   onHubInterest(filter: WireText, wanted: boolean): void {

@@ -1,13 +1,17 @@
 // What the link offers to the part that forwards a log over it.
 import type { MessageView } from "../../protocol/message_view.ts";
 import type { WireText } from "../../protocol/text.ts";
+import type { Extent } from "./subject_rule.ts";
 
 /** These run inside the link's read loop, so they must not throw. */
 export interface LinkWatcher {
   /** The hub has accepted the relay, and its interest is known. */
   onUp?(): void;
-  /** Whatever was sent and not answered may or may not have arrived. */
-  onDown?(): void;
+  /**
+   * Whatever was sent and not answered may or may not have arrived. If the link ended because an
+   * upload held up its pings, `stuckBytes` is the size of that upload, give or take a few KiB.
+   */
+  onDown?(stuckBytes: number): void;
   /** While the link is up, the hub has begun or ceased to want `filter`. */
   onInterest?(filter: WireText, wanted: boolean): void;
 }
@@ -31,8 +35,12 @@ export interface HubLink {
   readonly maxPayload: number;
   /** Returns a function that ends it. A link that is already up is not announced. */
   watch(watcher: LinkWatcher): () => void;
+  /** Whether a stream or any other subscriber at the hub wants `subject`. False while down. */
+  hasInterest(subject: WireText): boolean;
   /** Whether the site's own `allow` and `deny` let `subject` leave. `send` does not ask this. */
   mayLeave(subject: WireText): boolean;
+  /** The same for all the subjects that `filters` match. */
+  leaving(filters: readonly WireText[]): Extent;
   /**
    * Copies a message to the link, whatever the hub's interest. Messages keep their order. Only a
    * fraction of a second's worth may be under way at once, so that live traffic overtakes the rest.
