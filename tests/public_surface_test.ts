@@ -119,6 +119,9 @@ natsTest("A relay with every part shows the pinned names", async (t) => {
     for (const route of ["/varz", "/connz", "/subsz", "/leafz"]) {
       names.push(...fieldsOf(await (await get(`${route}?subs=1`)).json(), route));
     }
+    await (await skerryModule.connect(relay.url, login)).close();
+    await until(() => relay.stats().connections === 1);
+    names.push(...fieldsOf(await (await get("/connz?subs=detail&state=all")).json(), "/connz"));
     // What lies deeper under `skerry` is the stats again.
     assertPinned(
       "public_json.txt",

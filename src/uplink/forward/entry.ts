@@ -69,14 +69,9 @@ export interface Fitted {
   readonly expectsStream: boolean;
 }
 
-/** Our headers, then the publisher's. */
-export function headersFor(entry: Entry, sender: string, stream?: WireText): Uint8Array {
-  return fitHeaders(entry, sender, stream, Infinity).headers;
-}
-
 /**
- * Leaves out our headers, the least needed first, until the message is within `maxBytes`. If that
- * does not help, it keeps them all, and the hub says what is wrong.
+ * Our headers, then the publisher's. It leaves out ours, the least needed first, until the message
+ * is within `maxBytes`. If that does not help, it keeps them all, and the hub says what is wrong.
  */
 export function fitHeaders(
   entry: Entry,

@@ -66,22 +66,22 @@ for (const [place, { stream, on, subject }] of Object.entries(PLACES)) {
 }
 
 natsTest(
-  "What is too large beside our headers is kept whole, with its subject and reason",
+  "A message of exactly max_payload is stored, and a larger one is kept whole",
   async () => {
     const max = 4096;
     await using hub = await startHub({ config: `max_payload: ${max}` });
     await hub.addStream();
     await using unpack = await startUnpack(hub);
     const headers = encodeHeaders({ Unit: "C" });
+    const exact = ["sensor.exact", "x".repeat(max)];
     const sent = [
-      ["sensor.exact", "x".repeat(max)],
-      ["sensor.headed", "y".repeat(max - headers.length), headers],
+      ["sensor.headed", "y".repeat(max), headers],
       ["sensor.over", "z".repeat(max + 1)],
     ];
-    await sendParcel(hub, "shop.e", 1, ...sent, ["sensor.a", "after"]);
+    await sendParcel(hub, "shop.e", 1, ...sent, exact, ["sensor.a", "after"]);
     await unpacked(hub);
     const kept = await setAside(hub), stored = await hub.messages();
-    assertEquals(stored.at(-1).string(), "after");
+    assertEquals(stored.map((each) => each.string()), [exact[1], "after"]);
     for (const [i, [subject, payload, headers]] of sent.entries()) {
       if (stored.some((each) => each.subject === subject && each.string() === payload)) continue;
       const [body, { header }] = ["", ".about"].map((suffix) =>
@@ -100,36 +100,22 @@ natsTest(
   },
 );
 
-/** All of `texts` are in the stream once each, or else their parcel waits and `cause` is logged. */
-async function arrivesOrIsReported(hub, unpack, { stream, texts, cause }) {
-  const isDone = async () => await hub.count("SKERRY_PACKED") === 0;
-  await until(async () => cause.test(unpack.stderr) || await isDone(), `the parcel, or ${cause}`);
-  await othersGoOn(hub);
-  if (await isDone()) assertEquals(await stream.texts("T"), texts);
-  else assertMatch(unpack.stderr, cause);
-  const found = await stream.texts("T");
-  assertEquals(found, texts.slice(0, found.length));
-}
-
 const TEXTS = readings(0, 30);
 const sendReadings = (hub) => sendParcel(hub, "shop.e", 1, ...TEXTS.map((text) => ["s.a", text]));
 
 for (const subjects of [["t.>"], ["s.*", "t.>"]]) {
-  natsTest(`Unpacking copes with a mapping into a stream on ${subjects}`, async () => {
+  natsTest(`Unpacking follows a mapping into a stream on ${subjects}`, async () => {
     await using hub = await startHub({ config: 'mappings { "s.*": "t.east.{{wildcard(1)}}" }' });
     await hub.addStream();
     await hub.addStream({ name: "T", subjects });
     await using unpack = await startUnpack(hub);
     await sendReadings(hub);
-    await arrivesOrIsReported(hub, unpack, {
-      stream: hub,
-      texts: TEXTS,
-      cause: /No stream.* s\.a/,
-    });
+    await unpacked(hub);
+    assertEquals([await hub.texts("T"), unpack.stderr.match(/WARN|ERROR/)], [TEXTS, null]);
   });
 }
 
-natsTest("Unpacking copes with a stream in another account", async () => {
+natsTest("Unpacking reaches a stream in another account", async () => {
   await using hub = await startHub({
     login: { user: "edge", pass: "p" },
     config: `accounts {
@@ -150,18 +136,59 @@ natsTest("Unpacking copes with a stream in another account", async () => {
   }
   await using unpack = await startUnpack({ url: hub.url.replace("//", "//edge:p@") });
   await sendReadings(hub);
-  await arrivesOrIsReported(hub, unpack, {
-    stream: { texts },
-    texts: TEXTS,
-    cause: /No stream.* s\.a/,
-  });
+  await unpacked(hub);
+  assertEquals([await texts("T"), unpack.stderr.match(/WARN|ERROR/)], [TEXTS, null]);
 });
 
-natsTest("Unpacking copes with a stream that acknowledges nothing", async () => {
+natsTest("Unpacking reaches a stream that acknowledges nothing", async () => {
   await using hub = await startHub();
   await hub.addStream();
   await hub.addStream({ name: "T", subjects: ["s.*"], no_ack: true });
   await using unpack = await startUnpack(hub);
   await sendReadings(hub);
-  await arrivesOrIsReported(hub, unpack, { stream: hub, texts: TEXTS, cause: /no_ack/ });
+  await unpacked(hub);
+  assertEquals([await hub.texts("T"), unpack.stderr.match(/WARN|ERROR/)], [TEXTS, null]);
+});
+
+natsTest("Unpacking gives a counter stream its increments", async () => {
+  // From 2.12 on, a counter refuses an increment that comes with an expectation.
+  const increments = [];
+  await using hub = await startScripted("sensor.count", (message) => {
+    const answer = message.headers.has("Nats-Expected-Stream")
+      ? { seq: 0, error: { err_code: 10171, description: "message counter increment is invalid" } }
+      : { seq: increments.push(message.headers.get("Nats-Incr")) };
+    message.respond(JSON.stringify({ stream: "S", ...answer }));
+  });
+  await using _unpack = await startUnpack(hub);
+  const add = (by) => ["sensor.count", "", encodeHeaders({ "Nats-Incr": by })];
+  await sendParcel(hub, "shop.e", 1, add("+1"), add("-2"));
+  await unpacked(hub);
+  assertEquals([increments, await setAside(hub)], [["+1", "-2"], []]);
+});
+
+natsTest("With --live, a message of exactly max_payload reaches subscribers", async () => {
+  await using hub = await startHub({ config: "max_payload: 4096" });
+  const sizes = [];
+  hub.nc.subscribe("s.a", { callback: (_, { data }) => void sizes.push(data.length) });
+  await using _unpack = await startUnpack(hub, ["--live"]);
+  await sendParcel(hub, "shop.e", 1, ["s.a", "x".repeat(4096)]);
+  await unpacked(hub);
+  assertEquals(sizes, [4096]);
+});
+
+natsTest("Many lanes unpack the largest messages at once", async () => {
+  const max = 2 << 20;
+  await using hub = await startHub({ config: `max_payload: ${max}` });
+  await hub.addStream();
+  await hub.addStream({
+    name: "SKERRY_PACKED",
+    subjects: ["$SKERRY.PACKED.>"],
+    retention: "workqueue",
+  });
+  for (let i = 0; i < 10; i++) {
+    await sendParcel(hub, `s${i}.e`, 1, ["sensor.a", new Uint8Array(max - 1024)]);
+  }
+  await using unpack = await startUnpack(hub);
+  await unpacked(hub);
+  assertEquals([await hub.count(), unpack.stderr.match(/buffer is full|ERROR/)], [10, null]);
 });

@@ -36,31 +36,28 @@ export function lineOver(client: HubClient): Line {
   const succeeds = (promise: Promise<void>) => promise.then(() => true, () => false);
   // One subscription for all inboxes, since the hub announces each to every relay, metered or not.
   const root = newInbox(), inboxes = new Map<string, (message: MessageView) => void>();
-  let opened = 0, isFull = false;
+  let opened = 0;
   client.subscribe(`${root}.*.*`, ({ subject, data }) => {
     const prefix = subject.slice(0, subject.lastIndexOf(".") + 1);
     inboxes.get(prefix)?.(composeMessage(toWire(subject), data));
   });
   return {
     maxPayload: client.maxPayload,
-    // `ready` promises no room for a message that is nearly as large as the buffer.
-    room: () => succeeds(isFull ? client.flush() : client.ready),
+    room: () => succeeds(client.ready),
     flush: () => succeeds(client.flush()),
     send(subject, payload, { reply, headers } = {}) {
       if (client.status !== "connected") return "down";
       try {
         client.publish(fromWire(subject), payload, {
           reply,
-          headers: headers && verbatim(headers),
+          headers: headers?.length ? verbatim(headers) : undefined,
         });
-        isFull = false;
         return "sent";
       } catch (error) {
         const code = error instanceof RelayError ? error.code : undefined;
         if (code === "payload_too_large") return "too_large";
         if (code === "invalid_subject") return "forbidden";
-        isFull = code === "buffer_full";
-        if (isFull) return "busy";
+        if (code === "buffer_full") return "busy";
         throw error;
       }
     },

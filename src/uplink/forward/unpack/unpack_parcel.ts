@@ -2,7 +2,7 @@ import { describe, RelayError } from "../../../protocol/errors.ts";
 import type { Logger } from "../../../protocol/logger.ts";
 import { matches } from "../../../protocol/subject.ts";
 import { fromWire, toWire, type WireText } from "../../../protocol/text.ts";
-import { type Entry, headersFor, NO_BYTES, subjectDefect } from "../entry.ts";
+import { type Entry, fitHeaders, NO_BYTES, subjectDefect } from "../entry.ts";
 import { HubSession, type Line, linkLost } from "../hub_session.ts";
 import { isNewerParcel, Parcel, PARCEL_PREFIX } from "../parcel.ts";
 import { StreamSender } from "../stream_sender.ts";
@@ -64,13 +64,9 @@ export async function unpackParcel(
     setAside: (entry, reason) => setAside(`${source}.${entry.offset}`, entry, reason),
     async withoutStream(entry): Promise<void> {
       if (!rules.live) throw noStream(entry.subject, entry.subject);
-      const headers = headersFor(entry, `${name}:${epoch}`);
-      let outcome;
-      do {
-        if (!await line.room()) throw linkLost();
-        outcome = line.send(entry.subject, entry.payload, { headers });
-      } while (outcome === "busy");
-      if (outcome === "down") throw linkLost();
+      const { headers } = fitHeaders(entry, `${name}:${epoch}`, undefined, hub.maxPayload);
+      if (!await line.room()) throw linkLost();
+      const outcome = await hub.tell({ subject: entry.subject, payload: entry.payload, headers });
       if (outcome !== "sent") await this.setAside(entry, "the hub does not take it");
     },
   });
