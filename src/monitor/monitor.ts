@@ -58,6 +58,7 @@ export class Monitor {
   }
 
   sample(): void {
+    this.source.sample();
     const stats = this.source.stats();
     this.#time.update();
     if (this.#time.rewindIfFarAhead()) this.history = new History();

@@ -288,6 +288,7 @@ export class Connection implements FrameHandler, Origin, Consumer, Sender {
     this.#closing = true;
     this.stopConnectTimer();
     this.stopInput();
+    this.server.onClosed?.(this, error);
     this.subscriptions.clear();
     this.#closed?.abort();
     if (error) this.outbox.send(`-ERR '${error}'\r\n`);

@@ -67,6 +67,8 @@ export class Server {
   users: Users | undefined;
   /** What INFO claims. The features that clients choose by it are the hub's, if there is one. */
   natsVersion: string = NATS_VERSION;
+  /** For the monitor. `error` is what the client was told. */
+  onClosed: ((connection: Connection, error: string | undefined) => void) | undefined;
 
   readonly #passwords = new PasswordChecker();
   readonly #upgrades = new Upgrades(this);

@@ -1,9 +1,5 @@
 import { RelayError } from "../../../protocol/errors.ts";
-import {
-  decodeHeaders,
-  type HeaderValues,
-  type MessageHeaders,
-} from "../../../protocol/headers.ts";
+import { type HeaderValues, type MessageHeaders, verbatim } from "../../../protocol/headers.ts";
 import { composeMessage, type MessageView } from "../../../protocol/message_view.ts";
 import { fromWire, toWire } from "../../../protocol/text.ts";
 import type { Line } from "../hub_session.ts";
@@ -54,13 +50,14 @@ export function lineOver(client: HubClient): Line {
       try {
         client.publish(fromWire(subject), payload, {
           reply,
-          headers: headers && valuesOf(headers),
+          headers: headers?.length ? verbatim(headers) : undefined,
         });
         return "sent";
       } catch (error) {
         const code = error instanceof RelayError ? error.code : undefined;
         if (code === "payload_too_large") return "too_large";
         if (code === "invalid_subject") return "forbidden";
+        if (code === "buffer_full") return "busy";
         throw error;
       }
     },
@@ -70,13 +67,4 @@ export function lineOver(client: HubClient): Line {
       return { prefix: toWire(prefix), close: () => void inboxes.delete(prefix) };
     },
   };
-}
-
-/** Lines that no client could read as a header are left out. */
-function valuesOf(block: Uint8Array): HeaderValues {
-  const values: Record<string, string[]> = Object.create(null);
-  for (const [name, value] of decodeHeaders(block)) {
-    if (/^[!-~]+$/.test(name)) (values[name] ??= []).push(value.replaceAll("\r", " "));
-  }
-  return values;
 }
