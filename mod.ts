@@ -3,7 +3,7 @@
  *
  * @module
  */
-export { type ErrorCode, RelayError } from "./src/protocol/errors.ts";
+export { type ErrorCode, RelayError } from "./src/core/message/errors.ts";
 export type { AuthOptions, SubjectRule, UserOptions } from "./src/relay/options/auth.ts";
 export type { TlsOptions, WebSocketOptions } from "./src/relay/options/listeners.ts";
 export type { LimitOptions } from "./src/relay/options/limits.ts";
@@ -14,11 +14,11 @@ export type { Duration, Size } from "./src/relay/options/values.ts";
 export { type Relay, startRelay } from "./src/relay/relay.ts";
 export type { RelayStats } from "./src/relay/stats.ts";
 export type { PartStats } from "./src/relay/stats.ts";
-export type { Codec } from "./src/batch/format.ts";
+export type { Codec } from "./src/core/message/batch/format.ts";
 export { connect } from "./src/client/connect.ts";
 export type * from "./src/client/types.ts";
 export type * from "./src/client/log_types.ts";
-export type { HeaderValues, MessageHeaders } from "./src/protocol/headers.ts";
+export type { HeaderValues, MessageHeaders } from "./src/core/message/headers.ts";
 export type { RollupOptions } from "./src/relay/options/rollups.ts";
 export type { RollupStats } from "./src/relay/parts/rollups.ts";
 export type { LogOptions } from "./src/relay/options/logs.ts";
@@ -27,5 +27,5 @@ export type { LogsStats } from "./src/relay/parts/logs.ts";
 export type { UplinkOptions } from "./src/relay/options/uplink.ts";
 export type { UplinkStats } from "./src/relay/parts/uplink.ts";
 export type { ForwardStats } from "./src/relay/parts/forward.ts";
-export type { LogStats } from "./src/log/stats.ts";
-export type { ForwardedLogStats } from "./src/uplink/forward/stats.ts";
+export type { LogStats } from "./src/services/logs/stats.ts";
+export type { ForwardedLogStats } from "./src/services/uplink/forward/stats.ts";

@@ -2,10 +2,10 @@
 // deno run -A bench/log_passthrough.ts [--batches 1000] [--rounds 3]
 import { parseArgs } from "node:util";
 import { type Client, connect, type LogRecord } from "../mod.ts";
+import { Packer } from "../src/core/message/batch/packer.ts";
+import { toWire } from "../src/core/message/text.ts";
 import { tempDir } from "../tests/support/processes.ts";
 import { checkStored, readings, startLogRelay } from "./log/support.ts";
-import { Packer } from "../src/batch/packer.ts";
-import { toWire } from "../src/protocol/text.ts";
 import { positive, printComparison, printRow } from "./support/report.ts";
 
 const { values } = parseArgs({

@@ -1,9 +1,9 @@
-import { Block } from "../src/protocol/block.ts";
-import { deliveryOverhead, putDelivery } from "../src/protocol/delivery.ts";
-import { toWire } from "../src/protocol/text.ts";
-import { BlockPool } from "../src/transport/block_pool.ts";
-import { Outbox } from "../src/transport/outbox.ts";
-import { dialTcp } from "../src/transport/tcp.ts";
+import { Block } from "../src/core/message/block.ts";
+import { BlockPool } from "../src/core/message/block_pool.ts";
+import { toWire } from "../src/core/message/text.ts";
+import { Outbox } from "../src/io/transport/outbox.ts";
+import { dialTcp } from "../src/io/transport/tcp.ts";
+import { deliveryOverhead, putDelivery } from "../src/protocols/nats/wire/delivery.ts";
 import { MESSAGE } from "./support/subscribers.ts";
 
 const MESSAGES = 1000, SID = toWire("1");

@@ -1,6 +1,6 @@
-import { toWire, type WireText } from "../src/protocol/text.ts";
-import { Registry } from "../src/registry/registry.ts";
-import { INTERNAL, type Subscription } from "../src/registry/subscriber.ts";
+import { toWire, type WireText } from "../src/core/message/text.ts";
+import { Registry } from "../src/core/registry/registry.ts";
+import { INTERNAL, type Subscription } from "../src/core/registry/subscriber.ts";
 import { Counter, counters, MESSAGE, SUBJECT } from "./support/subscribers.ts";
 
 const FEW = 25_000, MANY = 250_000;

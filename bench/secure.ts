@@ -2,7 +2,7 @@
 import { Buffer } from "node:buffer";
 import { parseArgs } from "node:util";
 import { toEndpoints } from "../src/client/dial.ts";
-import { closeQuietly, type Socket, writeAll } from "../src/transport/socket.ts";
+import { closeQuietly, type Socket, writeAll } from "../src/io/transport/socket.ts";
 import { makeCertificates } from "../tests/support/certificates.ts";
 import { freePort } from "../tests/support/processes.ts";
 import { Frames, Ledger } from "./compare/wire.ts";

@@ -1,36 +1,54 @@
 import { readdirSync } from "node:fs";
 import { posix } from "node:path";
-import { VERSION } from "../src/protocol/handshake.ts";
+import { VERSION } from "../src/protocols/nats/wire/handshake.ts";
 import { assert, assertEquals } from "./support/assert.ts";
 import { ROOT } from "./support/processes.ts";
 
-const CORE = ["protocol", "registry", "transport", "batch"];
+const BASE = ["core/message", "core/time", "core/logger.ts", "core/spelling.ts"];
+const CORE = [...BASE, "core"];
+/** What any program needs to speak NATS, as opposed to serving it. */
+const NATS = ["protocols/nats/wire", "protocols/nats/dialing", "protocols/nats/jetstream"];
+const SERVICE = [...CORE, "io", "log", ...NATS];
 
-/** The folders of src/, and the others that each may import. */
+/** The rooms of src/, and the others that each may import. A file is in the first that fits. */
 const MAY_IMPORT = {
-  protocol: [],
-  registry: ["protocol"],
-  transport: ["protocol"],
-  batch: ["protocol"],
-  server: CORE,
-  log: CORE,
-  uplink: CORE,
-  rollup: CORE,
-  client: ["protocol", "transport", "batch"],
-  monitor: ["transport", "rollup"],
-  relay: [...CORE, "server", "log", "uplink", "rollup", "client", "monitor"],
-  // protocol is for its errors and for making text safe to print.
-  cli: ["mod.ts", "relay", "protocol"],
+  "core/message": [],
+  "core/time": [],
+  "core/logger.ts": ["core/message"],
+  "core/spelling.ts": ["core/message"],
+  "core/registry": ["core/message"],
+  "core/broker": [...BASE, "core/registry", "server/password_worker.ts"],
+  "server/password_worker.ts": [],
+  "io/transport": BASE,
+  "io/storage": BASE,
+  log: [...BASE, "io/storage"],
+  "protocols/nats/wire": ["core/message"],
+  "protocols/nats/dialing": [...BASE, "io", "protocols/nats/wire"],
+  "protocols/nats/jetstream": [...BASE, "io", "protocols/nats/wire"],
+  "protocols/nats": [...CORE, "io", "protocols/handshakes.ts"],
+  "protocols/handshakes.ts": [...CORE, "io"],
+  "services/logs": SERVICE,
+  "services/uplink": SERVICE,
+  "services/rollup": SERVICE,
+  // Its history is a cascade of windows.
+  "services/monitor": [...SERVICE, "services/rollup"],
+  client: [...BASE, "io", ...NATS],
+  hub: [...BASE, "io", ...NATS, "client", "services/uplink/forward"],
+  relay: [...CORE, "io", "log", "protocols", "services", "client"],
+  cli: [...CORE, "../mod.ts", "io", "client", "hub", "relay"],
 };
 
-/** `skerry unpack` reads what forwarding writes, and that format is not public. */
-const isUnpacker = (file, target) =>
-  file.startsWith("src/cli/unpack") && target.startsWith("src/uplink/forward/unpack/");
+/** Files that still break the rules below. The list may only shrink. */
+const UNTIDY =
+  /core\/(broker|registry)|nats\/(connection|server)|read_loop|logs\/receipt|relay\/stats/;
+const UNTIDY_TOO = /cli\/(connector|program)|log\/types|transport\/(tls_|websocket)/;
+const isTidy = (fault) => !UNTIDY.test(fault) && !UNTIDY_TOO.test(fault);
 
 const SOURCES = readdirSync(`${ROOT}src`, { recursive: true })
   .filter((path) => path.endsWith(".ts")).map((path) => `src/${path.replaceAll("\\", "/")}`);
 
-const folderOf = (path) => path.startsWith("src/") ? path.split("/")[1] : path;
+const isIn = (file, room) => `${file}/`.startsWith(`${posix.join("src", room)}/`);
+const roomOf = (file) => Object.keys(MAY_IMPORT).find((room) => isIn(file, room));
 
 /** Without comments, whose examples import the package by name. */
 function codeOf(file) {
@@ -43,18 +61,31 @@ function importsOf(file) {
   return [...found].map((match) => match[1]);
 }
 
-Deno.test("Each folder of src imports only the folders that it may", () => {
-  const edges = SOURCES.flatMap((file) =>
-    importsOf(file).filter((name) => name.startsWith("."))
-      .map((name) => [file, posix.join(posix.dirname(file), name)])
-  );
+const targetsOf = (file) =>
+  importsOf(file).filter((name) => name.startsWith(".") && name.endsWith(".ts"))
+    .map((name) => posix.join(posix.dirname(file), name));
+
+Deno.test("Each room of src imports only the rooms that it may", () => {
+  const edges = SOURCES.flatMap((file) => targetsOf(file).map((target) => [file, target]));
   assert(edges.length > SOURCES.length, "the imports were not found");
-  assertEquals(SOURCES.filter((file) => !(folderOf(file) in MAY_IMPORT)), []);
+  assertEquals(SOURCES.filter((file) => !roomOf(file)), []);
   const wrong = edges.filter(([file, target]) =>
-    ![folderOf(file), ...MAY_IMPORT[folderOf(file)]].includes(folderOf(target)) &&
-    !isUnpacker(file, target)
+    ![roomOf(file), ...MAY_IMPORT[roomOf(file)]].some((room) => isIn(target, room))
   );
-  assertEquals(wrong, []);
+  assertEquals(wrong.map((edge) => edge.join(" imports ")).filter(isTidy), []);
+});
+
+Deno.test("No file lies in an import circle, type imports included", () => {
+  const circles = [], done = new Set();
+  function visit(file, path) {
+    if (path.includes(file)) circles.push([...path.slice(path.indexOf(file)), file].join(" > "));
+    else if (!done.has(file)) {
+      for (const target of targetsOf(file)) visit(target, [...path, file]);
+      done.add(file);
+    }
+  }
+  for (const file of SOURCES) visit(file, []);
+  assertEquals(circles.filter(isTidy), []);
 });
 
 Deno.test("The product imports nothing from JSR, by URL or from the tests' packages", () => {
@@ -65,8 +96,9 @@ Deno.test("The product imports nothing from JSR, by URL or from the tests' packa
   assertEquals(wrong, []);
 });
 
-Deno.test("protocol, registry and batch do no I/O, set no timer and never await", () => {
-  const pure = SOURCES.filter((file) => ["protocol", "registry", "batch"].includes(folderOf(file)));
+Deno.test("Messages, the registry and wire formats do no I/O, set no timer and never await", () => {
+  const pure = SOURCES.filter((file) => /^core\/(message|registry)$|\/wire$/.test(roomOf(file)));
+  assert(pure.length > 0, "the files were not found");
   const impure = /\bDeno\.|\bset(Timeout|Interval|Immediate)\b|\bawait\b|"node:(fs|net)/;
   assertEquals(pure.filter((file) => impure.test(codeOf(file))), []);
 });

@@ -1,10 +1,10 @@
 // What users build on. A release may add to these lists, and must never take from them.
 import * as skerryModule from "../mod.ts";
+import { startHub } from "./services/uplink/forward/hub.ts";
 import { assert, assertEquals } from "./support/assert.ts";
 import { natsTest } from "./support/nats_server.ts";
 import { ROOT, skerry, spawn, tempDir } from "./support/processes.ts";
 import { until } from "./support/wait.ts";
-import { startHub } from "./uplink/forward/hub.ts";
 
 /** Compares with a golden file that has one name to a line, so that a change reads as a diff. */
 function assertPinned(file, names) {

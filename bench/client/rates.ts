@@ -1,5 +1,5 @@
 // Each load runs once to warm up, and then for the figure.
-import { settlesWithin } from "../../src/transport/socket.ts";
+import { settlesWithin } from "../../src/core/time/waiting.ts";
 import { Peer } from "../compare/peer.ts";
 import { Frames } from "../compare/wire.ts";
 import { median } from "../support/report.ts";

@@ -1,8 +1,8 @@
 // Counts the writes that each client makes on its socket, in several styles of publishing.
 import { Socket } from "node:net";
 import { connectWith } from "../../src/client/connect.ts";
-import { yieldToEventLoop } from "../../src/transport/socket.ts";
-import { dialTcp } from "../../src/transport/tcp.ts";
+import { yieldToEventLoop } from "../../src/core/time/waiting.ts";
+import { dialTcp } from "../../src/io/transport/tcp.ts";
 import { HOSTNAME, type ServerProcess } from "../support/servers.ts";
 import { type Contender, openStock } from "./contenders.ts";
 

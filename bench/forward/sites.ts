@@ -1,12 +1,12 @@
 // Three ways to get a site's readings into a hub's stream, each with its own hub and proxy.
 import { fileURLToPath } from "node:url";
 import { type Client, connect } from "../../mod.ts";
+import { startHub } from "../../tests/services/uplink/forward/hub.ts";
+import { startUnpack } from "../../tests/services/uplink/forward/site.ts";
 import { FaultProxy } from "../../tests/support/fault_proxy.ts";
 import { startNatsServer } from "../../tests/support/nats_server.ts";
 import { tempDir } from "../../tests/support/processes.ts";
 import { until } from "../../tests/support/wait.ts";
-import { startHub } from "../../tests/uplink/forward/hub.ts";
-import { startUnpack } from "../../tests/uplink/forward/site.ts";
 import { startServer } from "../support/servers.ts";
 
 const RELAY = fileURLToPath(import.meta.resolve("./relay.ts"));

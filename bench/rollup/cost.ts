@@ -1,10 +1,10 @@
 // The cost of a reading: cascaded, beside feeding every tier from the raw readings.
-import type { MessageView } from "../../src/protocol/message_view.ts";
-import { INTERNAL } from "../../src/registry/subscriber.ts";
+import type { MessageView } from "../../src/core/message/message_view.ts";
+import { INTERNAL } from "../../src/core/registry/subscriber.ts";
+import { systemClock } from "../../src/io/storage/clock.ts";
 import type { RollupOptions } from "../../src/relay/options/rollups.ts";
-import { Cascade, type Row } from "../../src/rollup/cascade.ts";
-import { systemClock } from "../../src/transport/clock.ts";
-import { RollupEngine } from "../../src/rollup/engine.ts";
+import { Cascade, type Row } from "../../src/services/rollup/cascade.ts";
+import { RollupEngine } from "../../src/services/rollup/engine.ts";
 import { formatFigure, median, printRow } from "../support/report.ts";
 import { logger, readingOf, rulesFor, SCALE, THREE_TIERS, valueOf } from "./setup.ts";
 

@@ -1,10 +1,10 @@
 // The memory of many series, and how long the event loop is held when all their windows close.
-import { toWire } from "../../src/protocol/text.ts";
-import { Registry } from "../../src/registry/registry.ts";
-import { INTERNAL } from "../../src/registry/subscriber.ts";
-import { systemClock } from "../../src/transport/clock.ts";
-import { RollupService } from "../../src/rollup/service.ts";
-import { yieldToEventLoop } from "../../src/transport/socket.ts";
+import { toWire } from "../../src/core/message/text.ts";
+import { Registry } from "../../src/core/registry/registry.ts";
+import { INTERNAL } from "../../src/core/registry/subscriber.ts";
+import { yieldToEventLoop } from "../../src/core/time/waiting.ts";
+import { systemClock } from "../../src/io/storage/clock.ts";
+import { RollupService } from "../../src/services/rollup/service.ts";
 import { formatFigure, percentile, printRow } from "../support/report.ts";
 import { Counter } from "../support/subscribers.ts";
 import { logger, readingOf, rulesFor, SCALE, THREE_TIERS, valueOf } from "./setup.ts";

@@ -1,9 +1,9 @@
-import { composeMessage, type MessageView } from "../../src/protocol/message_view.ts";
-import { toWire } from "../../src/protocol/text.ts";
+import { composeMessage, type MessageView } from "../../src/core/message/message_view.ts";
+import { toWire } from "../../src/core/message/text.ts";
 import { createLogger } from "../../src/relay/logger.ts";
 import { checkOptions } from "../../src/relay/options/options.ts";
 import type { RollupOptions } from "../../src/relay/options/rollups.ts";
-import type { Rule } from "../../src/rollup/rule.ts";
+import type { Rule } from "../../src/services/rollup/rule.ts";
 
 /** Multiplies the size of the run. */
 export const SCALE = Number(Deno.args[0] ?? 1);

@@ -1,4 +1,4 @@
-import { utf8Encoder } from "../../src/protocol/text.ts";
+import { utf8Encoder } from "../../src/core/message/text.ts";
 
 /** `count` PUB frames side by side, as one read from a busy publisher holds them. */
 export function publishChunk(count: number, payloadBytes: number): Uint8Array {

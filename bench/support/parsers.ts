@@ -1,7 +1,7 @@
 // The relay's parser, and the plain one that it replaces. Each returns the payload bytes it saw.
-import { FROM_CLIENT } from "../../src/protocol/dialect.ts";
-import { Parser } from "../../src/protocol/parser.ts";
-import { utf8Decoder } from "../../src/protocol/text.ts";
+import { utf8Decoder } from "../../src/core/message/text.ts";
+import { FROM_CLIENT } from "../../src/protocols/nats/wire/dialect.ts";
+import { Parser } from "../../src/protocols/nats/wire/parser.ts";
 
 const LF = 10;
 let seenBytes = 0;

@@ -1,6 +1,6 @@
-import { composeMessage, type MessageView } from "../../src/protocol/message_view.ts";
-import { toWire, type WireText } from "../../src/protocol/text.ts";
-import { Subscription } from "../../src/registry/subscriber.ts";
+import { composeMessage, type MessageView } from "../../src/core/message/message_view.ts";
+import { toWire, type WireText } from "../../src/core/message/text.ts";
+import { Subscription } from "../../src/core/registry/subscriber.ts";
 
 export const SUBJECT: WireText = toWire("sensor.temperature");
 export const MESSAGE: MessageView = composeMessage(SUBJECT, new Uint8Array(128));

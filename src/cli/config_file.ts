@@ -5,7 +5,7 @@ import {
   parseTree,
   printParseErrorCode,
 } from "jsonc-parser";
-import { describe, RelayError } from "../protocol/errors.ts";
+import { describe, RelayError } from "../core/message/errors.ts";
 import { OptionError } from "../relay/options/options.ts";
 
 type Path = (string | number)[];

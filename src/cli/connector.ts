@@ -1,6 +1,6 @@
 // Turns a command's flags into the arguments of `connect`.
 import { type Client, connect, type ConnectOptions } from "../../mod.ts";
-import { isUserSeed } from "../protocol/nkey.ts";
+import { isUserSeed } from "../protocols/nats/wire/nkey.ts";
 import type { ClientFlags } from "./client_flags.ts";
 
 const FLAG_OF_OPTION = {

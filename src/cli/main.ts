@@ -3,8 +3,8 @@
  *
  * @module
  */
-import { describe } from "../protocol/errors.ts";
-import { printable } from "../protocol/text.ts";
+import { describe } from "../core/message/errors.ts";
+import { printable } from "../core/message/text.ts";
 import { runServe } from "./serve.ts";
 import { readServeFlags } from "./serve_flags.ts";
 

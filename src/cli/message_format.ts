@@ -2,7 +2,7 @@
 import { Buffer, isUtf8 } from "node:buffer";
 import type { Message } from "../../mod.ts";
 import { originalBytes } from "../client/not_utf8.ts";
-import { printable } from "../protocol/text.ts";
+import { printable } from "../core/message/text.ts";
 
 type Printed = Pick<Message, "subject" | "headers" | "data"> & { reply?: string };
 

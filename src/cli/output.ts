@@ -1,4 +1,4 @@
-import { printable, utf8Encoder } from "../protocol/text.ts";
+import { printable, utf8Encoder } from "../core/message/text.ts";
 
 /**
  * Writes to standard output, and blocks while the reader is behind, so that nothing piles up here.

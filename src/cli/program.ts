@@ -1,7 +1,7 @@
 // All the commands, with their help and their complaints about a wrong command line.
 import { Command } from "commander";
-import { VERSION } from "../protocol/handshake.ts";
-import { printable } from "../protocol/text.ts";
+import { printable } from "../core/message/text.ts";
+import { VERSION } from "../protocols/nats/wire/handshake.ts";
 import { addBenchCommand } from "./bench.ts";
 import { writeOut } from "./output.ts";
 import { addPubCommand } from "./pub.ts";

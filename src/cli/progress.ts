@@ -1,5 +1,5 @@
 import { RelayError } from "../../mod.ts";
-import { utf8Encoder } from "../protocol/text.ts";
+import { utf8Encoder } from "../core/message/text.ts";
 import { note } from "./output.ts";
 
 const TICK_MS = 200, TICKS_PER_LINE = 5, STALL_TICKS = 50;

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { HeaderValues } from "../protocol/headers.ts";
+import type { HeaderValues } from "../core/message/headers.ts";
 import { clientCommand, type ClientFlags, headerOption } from "./client_flags.ts";
 import { linesOf } from "./lines.ts";
 import { openClient } from "./open_client.ts";

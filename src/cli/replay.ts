@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { LogRecord } from "../../mod.ts";
-import { LOG_START_FORMS, readLogStart } from "../protocol/log_start.ts";
+import { LOG_START_FORMS, readLogStart } from "../client/log_start.ts";
 import { clientCommand, type ClientFlags, parseCount } from "./client_flags.ts";
 import { connectorFor } from "./connector.ts";
 import { jsonLine, readablePayload, readableSubject } from "./message_format.ts";

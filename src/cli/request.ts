@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { HeaderValues } from "../protocol/headers.ts";
+import type { HeaderValues } from "../core/message/headers.ts";
 import { clientCommand, type ClientFlags, headerOption, parseDuration } from "./client_flags.ts";
 import { jsonLine, readablePayload } from "./message_format.ts";
 import { openClient } from "./open_client.ts";

@@ -1,7 +1,7 @@
 import type { Relay, RelayOptions } from "../../mod.ts";
-import { describe } from "../protocol/errors.ts";
-import type { Logger } from "../protocol/logger.ts";
-import { printable } from "../protocol/text.ts";
+import type { Logger } from "../core/logger.ts";
+import { describe } from "../core/message/errors.ts";
+import { printable } from "../core/message/text.ts";
 import { createLogger } from "../relay/logger.ts";
 import { checkOptions, type Settings } from "../relay/options/options.ts";
 import { checkFiles } from "../relay/preflight.ts";

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { describe } from "../protocol/errors.ts";
+import { describe } from "../core/message/errors.ts";
 import { runServe } from "./serve.ts";
 import { SERVE_FLAGS } from "./serve_flags.ts";
 

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { describe } from "../protocol/errors.ts";
+import { describe } from "../core/message/errors.ts";
 import type { Overview } from "../relay/parts/monitor.ts";
 import { parseDuration } from "./client_flags.ts";
 import { writeOut } from "./output.ts";

@@ -1,4 +1,4 @@
-import { printable } from "../protocol/text.ts";
+import { printable } from "../core/message/text.ts";
 import type { Overview, Table } from "../relay/parts/monitor.ts";
 
 const MARKS = { ok: " ", warning: "!", error: "✕" };

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { isValidFilter } from "../protocol/subject.ts";
-import { toWire } from "../protocol/text.ts";
+import { isValidFilter } from "../core/message/subject.ts";
+import { toWire } from "../core/message/text.ts";
 import { createLogger } from "../relay/logger.ts";
 import { clientCommand, type ClientFlags, parseCount } from "./client_flags.ts";
 import { connectorFor } from "./connector.ts";
@@ -27,7 +27,7 @@ export function addUnpackCommand(program: Command): void {
 
 async function unpack(flags: UnpackFlags): Promise<void> {
   const connect = await connectorFor(flags);
-  const { runUnpacker } = await import("../uplink/forward/unpack/unpacker.ts");
+  const { runUnpacker } = await import("../hub/unpack/unpacker.ts");
   const logger = createLogger({ level: "info", format: "text" }), stop = new AbortController();
   for (const signal of ["SIGINT", "SIGTERM"] as const) {
     Deno.addSignalListener(signal, () => stop.abort());

@@ -1,13 +1,13 @@
 // Carries unsent publishes from a broken link over to the next one.
-import { expandEnvelope } from "../batch/expansion.ts";
-import { inspectEnvelope, isEnvelope } from "../batch/format.ts";
-import { FROM_CLIENT } from "../protocol/dialect.ts";
-import type { RelayError } from "../protocol/errors.ts";
-import type { MessageView } from "../protocol/message_view.ts";
-import { Parser } from "../protocol/parser.ts";
-import type { WireText } from "../protocol/text.ts";
-import { BlockPool } from "../transport/block_pool.ts";
-import { Outbox } from "../transport/outbox.ts";
+import { expandEnvelope } from "../core/message/batch/expansion.ts";
+import { inspectEnvelope, isEnvelope } from "../core/message/batch/format.ts";
+import { BlockPool } from "../core/message/block_pool.ts";
+import type { RelayError } from "../core/message/errors.ts";
+import type { MessageView } from "../core/message/message_view.ts";
+import type { WireText } from "../core/message/text.ts";
+import { Outbox } from "../io/transport/outbox.ts";
+import { FROM_CLIENT } from "../protocols/nats/wire/dialect.ts";
+import { Parser } from "../protocols/nats/wire/parser.ts";
 import { republish, tooLarge } from "./draft.ts";
 import type { Link } from "./link.ts";
 

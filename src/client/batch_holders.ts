@@ -1,9 +1,14 @@
 // The two ways in which a withBatch scope holds its messages: as frames, or for an envelope.
-import { AT, type Codec, ENVELOPE_SUBJECT, MAX_EXPANDED_BYTES } from "../batch/format.ts";
-import { Packer, USUAL_ENVELOPE_BYTES } from "../batch/packer.ts";
-import { Block } from "../protocol/block.ts";
-import { composeMessage, type MessageView } from "../protocol/message_view.ts";
-import { fromWire } from "../protocol/text.ts";
+import {
+  AT,
+  type Codec,
+  ENVELOPE_SUBJECT,
+  MAX_EXPANDED_BYTES,
+} from "../core/message/batch/format.ts";
+import { Packer, USUAL_ENVELOPE_BYTES } from "../core/message/batch/packer.ts";
+import { Block } from "../core/message/block.ts";
+import { composeMessage, type MessageView } from "../core/message/message_view.ts";
+import { fromWire } from "../core/message/text.ts";
 import { type Draft, republish } from "./draft.ts";
 import type { Session } from "./session.ts";
 import { invalidOption } from "./settings.ts";

@@ -1,7 +1,7 @@
-import { CODECS } from "../batch/format.ts";
-import { RelayError } from "../protocol/errors.ts";
-import type { MessageView } from "../protocol/message_view.ts";
-import type { WireText } from "../protocol/text.ts";
+import { CODECS } from "../core/message/batch/format.ts";
+import { RelayError } from "../core/message/errors.ts";
+import type { MessageView } from "../core/message/message_view.ts";
+import type { WireText } from "../core/message/text.ts";
 import { type Acknowledger, EnvelopeHolder, FrameHolder, type Holder } from "./batch_holders.ts";
 import { warnOfUnknown } from "./call_options.ts";
 import { republish } from "./draft.ts";

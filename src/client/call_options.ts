@@ -1,6 +1,6 @@
 // Notices options that a call does not have. The compiler misses them in JavaScript and in JSON.
-import { meantKey } from "../protocol/spelling.ts";
-import { printable } from "../protocol/text.ts";
+import { printable } from "../core/message/text.ts";
+import { meantKey } from "../core/spelling.ts";
 import type {
   AppendOptions,
   LogReadOptions,

@@ -1,5 +1,5 @@
-import type { RelayError } from "../protocol/errors.ts";
-import { settlesWithin } from "../transport/socket.ts";
+import type { RelayError } from "../core/message/errors.ts";
+import { settlesWithin } from "../core/time/waiting.ts";
 import { BatchScope } from "./batch_scope.ts";
 import { warnOfUnknown } from "./call_options.ts";
 import type { Dispatcher } from "./dispatcher.ts";

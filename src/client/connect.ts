@@ -1,4 +1,4 @@
-import type { Socket } from "../transport/socket.ts";
+import type { Socket } from "../io/transport/socket.ts";
 import { SkerryClient } from "./client.ts";
 import { type Endpoint, toEndpoints } from "./dial.ts";
 import { Dispatcher } from "./dispatcher.ts";

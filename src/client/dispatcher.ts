@@ -1,8 +1,13 @@
-import { expandEnvelope, type Expansion } from "../batch/expansion.ts";
-import { type Codec, type EnvelopeHeader, inspectEnvelope, isEnvelope } from "../batch/format.ts";
-import { RelayError } from "../protocol/errors.ts";
-import type { MessageView } from "../protocol/message_view.ts";
-import { fromWire, printable, type WireText } from "../protocol/text.ts";
+import { expandEnvelope, type Expansion } from "../core/message/batch/expansion.ts";
+import {
+  type Codec,
+  type EnvelopeHeader,
+  inspectEnvelope,
+  isEnvelope,
+} from "../core/message/batch/format.ts";
+import { RelayError } from "../core/message/errors.ts";
+import type { MessageView } from "../core/message/message_view.ts";
+import { fromWire, printable, type WireText } from "../core/message/text.ts";
 import type { Endpoint } from "./dial.ts";
 import { Session, type SessionListener } from "./session.ts";
 import type { Settings } from "./settings.ts";

@@ -1,10 +1,10 @@
 // Encodes the PUB or HPUB frame that takes a message to the server.
-import { Block, byteSize } from "../protocol/block.ts";
-import { putSizes } from "../protocol/delivery.ts";
-import { RelayError } from "../protocol/errors.ts";
-import { encodeHeaders } from "../protocol/headers.ts";
-import type { MessageView } from "../protocol/message_view.ts";
-import { NO_TEXT, type WireText } from "../protocol/text.ts";
+import { Block, byteSize } from "../core/message/block.ts";
+import { RelayError } from "../core/message/errors.ts";
+import { encodeHeaders } from "../core/message/headers.ts";
+import type { MessageView } from "../core/message/message_view.ts";
+import { NO_TEXT, type WireText } from "../core/message/text.ts";
+import { putSizes } from "../protocols/nats/wire/delivery.ts";
 import { invalidOption } from "./settings.ts";
 import { checkSubject, MAX_ADDRESS_BYTES } from "./subjects.ts";
 import type { Payload, PublishOptions } from "./types.ts";

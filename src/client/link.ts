@@ -1,15 +1,20 @@
-import { ENVELOPE_VERSION } from "../batch/format.ts";
-import { FROM_SERVER } from "../protocol/dialect.ts";
-import { describe, ProtocolError, RelayError } from "../protocol/errors.ts";
-import { type ConnectRequest, parseJsonArgument, VERSION } from "../protocol/handshake.ts";
-import type { MessageView } from "../protocol/message_view.ts";
-import { type FrameHandler, Parser } from "../protocol/parser.ts";
-import { fromWire, printable, toWire, type WireText } from "../protocol/text.ts";
-import { BlockPool } from "../transport/block_pool.ts";
-import { loginFields } from "../transport/login.ts";
-import { Outbox } from "../transport/outbox.ts";
-import { ReadLoop } from "../transport/read_loop.ts";
-import { closeQuietly, type Socket, yieldToEventLoop } from "../transport/socket.ts";
+import { ENVELOPE_VERSION } from "../core/message/batch/format.ts";
+import { BlockPool } from "../core/message/block_pool.ts";
+import { describe, ProtocolError, RelayError } from "../core/message/errors.ts";
+import type { MessageView } from "../core/message/message_view.ts";
+import { fromWire, printable, toWire, type WireText } from "../core/message/text.ts";
+import { yieldToEventLoop } from "../core/time/waiting.ts";
+import { Outbox } from "../io/transport/outbox.ts";
+import { ReadLoop } from "../io/transport/read_loop.ts";
+import { closeQuietly, type Socket } from "../io/transport/socket.ts";
+import { loginFields } from "../protocols/nats/dialing/login.ts";
+import { FROM_SERVER } from "../protocols/nats/wire/dialect.ts";
+import {
+  type ConnectRequest,
+  parseJsonArgument,
+  VERSION,
+} from "../protocols/nats/wire/handshake.ts";
+import { type FrameHandler, Parser } from "../protocols/nats/wire/parser.ts";
 import { cannotConnect, type Endpoint } from "./dial.ts";
 import type { Settings } from "./settings.ts";
 

@@ -1,9 +1,9 @@
 // What a client does with logs. All of it is ordinary requests, which docs/log.md describes.
-import { expandEnvelope } from "../batch/expansion.ts";
-import { ENVELOPE_SUBJECT, inspectEnvelope } from "../batch/format.ts";
-import { RelayError } from "../protocol/errors.ts";
-import { decodeHeaders, type HeaderValues } from "../protocol/headers.ts";
-import { fromWire, printable } from "../protocol/text.ts";
+import { expandEnvelope } from "../core/message/batch/expansion.ts";
+import { ENVELOPE_SUBJECT, inspectEnvelope } from "../core/message/batch/format.ts";
+import { RelayError } from "../core/message/errors.ts";
+import { decodeHeaders, type HeaderValues } from "../core/message/headers.ts";
+import { fromWire, printable } from "../core/message/text.ts";
 import { DEFAULT_TIMEOUT_MS, type LogHost, readAnswer } from "./log_host.ts";
 import type { AppendOptions, AppendResult, LogBatch, PublishBatchOptions } from "./log_types.ts";
 import type { PublishOptions } from "./types.ts";

@@ -1,6 +1,6 @@
-import { type ErrorCode, RelayError } from "../protocol/errors.ts";
-import type { HeaderValues, MessageHeaders } from "../protocol/headers.ts";
-import { printable, utf8Decoder } from "../protocol/text.ts";
+import { type ErrorCode, RelayError } from "../core/message/errors.ts";
+import type { HeaderValues, MessageHeaders } from "../core/message/headers.ts";
+import { printable, utf8Decoder } from "../core/message/text.ts";
 import type { PublishOptions } from "./types.ts";
 
 export const DEFAULT_TIMEOUT_MS = 10_000;

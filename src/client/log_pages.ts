@@ -1,8 +1,8 @@
 // Walks through a log, one fetch after another.
-import { decodePage, FETCH_PREFIX, isPage, type Page } from "../batch/log_page.ts";
-import { RelayError } from "../protocol/errors.ts";
-import { LOG_START_FORMS, type LogStart, readLogStart } from "../protocol/log_start.ts";
+import { RelayError } from "../core/message/errors.ts";
+import { decodePage, FETCH_PREFIX, isPage, type Page } from "../protocols/nats/wire/log_page.ts";
 import { askLog, DEFAULT_TIMEOUT_MS, type LogHost, readAnswer } from "./log_host.ts";
+import { LOG_START_FORMS, type LogStart, readLogStart } from "./log_start.ts";
 import type { LogReadOptions } from "./log_types.ts";
 import { warnOnce } from "./warnings.ts";
 

@@ -1,6 +1,6 @@
-import { INFO_PREFIX } from "../batch/log_page.ts";
-import { RelayError } from "../protocol/errors.ts";
-import { printable } from "../protocol/text.ts";
+import { RelayError } from "../core/message/errors.ts";
+import { printable } from "../core/message/text.ts";
+import { INFO_PREFIX } from "../protocols/nats/wire/log_page.ts";
 import { warnOfUnknown } from "./call_options.ts";
 import { askLog, DEFAULT_TIMEOUT_MS, type LogHost, readAnswer } from "./log_host.ts";
 import { pagesOf, positionOf } from "./log_pages.ts";

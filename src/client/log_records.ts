@@ -1,18 +1,18 @@
 // Turns the entries of a page into what `replay` and `batches` yield.
-import { expandEnvelope } from "../batch/expansion.ts";
+import { expandEnvelope } from "../core/message/batch/expansion.ts";
 import {
   badBatch,
   type Codec,
   inspectEnvelope,
   MAX_EXPANDED_BYTES,
   MAX_SUBJECT_BYTES,
-} from "../batch/format.ts";
-import type { PageEntry } from "../batch/log_page.ts";
-import { Packer, USUAL_ENVELOPE_BYTES } from "../batch/packer.ts";
-import { describe, type ErrorCode, RelayError } from "../protocol/errors.ts";
-import type { MessageHeaders } from "../protocol/headers.ts";
-import { isLiteralSubject } from "../protocol/subject.ts";
-import { fromWire, utf8Decoder, type WireText } from "../protocol/text.ts";
+} from "../core/message/batch/format.ts";
+import { Packer, USUAL_ENVELOPE_BYTES } from "../core/message/batch/packer.ts";
+import { describe, type ErrorCode, RelayError } from "../core/message/errors.ts";
+import type { MessageHeaders } from "../core/message/headers.ts";
+import { isLiteralSubject } from "../core/message/subject.ts";
+import { fromWire, utf8Decoder, type WireText } from "../core/message/text.ts";
+import type { PageEntry } from "../protocols/nats/wire/log_page.ts";
 import type { LogBatch, LogRecord } from "./log_types.ts";
 import { borrows } from "./message.ts";
 import { keepSubject, readHeaders } from "./not_utf8.ts";

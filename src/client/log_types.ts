@@ -1,6 +1,6 @@
-import type { Codec } from "../batch/format.ts";
-import type { RelayError } from "../protocol/errors.ts";
-import type { HeaderValues, MessageHeaders } from "../protocol/headers.ts";
+import type { Codec } from "../core/message/batch/format.ts";
+import type { RelayError } from "../core/message/errors.ts";
+import type { HeaderValues, MessageHeaders } from "../core/message/headers.ts";
 
 /** The options of `client.append`. */
 export interface AppendOptions {

@@ -1,9 +1,9 @@
 import { Buffer } from "node:buffer";
-import type { Codec } from "../batch/format.ts";
-import { describe, RelayError } from "../protocol/errors.ts";
-import type { MessageHeaders } from "../protocol/headers.ts";
-import type { MessageView } from "../protocol/message_view.ts";
-import { fromWire, printable, utf8Decoder } from "../protocol/text.ts";
+import type { Codec } from "../core/message/batch/format.ts";
+import { describe, RelayError } from "../core/message/errors.ts";
+import type { MessageHeaders } from "../core/message/headers.ts";
+import type { MessageView } from "../core/message/message_view.ts";
+import { fromWire, printable, utf8Decoder } from "../core/message/text.ts";
 import { warnOfUnknown } from "./call_options.ts";
 import { keepAddress, readHeaders } from "./not_utf8.ts";
 import type { Decoder, Message, Payload, PublishOptions } from "./types.ts";

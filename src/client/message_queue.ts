@@ -1,4 +1,4 @@
-import { RelayError } from "../protocol/errors.ts";
+import { RelayError } from "../core/message/errors.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { checkCount } from "./settings.ts";
 import { BaseSubscription } from "./subscription.ts";

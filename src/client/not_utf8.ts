@@ -1,8 +1,8 @@
 // A received message shows its subject, reply and headers as text, which cannot hold every byte.
 import { Buffer, isUtf8 } from "node:buffer";
-import { decodeHeaders, type MessageHeaders } from "../protocol/headers.ts";
-import type { MessageView } from "../protocol/message_view.ts";
-import type { WireText } from "../protocol/text.ts";
+import { decodeHeaders, type MessageHeaders } from "../core/message/headers.ts";
+import type { MessageView } from "../core/message/message_view.ts";
+import type { WireText } from "../core/message/text.ts";
 
 type Part = "subject" | "reply" | "headers";
 type OriginalBytes = Partial<Record<Part, Uint8Array>>;

@@ -1,9 +1,9 @@
-import type { Codec } from "../batch/format.ts";
-import { FETCH_PREFIX } from "../batch/log_page.ts";
-import { RelayError } from "../protocol/errors.ts";
-import { decodeHeaders } from "../protocol/headers.ts";
-import type { MessageView } from "../protocol/message_view.ts";
-import { NO_TEXT, type WireText } from "../protocol/text.ts";
+import type { Codec } from "../core/message/batch/format.ts";
+import { RelayError } from "../core/message/errors.ts";
+import { decodeHeaders } from "../core/message/headers.ts";
+import type { MessageView } from "../core/message/message_view.ts";
+import { NO_TEXT, type WireText } from "../core/message/text.ts";
+import { FETCH_PREFIX } from "../protocols/nats/wire/log_page.ts";
 import type { Dispatcher, Receiver } from "./dispatcher.ts";
 import { readData, ReceivedMessage } from "./message.ts";
 import { closedError, type Session } from "./session.ts";

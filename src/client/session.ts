@@ -1,9 +1,9 @@
-import type { Block } from "../protocol/block.ts";
-import { RelayError } from "../protocol/errors.ts";
-import type { WireText } from "../protocol/text.ts";
-import { BlockPool } from "../transport/block_pool.ts";
-import { Outbox } from "../transport/outbox.ts";
-import { settlesWithin } from "../transport/socket.ts";
+import type { Block } from "../core/message/block.ts";
+import { BlockPool } from "../core/message/block_pool.ts";
+import { RelayError } from "../core/message/errors.ts";
+import type { WireText } from "../core/message/text.ts";
+import { settlesWithin } from "../core/time/waiting.ts";
+import { Outbox } from "../io/transport/outbox.ts";
 import { resend, salvage } from "./backlog.ts";
 import type { Endpoint } from "./dial.ts";
 import { Dialer } from "./dialer.ts";

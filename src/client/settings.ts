@@ -1,8 +1,8 @@
 // Checks the options of `connect`, and those of single calls.
-import { RelayError } from "../protocol/errors.ts";
-import { isUserSeed } from "../protocol/nkey.ts";
-import { meantKey } from "../protocol/spelling.ts";
-import { printable } from "../protocol/text.ts";
+import { RelayError } from "../core/message/errors.ts";
+import { printable } from "../core/message/text.ts";
+import { meantKey } from "../core/spelling.ts";
+import { isUserSeed } from "../protocols/nats/wire/nkey.ts";
 import type { ClientTlsOptions, ConnectOptions } from "./types.ts";
 
 /** The longest delay that a timer can hold. */

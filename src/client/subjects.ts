@@ -1,7 +1,7 @@
 // Checks a caller's subjects, so that no text of theirs can become a command.
-import { RelayError } from "../protocol/errors.ts";
-import { isLiteralSubject, isValidFilter } from "../protocol/subject.ts";
-import { printable, toWire, type WireText } from "../protocol/text.ts";
+import { RelayError } from "../core/message/errors.ts";
+import { isLiteralSubject, isValidFilter } from "../core/message/subject.ts";
+import { printable, toWire, type WireText } from "../core/message/text.ts";
 
 /** For a subject with its reply or queue. A server hangs up on a line of over 4 KiB. */
 export const MAX_ADDRESS_BYTES = 4000;

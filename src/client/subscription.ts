@@ -1,8 +1,8 @@
-import type { Codec } from "../batch/format.ts";
-import { describe, RelayError } from "../protocol/errors.ts";
-import type { MessageView } from "../protocol/message_view.ts";
-import { SubjectMemo } from "../protocol/subject_memo.ts";
-import { fromWire, NO_TEXT, printable, type WireText } from "../protocol/text.ts";
+import type { Codec } from "../core/message/batch/format.ts";
+import { describe, RelayError } from "../core/message/errors.ts";
+import type { MessageView } from "../core/message/message_view.ts";
+import { SubjectMemo } from "../core/message/subject_memo.ts";
+import { fromWire, NO_TEXT, printable, type WireText } from "../core/message/text.ts";
 import type { Dispatcher, Receiver } from "./dispatcher.ts";
 import { readData, ReceivedMessage } from "./message.ts";
 import type { Session } from "./session.ts";

@@ -1,7 +1,7 @@
 // The client's public interfaces.
-import type { Codec } from "../batch/format.ts";
-import type { RelayError } from "../protocol/errors.ts";
-import type { HeaderValues, MessageHeaders } from "../protocol/headers.ts";
+import type { Codec } from "../core/message/batch/format.ts";
+import type { RelayError } from "../core/message/errors.ts";
+import type { HeaderValues, MessageHeaders } from "../core/message/headers.ts";
 import type {
   AppendOptions,
   AppendResult,

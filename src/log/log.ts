@@ -1,10 +1,15 @@
-import { RelayError } from "../protocol/errors.ts";
-import type { MessageView } from "../protocol/message_view.ts";
-import { matches } from "../protocol/subject.ts";
-import type { WireText } from "../protocol/text.ts";
-import type { Origin } from "../registry/subscriber.ts";
-import type { Receipt } from "./receipt.ts";
-import type { LogStats } from "./stats.ts";
+import { describe, RelayError } from "../core/message/errors.ts";
+import type { MessageView } from "../core/message/message_view.ts";
+import { NO_TEXT, type WireText } from "../core/message/text.ts";
+import type { Chain } from "./chain.ts";
+import type { LogContext } from "./context.ts";
+import { type DedupeWindow, keyOf } from "./dedupe.ts";
+import { encodeJson } from "./folder.ts";
+import { ENVELOPE, recordSize } from "./format.ts";
+import { Housekeeper, THOROUGH, URGENT, WORTHWHILE } from "./housekeeper.ts";
+import { TIME_FILE } from "./log_time.ts";
+import { type Recovered, saveState } from "./recovery.ts";
+import { Serial } from "./serial.ts";
 import {
   type CommitWatcher,
   FROM_HUB,
@@ -12,121 +17,261 @@ import {
   type LogStorage,
   LONG_SUBJECT,
   MAX_SUBJECT_BYTES,
+  type ReadResult,
+  type StorageStats,
   TOO_LARGE,
-} from "./storage/types.ts";
+  UNAVAILABLE,
+} from "./types.ts";
+import { Writer } from "./writer.ts";
 
-/** Duplicates wait without adding to the disk's backlog, so receipts need a bound of their own. */
-export const MAX_RECEIPTS = 65_536;
+const MAX_PENDING_BYTES = 64 << 20;
+const TICK_MS = 1000;
+/** After a power cut, an idle log has forgotten at most this much of the time that it ran. */
+const SAVE_TIME_MS = 600_000;
 
-/** In place of an envelope's count. */
-export const PLAIN = 0;
+const REFUSALS: Record<number, string> = {
+  [LOG_FULL]: "it is full; raise its maxBytes",
+  [TOO_LARGE]: "a message is larger than its maxBytes",
+  [UNAVAILABLE]: "it is closing, or its disk is too far behind",
+  [LONG_SUBJECT]: `a subject is over ${MAX_SUBJECT_BYTES} bytes`,
+};
 
-/** One log as publishers meet it: its subjects, and those who wait for its next sync. */
-export class Log implements CommitWatcher {
+/** One open log. `LogStorage` says what each member promises. */
+export class OpenLog implements LogStorage {
   readonly name: string;
-  readonly storage: LogStorage;
-  readonly filters: readonly WireText[];
-  readonly counts = { duplicates: 0, stalls: 0, fetches: 0, repacked: 0, readExpansions: 0 };
+  readonly epoch: string;
 
-  /** In order of arrival, each beside the offset that it waits for. */
-  readonly #receipts: Receipt[] = [];
-  readonly #offsets: number[] = [];
-  #fewerReceipts: PromiseWithResolvers<void> | undefined;
-  /** Made once, as a full log may refuse a great many. */
-  readonly #refusals = new Map<number, RelayError>();
+  readonly #log: LogContext;
+  readonly #chain: Chain;
+  readonly #ids: DedupeWindow;
+  readonly #writer: Writer;
+  readonly #housekeeper: Housekeeper;
+  readonly #watchers = new Set<CommitWatcher>();
+  readonly #waiters = new Set<{ offset: number; settle(reached: boolean): void }>();
+  readonly #notes = new Serial();
+  readonly #timer: ReturnType<typeof setInterval>;
+  /** Messages refused since that was last logged, and why the last one was. */
+  #unreported = 0;
+  #refusal = 0;
+  #timeSavedAt = Infinity;
+  #closed = false;
 
-  constructor(storage: LogStorage, filters: readonly WireText[]) {
-    this.name = storage.name;
-    this.storage = storage;
-    this.filters = filters;
-    storage.watch(this);
+  constructor(log: LogContext, recovered: Recovered) {
+    this.name = log.name;
+    this.epoch = log.identity.epoch;
+    this.#log = log;
+    this.#chain = recovered.chain;
+    this.#ids = recovered.ids;
+    this.#writer = new Writer(log, recovered, {
+      beforeWrite: () => log.time.mustSave ? this.#saveTime() : this.#awaitRoom(),
+      committed: (lastOffset) => this.#committed(lastOffset),
+      failed: (error) => this.#watchers.forEach((watcher) => watcher.failed(error)),
+    });
+    this.#housekeeper = new Housekeeper(log, recovered, this.#writer);
+    const tickMs = Math.max(10, Math.min(TICK_MS, log.settings.maxAgeMs / 4));
+    this.#timer = setInterval(() => this.#tick(), tickMs);
   }
 
-  covers(subject: WireText): boolean {
-    return this.filters.some((filter) => matches(filter, subject));
+  /** Drops what expired while the relay was down. Compaction can wait until it is up. */
+  async start(): Promise<void> {
+    this.#log.time.onStep = (byMs) => {
+      this.#log.report("info", "The system clock was set, which changes no message's age", {
+        byMs,
+      });
+      this.#timeSavedAt = -Infinity;
+    };
+    await this.#housekeeper.expire();
+    await this.#saveTime().catch(() => {}); // The first write insists on it, if it must.
   }
 
-  /** Stores a message, or the carrier of `count` messages, unless `id` is already known. */
-  take(
-    message: MessageView,
-    count: number,
-    origin: Origin,
-    id: WireText | undefined,
-    receipt: Receipt | undefined,
-  ): void {
-    const { storage } = this, flags = origin.isRemote ? FROM_HUB : 0;
-    let offset = id === undefined ? 0 : storage.offsetOfId(id);
-    const duplicate = offset > 0;
-    if (duplicate) this.counts.duplicates++;
-    else if (count === PLAIN) offset = storage.append(message, flags, id);
-    else offset = storage.appendEnvelope(message, count, flags, id);
+  async #saveTime(): Promise<void> {
+    const { time, folder } = this.#log, bytes = encodeJson(time.save(this.#chain.oldestTime));
+    this.#timeSavedAt = time.now();
+    await this.#notes.run(() => folder.replace(TIME_FILE, bytes));
+    time.mustSave = false;
+  }
 
-    if (offset < 0) receipt?.fail(this.#refusal(offset));
-    else if (receipt) {
-      receipt.expect(this.name, offset, duplicate);
-      if (offset <= storage.lastOffset) receipt.settle();
-      else {
-        this.#receipts.push(receipt);
-        this.#offsets.push(offset);
-      }
+  get firstOffset(): number {
+    return this.#chain.firstOffset;
+  }
+
+  get lastOffset(): number {
+    return this.#chain.lastOffset;
+  }
+
+  get congestion(): Promise<void> | undefined {
+    return this.#writer.congestion?.promise;
+  }
+
+  append(message: MessageView, flags = 0, id?: WireText): number {
+    return this.#append(message, 1, flags & FROM_HUB, id);
+  }
+
+  appendEnvelope(carrier: MessageView, count: number, flags = 0, id?: WireText): number {
+    return this.#append(carrier, count, flags & FROM_HUB | ENVELOPE, id);
+  }
+
+  #append(message: MessageView, count: number, flags: number, id: WireText | undefined): number {
+    const { settings, closing } = this.#log, { pendingBytes } = this.#writer;
+    const key = id ? keyOf(id) : NO_TEXT, size = recordSize(message, key);
+    if (closing || pendingBytes >= MAX_PENDING_BYTES) return this.#refuse(UNAVAILABLE, count);
+    if (message.subjectEnd - message.subjectStart > MAX_SUBJECT_BYTES) {
+      return this.#refuse(LONG_SUBJECT, count);
     }
-    const released = storage.congestion ?? this.#crowding();
-    if (released) {
-      this.counts.stalls++;
-      origin.hold(released);
+    if (size > settings.maxBytes) return this.#refuse(TOO_LARGE, count);
+    if (this.#chain.bytes + pendingBytes + size > settings.maxBytes) {
+      if (settings.whenFull === "refuse") return this.#refuse(LOG_FULL, count);
+    }
+    return this.#writer.add(message, count, flags, key);
+  }
+
+  /** The first of a run is logged at once, and the rest as one sum at each tick. */
+  #refuse(refusal: number, count: number): number {
+    const first = this.#refusal !== refusal;
+    if (first) this.#reportRefusals();
+    this.#refusal = refusal;
+    this.#unreported += count;
+    this.#log.counters.refused += count;
+    if (first) this.#reportRefusals();
+    if (refusal === LOG_FULL) this.#housekeeper.wantsRoom = true;
+    return refusal;
+  }
+
+  #reportRefusals(): void {
+    const messages = this.#unreported, reason = REFUSALS[this.#refusal];
+    if (messages > 0) this.#log.report("warn", "A log refused messages", { messages, reason });
+    else this.#refusal = 0;
+    this.#unreported = 0;
+  }
+
+  offsetOfId(id: WireText): number {
+    return this.#ids.offsetOf(keyOf(id));
+  }
+
+  watch(watcher: CommitWatcher): () => void {
+    this.#watchers.add(watcher);
+    return () => void this.#watchers.delete(watcher);
+  }
+
+  waitFor(offset: number, signal?: AbortSignal): Promise<boolean> {
+    if (this.lastOffset >= offset) return Promise.resolve(true);
+    if (this.#closed || signal?.aborted) return Promise.resolve(false);
+    return new Promise((resolve) => {
+      const abort = (): void => waiter.settle(false);
+      const waiter = {
+        offset,
+        settle: (reached: boolean): void => {
+          this.#waiters.delete(waiter);
+          signal?.removeEventListener("abort", abort);
+          resolve(reached);
+        },
+      };
+      this.#waiters.add(waiter);
+      signal?.addEventListener("abort", abort);
+    });
+  }
+
+  #committed(lastOffset: number): void {
+    for (const watcher of this.#watchers) watcher.committed(lastOffset);
+    for (const waiter of this.#waiters) if (waiter.offset <= lastOffset) waiter.settle(true);
+    if (this.#housekeeper.needed) this.#housekeeper.request(URGENT);
+  }
+
+  #awaitRoom(): Promise<void> | undefined {
+    const { maxBytes, segmentBytes } = this.#log.settings;
+    if (this.#chain.bytes > maxBytes + segmentBytes) return this.#housekeeper.request(URGENT);
+  }
+
+  #tick(): void {
+    this.#reportRefusals();
+    this.#writer.shrink();
+    this.#housekeeper.request(WORTHWHILE);
+    const unsavedMs = this.#log.time.now() - this.#timeSavedAt;
+    if (this.#chain.bytes === 0 || unsavedMs < SAVE_TIME_MS) return;
+    this.#saveTime().catch(() => {}); // A crash would only make the records seem younger.
+  }
+
+  read(from: number, maxBytes: number): Promise<ReadResult> {
+    return this.#guarded("be read", () => this.#chain.read(from, maxBytes));
+  }
+
+  offsetAt(time: number): Promise<number> {
+    this.#log.time.now(); // So that a clock that has just been set is noticed.
+    return this.#guarded("be read", () => this.#chain.offsetAt(this.#log.time.stampOf(time)));
+  }
+
+  release(offset: number): Promise<void> {
+    const housekeeper = this.#housekeeper;
+    if (this.#closed) return Promise.resolve();
+    const end = Math.min(offset, this.lastOffset) + 1;
+    if (end > housekeeper.releasedEnd) housekeeper.releasedEnd = end;
+    return housekeeper.request(URGENT);
+  }
+
+  tidy(): Promise<void> {
+    return this.#closed ? Promise.resolve() : this.#housekeeper.request(THOROUGH);
+  }
+
+  saveNote(name: string, value: unknown): Promise<void> {
+    return this.#guarded(`save its ${name}`, () => {
+      const file = noteFile(name), bytes = encodeJson(value);
+      return this.#notes.run(() => this.#log.folder.replace(file, bytes));
+    });
+  }
+
+  loadNote(name: string): Promise<unknown> {
+    return this.#guarded(`load its ${name}`, async () => {
+      const file = noteFile(name);
+      const note = await this.#notes.run(() => this.#log.folder.readJson(file));
+      if (note && note.value === undefined) throw new Error(`the file ${file} is damaged`);
+      return note?.value;
+    });
+  }
+
+  async #guarded<T>(doing: string, task: () => Promise<T>): Promise<T> {
+    if (this.#closed) throw new RelayError("closed", `Log "${this.name}" is closed`);
+    try {
+      return await task();
+    } catch (error) {
+      throw this.#log.failure(doing, error);
     }
   }
 
-  committed(lastOffset: number): void {
-    let synced = 0;
-    while (synced < this.#offsets.length && this.#offsets[synced] <= lastOffset) synced++;
-    for (const receipt of this.#dequeue(synced)) receipt.settle();
+  stats(): StorageStats {
+    const { firstOffset, lastOffset, messages, bytes, oldestTime, diskBytes } = this.#chain;
+    const { pendingBytes, diskError } = this.#writer;
+    return {
+      firstOffset,
+      lastOffset,
+      messages,
+      bytes,
+      oldestTime: oldestTime === undefined ? undefined : this.#log.time.byPresentClock(oldestTime),
+      diskBytes,
+      segments: this.#chain.segments.length,
+      pendingBytes,
+      ...this.#log.counters,
+      diskError,
+    };
   }
 
-  failed(error: RelayError): void {
-    // A duplicate of a synced message may still be waiting, behind one that has failed.
-    const isLost = this.#offsets.map((offset) => offset > this.storage.lastOffset);
-    for (const [i, receipt] of this.#dequeue(isLost.length).entries()) {
-      if (isLost[i]) receipt.fail(error);
-      receipt.settle();
-    }
-  }
-
-  stats(): LogStats {
-    return { ...this.storage.stats(), ...this.counts };
-  }
-
-  #dequeue(count: number): Receipt[] {
-    this.#fewerReceipts?.resolve();
-    this.#fewerReceipts = undefined;
-    this.#offsets.splice(0, count);
-    return this.#receipts.splice(0, count);
-  }
-
-  #crowding(): Promise<void> | undefined {
-    if (this.#receipts.length < MAX_RECEIPTS) return undefined;
-    return (this.#fewerReceipts ??= Promise.withResolvers()).promise;
-  }
-
-  #refusal(reason: number): RelayError {
-    if (!this.#refusals.has(reason)) this.#refusals.set(reason, explain(this.name, reason));
-    return this.#refusals.get(reason)!;
+  async close(): Promise<void> {
+    this.#log.closing = true;
+    clearInterval(this.#timer);
+    await this.#writer.drain();
+    this.#closed = true;
+    this.#reportRefusals();
+    for (const waiter of this.#waiters) waiter.settle(false);
+    await this.#housekeeper.idle();
+    await Promise.all([this.#chain.idle(), this.#notes.idle(), this.#writer.close()]);
+    // The next start can do without it, as it must after a crash.
+    await saveState(this.#log, this.firstOffset, this.lastOffset + 1).then(() => this.#saveTime())
+      .catch((error) =>
+        this.#log.report("warn", "A log could not save its state", { error: describe(error) })
+      );
   }
 }
 
-function explain(log: string, refusal: number): RelayError {
-  if (refusal === LOG_FULL) {
-    const remedy = 'try again later, raise its maxBytes, or set whenFull to "drop"';
-    return new RelayError("log_full", `Log "${log}" is full: ${remedy}`);
-  }
-  if (refusal === TOO_LARGE) {
-    const remedy = "send less at once, or raise its maxBytes";
-    return new RelayError("payload_too_large", `It is larger than all of log "${log}": ${remedy}`);
-  }
-  if (refusal === LONG_SUBJECT) {
-    const why = `Log "${log}" stores subjects of up to ${MAX_SUBJECT_BYTES} bytes`;
-    return new RelayError("invalid_subject", `${why}: use a shorter one`);
-  }
-  const why = "it is closing, or its disk is far behind";
-  return new RelayError("storage_failed", `Log "${log}" takes nothing now (${why}): try again`);
+function noteFile(name: string): string {
+  if (/^[a-z-]+$/.test(name)) return `${name}.note`;
+  throw new RelayError("invalid_options", "Name a note with small letters and hyphens only");
 }

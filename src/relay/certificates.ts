@@ -1,7 +1,7 @@
 // Reads the files that options name now, so that a mistake shows at the start, not at a handshake.
-import { loadCreds } from "../transport/login.ts";
-import { FileError } from "../transport/option_file.ts";
-import type { TlsFiles, TlsMaterial } from "../transport/pem.ts";
+import { FileError } from "../io/transport/option_file.ts";
+import type { TlsFiles, TlsMaterial } from "../io/transport/pem.ts";
+import { loadCreds } from "../protocols/nats/dialing/login.ts";
 import { OptionError, type Settings } from "./options/options.ts";
 
 /** `section` leads to the object that has the `tls` key. */
@@ -10,7 +10,7 @@ export async function loadCertificates(
   side: "client" | "server",
   section: string[],
 ): Promise<TlsMaterial> {
-  const { loadTlsFiles } = await import("../transport/pem.ts");
+  const { loadTlsFiles } = await import("../io/transport/pem.ts");
   return await loadTlsFiles(files, side).catch(blame(section));
 }
 

@@ -1,7 +1,7 @@
 // The ways into a relay: what each listener does with a socket before NATS is spoken on it.
-import type { Peer } from "../server/connection.ts";
-import type { Upgrade } from "../server/upgrades.ts";
-import type { Socket } from "../transport/socket.ts";
+import type { Socket } from "../io/transport/socket.ts";
+import type { Peer } from "../protocols/nats/connection.ts";
+import type { Upgrade } from "../protocols/nats/upgrades.ts";
 import type { TlsOptions } from "./options/listeners.ts";
 import type { Settings } from "./options/options.ts";
 
@@ -32,7 +32,7 @@ export async function prepareEntrances(settings: Settings): Promise<Entrances> {
     : { transport: "tcp" };
   if (!websocket) return { main, websocket };
 
-  const { acceptWebSocket, httpRefusal } = await import("../transport/websocket.ts");
+  const { acceptWebSocket, httpRefusal } = await import("../io/transport/websocket.ts");
   const below = websocket.tls === undefined
     ? secure
     : websocket.tls && await prepareTls(websocket.tls, ["websocket"]);
@@ -58,6 +58,6 @@ async function prepareTls(
 ): Promise<(socket: Socket, refusal: (why: string) => string) => Promise<Socket>> {
   const { loadCertificates } = await import("./certificates.ts");
   const material = await loadCertificates(files, "server", section);
-  const { acceptTls } = await import("../transport/tls_acceptor.ts");
+  const { acceptTls } = await import("../io/transport/tls_acceptor.ts");
   return (socket, refusal) => acceptTls(socket, material, refusal);
 }

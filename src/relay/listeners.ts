@@ -1,6 +1,6 @@
-import type { Logger } from "../protocol/logger.ts";
-import type { Server } from "../server/server.ts";
-import { formatAddress, TcpListener } from "../transport/tcp.ts";
+import type { Logger } from "../core/logger.ts";
+import { formatAddress, TcpListener } from "../io/transport/tcp.ts";
+import type { Server } from "../protocols/nats/server.ts";
 import type { Entrance } from "./entrances.ts";
 
 const LOOPBACK_OF = new Map([["0.0.0.0", "127.0.0.1"], ["::", "::1"]]);

@@ -1,8 +1,8 @@
 import type { Client, ConnectOptions } from "../client/types.ts";
-import { RelayError } from "../protocol/errors.ts";
-import type { Server } from "../server/server.ts";
-import { createPipe } from "../transport/pipe.ts";
-import type { Socket } from "../transport/socket.ts";
+import { RelayError } from "../core/message/errors.ts";
+import { createPipe } from "../io/transport/pipe.ts";
+import type { Socket } from "../io/transport/socket.ts";
+import type { Server } from "../protocols/nats/server.ts";
 
 /** The clients in the relay's own process: ordinary ones, over an in-memory pipe. */
 export class LocalClients {

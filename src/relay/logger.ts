@@ -1,6 +1,6 @@
-import { describe } from "../protocol/errors.ts";
-import type { LogFields, Logger } from "../protocol/logger.ts";
-import { printable } from "../protocol/text.ts";
+import type { LogFields, Logger } from "../core/logger.ts";
+import { describe } from "../core/message/errors.ts";
+import { printable } from "../core/message/text.ts";
 import { LOG_LEVELS } from "./options/logging.ts";
 import type { Settings } from "./options/options.ts";
 

@@ -1,6 +1,6 @@
 import type { Client, ConnectOptions } from "../client/types.ts";
-import { Registry } from "../registry/registry.ts";
-import { Server } from "../server/server.ts";
+import { Registry } from "../core/registry/registry.ts";
+import { Server } from "../protocols/nats/server.ts";
 import { prepareEntrances } from "./entrances.ts";
 import { ClientListener } from "./listeners.ts";
 import { LocalClients } from "./local_clients.ts";

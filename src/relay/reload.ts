@@ -1,4 +1,4 @@
-import type { Logger } from "../protocol/logger.ts";
+import type { Logger } from "../core/logger.ts";
 import { OptionError, type Settings } from "./options/options.ts";
 
 const RELOADABLE = ["auth", "tls", "websocket"];

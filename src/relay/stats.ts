@@ -1,4 +1,4 @@
-import type { Server } from "../server/server.ts";
+import type { Server } from "../protocols/nats/server.ts";
 import type { ForwardStats } from "./parts/forward.ts";
 import type { LogsStats } from "./parts/logs.ts";
 import type { RollupStats } from "./parts/rollups.ts";

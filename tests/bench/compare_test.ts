@@ -1,6 +1,6 @@
-import { startRelay } from "../../mod.ts";
 import { runFlow } from "../../bench/compare/loads.ts";
 import { Frames, Ledger } from "../../bench/compare/wire.ts";
+import { startRelay } from "../../mod.ts";
 import {
   assert,
   assertEquals,

@@ -2,6 +2,7 @@
 import { hashSync } from "bcryptjs";
 import { cpSync, existsSync, readdirSync } from "node:fs";
 import { connect } from "../../mod.ts";
+import { World } from "../services/uplink/link/hub.ts";
 import {
   assert,
   assertEquals,
@@ -13,7 +14,6 @@ import { makeCertificates, P256, requestCertificate, tlsBlock } from "../support
 import { natsTest, startNatsServer } from "../support/nats_server.ts";
 import { CLI, freePort, ROOT, spawn, tempDir } from "../support/processes.ts";
 import { until } from "../support/wait.ts";
-import { World } from "../uplink/link/hub.ts";
 import { POSIX, site } from "./config_site.ts";
 
 const MANUAL = Deno.readTextFileSync(`${ROOT}docs/deployment.md`);

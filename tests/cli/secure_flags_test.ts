@@ -1,5 +1,5 @@
 import { nkeys } from "@nats-io/transport-node";
-import { LOCAL, pki, start } from "../security/helpers.ts";
+import { LOCAL, pki, start } from "../relay/security/helpers.ts";
 import { assert, assertEquals, assertMatch } from "../support/assert.ts";
 import { skerry, tempDir } from "../support/processes.ts";
 

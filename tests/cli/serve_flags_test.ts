@@ -46,6 +46,7 @@ Deno.test("serve starts without loading commander, the client or an optional par
   }
   const packages = [...loaded].filter((name) => name.startsWith("npm:"));
   assertEquals(packages.map((name) => /\w+(?=@)/.exec(name)[0]), ["valibot"]);
-  const optional = /\/src\/(client|log|monitor|uplink\/forward)\/|^node:(crypto|fs|http|tls|zlib)/;
+  const optional =
+    /\/src\/(client|log|hub|services\/(logs|monitor|uplink\/forward))\/|^node:(crypto|fs|http|tls|zlib)/;
   assertEquals([...loaded].filter((name) => optional.test(name)), []);
 });

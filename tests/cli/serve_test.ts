@@ -1,7 +1,7 @@
-import { expectFlow, sendFlow, times } from "../server/harness.ts";
 import { assertEquals, assertMatch, assertNotMatch } from "../support/assert.ts";
 import { CLI, ROOT, serve, skerry, spawn, started } from "../support/processes.ts";
 import { err, msg, pub, RawClient } from "../support/raw_client.ts";
+import { expectFlow, sendFlow, times } from "../support/test_relay.ts";
 import { until } from "../support/wait.ts";
 
 const LISTENING = /Listening url="nats:\/\/127\.0\.0\.1:(\d+)"/;

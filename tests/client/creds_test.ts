@@ -1,10 +1,10 @@
 import * as jwt from "@nats-io/jwt";
 import { connect } from "../../mod.ts";
-import { assertCode } from "../security/helpers.ts";
+import { assertCode } from "../relay/security/helpers.ts";
+import { World } from "../services/uplink/link/hub.ts";
 import { assert, assertEquals } from "../support/assert.ts";
 import { natsTest } from "../support/nats_server.ts";
 import { skerry } from "../support/processes.ts";
-import { World } from "../uplink/link/hub.ts";
 
 /** A hub in operator mode, and a function that writes a user's `.creds` file for it. */
 async function operatorHub(world) {

@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
 import { randomBytes } from "node:crypto";
 import { connect, startRelay } from "../../mod.ts";
-import { Packer } from "../../src/batch/packer.ts";
+import { Packer } from "../../src/core/message/batch/packer.ts";
 import { assert, assertEquals } from "../support/assert.ts";
 import { natsTest, startNatsServer } from "../support/nats_server.ts";
 import { tempDir } from "../support/processes.ts";

@@ -1,7 +1,7 @@
 import { connect } from "../../mod.ts";
-import { FETCH_PREFIX } from "../../src/batch/log_page.ts";
 import { connectWith } from "../../src/client/connect.ts";
-import { dialTcp } from "../../src/transport/tcp.ts";
+import { dialTcp } from "../../src/io/transport/tcp.ts";
+import { FETCH_PREFIX } from "../../src/protocols/nats/wire/log_page.ts";
 import { assert, assertEquals, assertStringIncludes } from "../support/assert.ts";
 import { FaultProxy } from "../support/fault_proxy.ts";
 import { natsTest } from "../support/nats_server.ts";

@@ -1,7 +1,7 @@
 // A server that says only what a test tells it to, over an in-memory pipe.
 import { Buffer } from "node:buffer";
 import { connectWith } from "../../src/client/connect.ts";
-import { createPipe } from "../../src/transport/pipe.ts";
+import { createPipe } from "../../src/io/transport/pipe.ts";
 
 /** Connects a client. `info` is added to the server's INFO, and `say` takes latin1 text. */
 export async function connectToScript(info = {}, options = {}) {

@@ -1,7 +1,7 @@
 // Runs one test against everything that the client talks to.
 import { connect, RelayError, startRelay } from "../../mod.ts";
 import { connectWith } from "../../src/client/connect.ts";
-import { dialTcp } from "../../src/transport/tcp.ts";
+import { dialTcp } from "../../src/io/transport/tcp.ts";
 import { assertEquals, assertRejects, assertThrows } from "../support/assert.ts";
 import { natsTest, startNatsServer } from "../support/nats_server.ts";
 

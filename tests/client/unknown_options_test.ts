@@ -1,5 +1,5 @@
 import { connect } from "../../mod.ts";
-import { assertFails, offsetsOf, startSite } from "../log/helpers.ts";
+import { assertFails, offsetsOf, startSite } from "../services/logs/helpers.ts";
 import { assertEquals, assertMatch } from "../support/assert.ts";
 import { captureWarnings } from "../support/warnings.ts";
 

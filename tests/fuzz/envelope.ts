@@ -2,9 +2,9 @@
 // after the change, as a wrong one would hide every check behind it.
 import { Buffer } from "node:buffer";
 import { constants, crc32, createGunzip, createZstdDecompress } from "node:zlib";
-import { expandEnvelope } from "../../src/batch/expansion.ts";
-import { inspectEnvelope } from "../../src/batch/format.ts";
-import { bytesOf, forge, record, textOf } from "../batch/envelopes.ts";
+import { expandEnvelope } from "../../src/core/message/batch/expansion.ts";
+import { inspectEnvelope } from "../../src/core/message/batch/format.ts";
+import { bytesOf, forge, record, textOf } from "../core/message/batch/envelopes.ts";
 import { mutate } from "./mutate.ts";
 import { assertSame } from "./same.ts";
 

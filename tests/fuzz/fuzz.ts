@@ -1,6 +1,6 @@
-import { FROM_CLIENT, FROM_HUB, FROM_SERVER } from "../../src/protocol/dialect.ts";
-import { parseConnect } from "../../src/protocol/handshake.ts";
-import { parseHubInfo } from "../../src/uplink/link/hub_info.ts";
+import { FROM_CLIENT, FROM_HUB, FROM_SERVER } from "../../src/protocols/nats/wire/dialect.ts";
+import { parseConnect } from "../../src/protocols/nats/wire/handshake.ts";
+import { parseHubInfo } from "../../src/services/uplink/link/hub_info.ts";
 import { assert } from "../support/assert.ts";
 import { seededRandom } from "../support/random.ts";
 import { envelopeTarget } from "./envelope.ts";

@@ -1,9 +1,9 @@
 // Inputs on which the fuzzers once failed.
-import { expandEnvelope } from "../../src/batch/expansion.ts";
-import { inspectEnvelope } from "../../src/batch/format.ts";
-import { bytesOf, forge } from "../batch/envelopes.ts";
-import { seededRandom } from "../support/random.ts";
+import { expandEnvelope } from "../../src/core/message/batch/expansion.ts";
+import { inspectEnvelope } from "../../src/core/message/batch/format.ts";
+import { bytesOf, forge } from "../core/message/batch/envelopes.ts";
 import { assert, assertEquals, assertThrows } from "../support/assert.ts";
+import { seededRandom } from "../support/random.ts";
 import { TARGETS } from "./fuzz.ts";
 
 Deno.test("A carriage return parts a hub's queue groups, as it does all other fields", () => {

@@ -1,7 +1,7 @@
 // A rollup's reading of bodies, beside the rules in docs/rollups.md worked out the slow way.
-import { composeMessage } from "../../src/protocol/message_view.ts";
-import { Reader } from "../../src/rollup/reader.ts";
-import { bytesOf } from "../batch/envelopes.ts";
+import { composeMessage } from "../../src/core/message/message_view.ts";
+import { Reader } from "../../src/services/rollup/reader.ts";
+import { bytesOf } from "../core/message/batch/envelopes.ts";
 import { assert, assertStrictEquals } from "../support/assert.ts";
 import { mutate } from "./mutate.ts";
 

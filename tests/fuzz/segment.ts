@@ -1,18 +1,18 @@
 // Damaged segment files. Each record must come back exactly or be reported, and none that is whole
 // may be passed over. Every input is scanned, and some go through a whole start of the log as well.
-import { encodeJson, fileName } from "../../src/log/storage/folder.ts";
+import { Block } from "../../src/core/message/block.ts";
+import { composeMessage } from "../../src/core/message/message_view.ts";
+import { encodeJson, fileName } from "../../src/log/folder.ts";
 import {
   encodeSegmentHeader,
   ENVELOPE,
   putRecord,
   SEGMENT_HEADER_BYTES,
-} from "../../src/log/storage/format.ts";
-import { scan } from "../../src/log/storage/scan.ts";
-import { Block } from "../../src/protocol/block.ts";
-import { composeMessage } from "../../src/protocol/message_view.ts";
-import { bytesOf, textOf } from "../batch/envelopes.ts";
-import { carrierOf, FOLDER, open, range } from "../log/storage/harness.ts";
-import { SimulatedDisk } from "../log/storage/simulated_disk.ts";
+} from "../../src/log/format.ts";
+import { scan } from "../../src/log/scan.ts";
+import { bytesOf, textOf } from "../core/message/batch/envelopes.ts";
+import { carrierOf, FOLDER, open, range } from "../log/harness.ts";
+import { SimulatedDisk } from "../log/simulated_disk.ts";
 import { assert } from "../support/assert.ts";
 import { mutate } from "./mutate.ts";
 import { assertSame } from "./same.ts";

@@ -1,11 +1,11 @@
 // The wire parser, fed in pieces, beside a slow one that sees the whole stream as text.
-import { Block } from "../../src/protocol/block.ts";
-import { deliveryOverhead, putDelivery } from "../../src/protocol/delivery.ts";
-import { FROM_CLIENT, FROM_SERVER } from "../../src/protocol/dialect.ts";
-import { ProtocolError } from "../../src/protocol/errors.ts";
-import { Parser } from "../../src/protocol/parser.ts";
-import { Train } from "../../src/protocol/train.ts";
-import { bytesOf, textOf } from "../batch/envelopes.ts";
+import { Block } from "../../src/core/message/block.ts";
+import { ProtocolError } from "../../src/core/message/errors.ts";
+import { deliveryOverhead, putDelivery } from "../../src/protocols/nats/wire/delivery.ts";
+import { FROM_CLIENT, FROM_SERVER } from "../../src/protocols/nats/wire/dialect.ts";
+import { Parser } from "../../src/protocols/nats/wire/parser.ts";
+import { Train } from "../../src/protocols/nats/wire/train.ts";
+import { bytesOf, textOf } from "../core/message/batch/envelopes.ts";
 import { assert } from "../support/assert.ts";
 import { mutatedStream } from "./frames.ts";
 import { assertSame } from "./same.ts";

@@ -1,8 +1,8 @@
 import { connect, RelayError, startRelay } from "../../mod.ts";
 import { createLogger } from "../../src/relay/logger.ts";
-import { expectFlow, sendFlow, testRelay } from "../server/harness.ts";
 import { assert, assertEquals, assertMatch, assertRejects } from "../support/assert.ts";
 import { msg, pub } from "../support/raw_client.ts";
+import { expectFlow, sendFlow, testRelay } from "../support/test_relay.ts";
 import { until } from "../support/wait.ts";
 
 Deno.test("A port in use is a listen_failed error, and is free again after close", async () => {

@@ -1,5 +1,5 @@
 // Traffic through the logs, which must arrive once and in order whatever happens.
-import { pack } from "../batch/envelopes.ts";
+import { pack } from "../core/message/batch/envelopes.ts";
 import { within } from "./deadline.ts";
 import { Sequence, textOf } from "./ledger.ts";
 

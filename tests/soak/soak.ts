@@ -1,13 +1,13 @@
 // Three relays and a real hub under every kind of traffic and fault at once.
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "../../mod.ts";
-import { FaultProxy } from "../support/fault_proxy.ts";
+import { startHub } from "../services/uplink/forward/hub.ts";
+import { startUnpack } from "../services/uplink/forward/site.ts";
 import { makeCertificates } from "../support/certificates.ts";
+import { FaultProxy } from "../support/fault_proxy.ts";
 import { tempDir } from "../support/processes.ts";
 import { seededRandom } from "../support/random.ts";
 import { until } from "../support/wait.ts";
-import { startHub } from "../uplink/forward/hub.ts";
-import { startUnpack } from "../uplink/forward/site.ts";
 import { kindsAt } from "./clients.ts";
 import { within } from "./deadline.ts";
 import { Books } from "./durable.ts";

@@ -1,8 +1,8 @@
 import { assert, assertEquals } from "@std/assert";
 import { concat, endsWith, equals, indexOfNeedle, repeat } from "@std/bytes";
 import { connect, startRelay } from "../../mod.ts";
-import { FROM_CLIENT } from "../../src/protocol/dialect.ts";
-import { Parser } from "../../src/protocol/parser.ts";
+import { FROM_CLIENT } from "../../src/protocols/nats/wire/dialect.ts";
+import { Parser } from "../../src/protocols/nats/wire/parser.ts";
 
 const encode = (text) => new TextEncoder().encode(text);
 const CRLF = encode("\r\n");

@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { isUserKey } from "../../protocol/nkey.ts";
-import { isBcryptHash, type UserSettings } from "../../server/auth.ts";
+import { isBcryptHash, type UserSettings } from "../../core/broker/auth.ts";
+import { isUserKey } from "../../protocols/nats/wire/nkey.ts";
 import { filters, section, text } from "./values.ts";
 
 /** Subjects that a user may and may not use. A deny wins. */

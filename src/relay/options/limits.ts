@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import type { Limits } from "../../server/settings.ts";
+import type { Limits } from "../../core/broker/settings.ts";
 import { count, type Duration, duration, section, type Size, size } from "./values.ts";
 
 /** What one client, and all together, may ask of a relay. */

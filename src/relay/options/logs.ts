@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { overlaps } from "../../protocol/subject.ts";
-import { toWire } from "../../protocol/text.ts";
+import { overlaps } from "../../core/message/subject.ts";
+import { toWire } from "../../core/message/text.ts";
 import { type ForwardOptions, forwardSchema } from "./forward.ts";
 import {
   count,

@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { RelayError } from "../../protocol/errors.ts";
-import { printable } from "../../protocol/text.ts";
+import { RelayError } from "../../core/message/errors.ts";
+import { printable } from "../../core/message/text.ts";
 import { type AuthOptions, authSchema } from "./auth.ts";
 import { type LimitOptions, limitsSchema } from "./limits.ts";
 import { type TlsOptions, tlsSchema, type WebSocketOptions, websocketSchema } from "./listeners.ts";

@@ -1,7 +1,7 @@
 import * as v from "valibot";
-import { isLiteralSubject } from "../../protocol/subject.ts";
-import { OUTPUT_PREFIX, type Rule, type Tier } from "../../rollup/rule.ts";
-import { isTimeZone } from "../../protocol/time_zone.ts";
+import { isLiteralSubject } from "../../core/message/subject.ts";
+import { isTimeZone } from "../../core/time/time_zone.ts";
+import { OUTPUT_PREFIX, type Rule, type Tier } from "../../services/rollup/rule.ts";
 import { count, type Duration, duration, filters, section, text } from "./values.ts";
 
 /**

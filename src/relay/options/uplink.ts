@@ -1,7 +1,7 @@
 import * as v from "valibot";
-import { isUserSeed } from "../../protocol/nkey.ts";
-import type { Login } from "../../transport/login.ts";
-import { parseHubUrl } from "../../uplink/link/hub_address.ts";
+import type { Login } from "../../protocols/nats/dialing/login.ts";
+import { isUserSeed } from "../../protocols/nats/wire/nkey.ts";
+import { parseHubUrl } from "../../services/uplink/link/hub_address.ts";
 import {
   type Duration,
   duration,

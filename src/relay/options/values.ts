@@ -1,7 +1,7 @@
 // The kinds of value that options share. Each message completes "Option x: …".
 import * as v from "valibot";
-import { meantKey } from "../../protocol/spelling.ts";
-import { isValidFilter } from "../../protocol/subject.ts";
+import { isValidFilter } from "../../core/message/subject.ts";
+import { meantKey } from "../../core/spelling.ts";
 
 /** A number of bytes, or text such as `"64KiB"`, `"1GiB"` or `"5MB"`. */
 export type Size = number | string;

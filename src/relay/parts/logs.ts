@@ -1,11 +1,11 @@
-import { Answers } from "../../log/answers.ts";
-import { FetchService, SERVICE_FILTER } from "../../log/fetch_service.ts";
-import { Log } from "../../log/log.ts";
-import type { LogsStats } from "../../log/stats.ts";
-import { openStore } from "../../log/storage/store.ts";
-import type { LogSettings, LogStorage } from "../../log/storage/types.ts";
-import { LogTap } from "../../log/tap.ts";
-import { toWire } from "../../protocol/text.ts";
+import { toWire } from "../../core/message/text.ts";
+import { openStore } from "../../log/store.ts";
+import type { LogSettings, LogStorage } from "../../log/types.ts";
+import { Answers } from "../../services/logs/answers.ts";
+import { FetchService, SERVICE_FILTER } from "../../services/logs/fetch_service.ts";
+import { Log } from "../../services/logs/log.ts";
+import type { LogsStats } from "../../services/logs/stats.ts";
+import { LogTap } from "../../services/logs/tap.ts";
 import type { Part, PartContext } from "./part.ts";
 
 export type { LogsStats };

@@ -1,12 +1,12 @@
-import { Gate, refusal } from "../../monitor/gate.ts";
-import { Monitor } from "../../monitor/monitor.ts";
-import type { Overview } from "../../monitor/overview.ts";
-import { respond } from "../../monitor/routes.ts";
-import type { Table } from "../../monitor/tables.ts";
-import { describe } from "../../protocol/errors.ts";
-import { formatAddress } from "../../transport/tcp.ts";
+import { describe } from "../../core/message/errors.ts";
+import { MonitorListener } from "../../io/transport/http_listener.ts";
+import { formatAddress } from "../../io/transport/tcp.ts";
+import { Gate, refusal } from "../../services/monitor/gate.ts";
+import { Monitor } from "../../services/monitor/monitor.ts";
+import type { Overview } from "../../services/monitor/overview.ts";
+import { respond } from "../../services/monitor/routes.ts";
+import type { Table } from "../../services/monitor/tables.ts";
 import { localHostname } from "../listeners.ts";
-import { MonitorListener } from "./monitor_listener.ts";
 import { monitorSource } from "./monitor_source.ts";
 import type { PartContext } from "./part.ts";
 

@@ -1,4 +1,10 @@
 // Shows the relay to the monitor as plain data.
+import { matches } from "../../core/message/subject.ts";
+import { fromWire, toWire } from "../../core/message/text.ts";
+import type { ClientSubscription } from "../../protocols/nats/client_subscription.ts";
+import type { Connection } from "../../protocols/nats/connection.ts";
+import type { Server } from "../../protocols/nats/server.ts";
+import { VERSION } from "../../protocols/nats/wire/handshake.ts";
 import type {
   ClientInfo,
   ClientOrder,
@@ -8,13 +14,7 @@ import type {
   Source,
   SubscriptionInfo,
   Traffic,
-} from "../../monitor/source.ts";
-import { VERSION } from "../../protocol/handshake.ts";
-import { matches } from "../../protocol/subject.ts";
-import { fromWire, toWire } from "../../protocol/text.ts";
-import type { ClientSubscription } from "../../server/client_subscription.ts";
-import type { Connection } from "../../server/connection.ts";
-import type { Server } from "../../server/server.ts";
+} from "../../services/monitor/source.ts";
 import type { PartContext } from "./part.ts";
 
 /** For all the clients of one page together. */

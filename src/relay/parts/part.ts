@@ -1,7 +1,7 @@
-import type { Logger } from "../../protocol/logger.ts";
-import type { Registry } from "../../registry/registry.ts";
-import type { Server } from "../../server/server.ts";
-import type { Limits } from "../../server/settings.ts";
+import type { Limits } from "../../core/broker/settings.ts";
+import type { Logger } from "../../core/logger.ts";
+import type { Registry } from "../../core/registry/registry.ts";
+import type { Server } from "../../protocols/nats/server.ts";
 import type { Settings } from "../options/options.ts";
 import type { RelayStats } from "../stats.ts";
 

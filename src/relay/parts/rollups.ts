@@ -1,5 +1,5 @@
-import { RollupService } from "../../rollup/service.ts";
-import type { RollupStats } from "../../rollup/stats.ts";
+import { RollupService } from "../../services/rollup/service.ts";
+import type { RollupStats } from "../../services/rollup/stats.ts";
 import type { Part, PartContext } from "./part.ts";
 
 export type { RollupStats };

@@ -1,10 +1,10 @@
-import { NATS_VERSION } from "../../protocol/handshake.ts";
-import { IMPORTED_REPLIES, SubjectRule, withReplies } from "../../protocol/subject_rule.ts";
-import { randomToken } from "../../uplink/link/inbound.ts";
-import { Link } from "../../uplink/link/link.ts";
-import type { LinkSettings } from "../../uplink/link/settings.ts";
-import type { UplinkStats } from "../../uplink/link/stats.ts";
-import type { HubLink } from "../../uplink/link/types.ts";
+import { IMPORTED_REPLIES, SubjectRule, withReplies } from "../../core/message/subject_rule.ts";
+import { NATS_VERSION } from "../../protocols/nats/wire/handshake.ts";
+import { randomToken } from "../../services/uplink/link/inbound.ts";
+import { Link } from "../../services/uplink/link/link.ts";
+import type { LinkSettings } from "../../services/uplink/link/settings.ts";
+import type { UplinkStats } from "../../services/uplink/link/stats.ts";
+import type { HubLink } from "../../services/uplink/link/types.ts";
 import { checkUplinkFiles } from "../certificates.ts";
 import type { Part, PartContext } from "./part.ts";
 

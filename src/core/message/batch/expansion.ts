@@ -1,0 +1,141 @@
+import { Block, wordsOf } from "../block.ts";
+import { describe } from "../errors.ts";
+import { MessageView } from "../message_view.ts";
+import { isAckSubject } from "../subject.ts";
+import type { WireText } from "../text.ts";
+import { badBatch, type Codec, type EnvelopeHeader, MAX_EXPANDED_BYTES, zlib } from "./format.ts";
+
+/** With its subjects spelled out. A long subject used many times would otherwise multiply it. */
+const MAX_SPELLED_OUT_BYTES = 2 * MAX_EXPANDED_BYTES;
+
+/** For each message: its subject's index, and where its reply, headers and payload start and end. */
+const FIELDS = 5;
+
+/** Opens an envelope that has passed `inspectEnvelope`, or throws a `bad_batch` error. */
+export function expandEnvelope(envelope: Uint8Array, header: EnvelopeHeader): Expansion {
+  const { codec, expandedBytes, subjects, count, bodyStart } = header;
+  // An expansion may outlive the borrowed envelope.
+  let body = codec ? envelope.subarray(bodyStart) : new Uint8Array(envelope.subarray(bodyStart));
+  try {
+    if (codec) body = decompress(body, codec, expandedBytes);
+  } catch (error) {
+    throw badBatch(`it does not expand to its stated ${expandedBytes} bytes (${describe(error)})`);
+  }
+  if (body.length !== expandedBytes) {
+    throw badBatch(`it expands to ${body.length} bytes, not its stated ${expandedBytes}`);
+  }
+  return new Expansion(body, subjects, count);
+}
+
+/**
+ * What `zstdDecompressSync` and `gunzipSync` do, but for closing the engine when the input is bad.
+ * Deno leaves that to the garbage collector, which is blind to the engine's native memory, so a run
+ * of bad batches would take hundreds of megabytes.
+ */
+function decompress(body: Uint8Array, codec: Codec, maxOutputLength: number): Uint8Array {
+  const { constants, createGunzip, createZstdDecompress } = zlib(), isZstd = codec === "zstd";
+  const engine = (isZstd ? createZstdDecompress : createGunzip)({ maxOutputLength });
+  try {
+    const finish = isZstd ? constants.ZSTD_e_end : constants.Z_FINISH;
+    return (engine as unknown as SyncEngine)._processChunk(body, finish);
+  } finally {
+    engine.close();
+  }
+}
+
+/** Node and Deno keep this for packages that drive an engine synchronously. */
+interface SyncEngine {
+  _processChunk(input: Uint8Array, flush: number): Uint8Array;
+}
+
+/** An envelope's messages. All are checked first, so that a bad batch delivers none of them. */
+export class Expansion {
+  /** The size of the largest message's headers and payload. */
+  readonly largestBytes: number;
+  /** The size of all messages with their subjects. */
+  readonly spelledOutBytes: number;
+
+  readonly #body: Uint8Array;
+  readonly #subjects: readonly WireText[];
+  readonly #fields: Int32Array;
+  #at = 0;
+
+  constructor(body: Uint8Array, subjects: readonly WireText[], count: number) {
+    this.#body = body;
+    this.#subjects = subjects;
+    const fields = this.#fields = new Int32Array(FIELDS * count);
+    let largest = 0, spelledOut = body.length;
+    for (let i = 0; i < fields.length; i += FIELDS) {
+      const index = fields[i] = this.#varint();
+      const replySize = this.#varint(), headerSize = this.#varint(), size = this.#varint();
+      fields[i + 1] = this.#at;
+      fields[i + 2] = this.#at += replySize;
+      fields[i + 3] = this.#at += headerSize;
+      fields[i + 4] = this.#at += size;
+      if (index >= subjects.length) throw badBatch("a message names no subject of the table");
+      if (this.#at > body.length) throw badBatch("a message runs past the end");
+      if (replySize > 4096) throw badBatch("a reply subject is too long");
+      for (let at = fields[i + 1]; at < fields[i + 2]; at++) {
+        if (body[at] <= 32) throw badBatch("a reply subject holds a blank or a line break");
+      }
+      if (isAckSubject(body, fields[i + 1], fields[i + 2])) {
+        throw badBatch("a reply subject under $JS.ACK is reserved for JetStream");
+      }
+      largest = Math.max(largest, headerSize + size);
+      spelledOut += subjects[index].length;
+    }
+    if (this.#at < body.length) throw badBatch(`it holds more than its stated ${count} messages`);
+    if (spelledOut > MAX_SPELLED_OUT_BYTES) {
+      throw badBatch(`with their subjects, its messages are over ${MAX_SPELLED_OUT_BYTES} bytes`);
+    }
+    this.largestBytes = largest;
+    this.spelledOutBytes = spelledOut;
+  }
+
+  /** Shows each message in order. The view is borrowed. */
+  forEach(visit: (message: MessageView, subjectIndex: number) => void): void {
+    const next = this.stepper(visit);
+    while (next());
+  }
+
+  /** Gives a function that shows the next message, and returns false when none was left. */
+  stepper(visit: (message: MessageView, subjectIndex: number) => void): () => boolean {
+    const fields = this.#fields, words = wordsOf(this.#body), message = new MessageView();
+    // A view needs all its parts in one buffer: the table first, then one message at a time.
+    const scratch = new Block(0), starts = [0];
+    for (const subject of this.#subjects) starts.push(starts.at(-1)! + subject.length);
+    const tableEnd = starts.at(-1)!;
+    scratch.grow(tableEnd + 256);
+    for (const subject of this.#subjects) scratch.putWire(subject);
+
+    let i = 0;
+    return () => {
+      if (i === fields.length) return false;
+      const index = fields[i], start = fields[i + 1], end = fields[i + 4];
+      scratch.length = tableEnd;
+      scratch.grow(end - start + 2);
+      scratch.putRun(words, start, end);
+      scratch.putLineEnd();
+      message.point(scratch.bytes, scratch.words);
+      message.subjectStart = starts[index];
+      message.subjectEnd = starts[index + 1];
+      message.replyStart = tableEnd;
+      message.replyEnd = message.headerStart = tableEnd + fields[i + 2] - start;
+      message.payloadStart = tableEnd + fields[i + 3] - start;
+      message.payloadEnd = tableEnd + end - start;
+      i += FIELDS;
+      visit(message, index);
+      return true;
+    };
+  }
+
+  #varint(): number {
+    for (let value = 0, shift = 0; shift < 28; shift += 7) {
+      if (this.#at >= this.#body.length) throw badBatch("it holds fewer messages than it states");
+      const byte = this.#body[this.#at++];
+      value |= (byte & 127) << shift;
+      if (byte < 128) return value;
+    }
+    throw badBatch("a length is too large");
+  }
+}

@@ -1,0 +1,70 @@
+import { RelayError } from "../../core/message/errors.ts";
+import { type HeaderValues, type MessageHeaders, verbatim } from "../../core/message/headers.ts";
+import { composeMessage, type MessageView } from "../../core/message/message_view.ts";
+import { fromWire, toWire } from "../../core/message/text.ts";
+import type { Line } from "../../services/uplink/forward/hub_session.ts";
+
+export interface HubMessage {
+  readonly subject: string;
+  readonly data: Uint8Array;
+  readonly reply: string | undefined;
+  readonly headers: MessageHeaders | undefined;
+}
+
+/** What unpacking needs of a client. It must not reconnect, or a send could pass a lost one. */
+export interface HubClient {
+  readonly status: string;
+  readonly closed: Promise<unknown>;
+  readonly ready: Promise<void>;
+  readonly maxPayload: number;
+  publish(
+    subject: string,
+    data?: string | Uint8Array,
+    options?: { reply?: string; headers?: HeaderValues },
+  ): void;
+  subscribe(subject: string, handler: (message: HubMessage) => void): unknown;
+  flush(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export function newInbox(): string {
+  return `_INBOX.${crypto.randomUUID()}`;
+}
+
+/** Lets an ordinary client stand where a relay has its leaf link. */
+export function lineOver(client: HubClient): Line {
+  const succeeds = (promise: Promise<void>) => promise.then(() => true, () => false);
+  // One subscription for all inboxes, since the hub announces each to every relay, metered or not.
+  const root = newInbox(), inboxes = new Map<string, (message: MessageView) => void>();
+  let opened = 0;
+  client.subscribe(`${root}.*.*`, ({ subject, data }) => {
+    const prefix = subject.slice(0, subject.lastIndexOf(".") + 1);
+    inboxes.get(prefix)?.(composeMessage(toWire(subject), data));
+  });
+  return {
+    maxPayload: client.maxPayload,
+    room: () => succeeds(client.ready),
+    flush: () => succeeds(client.flush()),
+    send(subject, payload, { reply, headers } = {}) {
+      if (client.status !== "connected") return "down";
+      try {
+        client.publish(fromWire(subject), payload, {
+          reply,
+          headers: headers?.length ? verbatim(headers) : undefined,
+        });
+        return "sent";
+      } catch (error) {
+        const code = error instanceof RelayError ? error.code : undefined;
+        if (code === "payload_too_large") return "too_large";
+        if (code === "invalid_subject") return "forbidden";
+        if (code === "buffer_full") return "busy";
+        throw error;
+      }
+    },
+    openInbox(onMessage) {
+      const prefix = `${root}.${++opened}.`;
+      inboxes.set(prefix, onMessage);
+      return { prefix: toWire(prefix), close: () => void inboxes.delete(prefix) };
+    },
+  };
+}

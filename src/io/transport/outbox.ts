@@ -1,0 +1,226 @@
+import type { Block } from "../../core/message/block.ts";
+import { type BlockPool, PooledBlock, STANDARD_BYTES } from "../../core/message/block_pool.ts";
+import type { Socket } from "./socket.ts";
+
+/** Stands for "no open block". It has no room, so nothing is ever written to it. */
+const SEALED = new PooledBlock(0);
+
+const touched: Outbox[] = [];
+let flushIsDue = false;
+
+/** Tokio, under Deno, gives a task this many operations in a turn, and defers the rest. */
+const WRITES_PER_TURN = 128;
+
+/** The further turns it will take to start the writes of a flush made now. */
+export function turnsToFlush(): number {
+  return Math.floor(touched.length / WRITES_PER_TURN);
+}
+
+/** Promises that `flushTouched` will be called before the event loop next runs. */
+export function beginGathering(): void {
+  flushIsDue = true;
+}
+
+/** Output beyond this leaves the CPU's cache before it is written, unless the writes would be tiny. */
+const GOOD_FLUSH_BYTES = 1 << 20, GOOD_WRITE_BYTES = 60 << 10;
+
+/** Starts a write for each outbox that has gained bytes. Returns their size, with 1 as the best. */
+export function flushTouched(): number {
+  const goodBytes = Math.max(GOOD_FLUSH_BYTES, touched.length * GOOD_WRITE_BYTES);
+  let bytes = 0;
+  for (let i = 0; i < touched.length; i++) {
+    bytes += touched[i].pendingBytes;
+    touched[i].flush();
+  }
+  touched.length = 0;
+  flushIsDue = false;
+  return bytes / goodBytes;
+}
+
+interface OutboxOptions {
+  minBlockBytes?: number;
+  /** For an owner that writes between `await`s: its flush waits for every promise that is ready. */
+  isPatient?: boolean;
+}
+
+interface Waiter {
+  position: number;
+  resolve(taken: boolean): void;
+}
+
+/**
+ * The bytes waiting for one socket. One write is in flight while the next gathers, and no timer is
+ * involved. A block ends where a frame does, unless a shared body follows it. The outbox has no
+ * limit of its own: its owner watches `pendingBytes`.
+ */
+export class Outbox {
+  /** When the write in flight began, on the monotonic clock. */
+  writeStartedAt = 0;
+
+  readonly #pool: BlockPool;
+  readonly #minBlockBytes: number;
+  readonly #isPatient: boolean;
+  #socket: Socket | undefined;
+  /** Blocks in order, of which the last may be `#open`. */
+  #blocks: PooledBlock[] = [];
+  #open = SEALED;
+  /** Positions in the stream of all bytes ever queued: where `#open` starts, and how far is sent. */
+  #sealedBytes = 0;
+  #sentBytes = 0;
+  /** How much of the first block is sent. */
+  #offset = 0;
+  /** The size of the last flush, as a guess at the next. */
+  #lastFlushBytes = 0;
+  #touched = false;
+  #writing = false;
+  #failed = false;
+  #waiters: Waiter[] | undefined;
+
+  /** Without a socket it only gathers, for `discard` to hand over. */
+  constructor(pool: BlockPool, socket?: Socket, options: OutboxOptions = {}) {
+    this.#pool = pool;
+    this.#socket = socket;
+    this.#minBlockBytes = options.minBlockBytes ?? 0;
+    this.#isPatient = options.isPatient ?? false;
+  }
+
+  get pendingBytes(): number {
+    return this.#sealedBytes + this.#open.length - this.#sentBytes;
+  }
+
+  get sentBytes(): number {
+    return this.#sentBytes;
+  }
+
+  get isWriting(): boolean {
+    return this.#writing;
+  }
+
+  /** Gives a block with room for `maxBytes`. Write whole frames to it at once, and keep no hold. */
+  reserve(maxBytes: number): Block {
+    const open = this.#open;
+    return open.room >= maxBytes ? open : this.#openBlock(maxBytes, this.#guessBytes());
+  }
+
+  /** Like `reserve`, when little or nothing will follow in the block, so spare room would be wasted. */
+  reserveExactly(maxBytes: number): Block {
+    const open = this.#open;
+    return open.room >= maxBytes ? open : this.#openBlock(maxBytes, 0);
+  }
+
+  /** Queues wire text or ASCII. */
+  send(text: string): void {
+    this.reserve(text.length).putWire(text);
+  }
+
+  /** Queues a body that other outboxes send too, after the line that was just written. */
+  share(body: PooledBlock): void {
+    this.#seal();
+    body.holders++;
+    this.#blocks.push(body);
+    this.#sealedBytes += body.length;
+  }
+
+  flush(): void {
+    this.#touched = false;
+    if (this.#writing || !this.#socket || this.#blocks.length === 0) return;
+    this.#lastFlushBytes = this.pendingBytes;
+    this.#write();
+  }
+
+  /** Resolves true once all but `leftBytes` of what is pending now is sent, or false on failure. */
+  taken(leftBytes: number = 0): Promise<boolean> {
+    if (this.#failed) return Promise.resolve(false);
+    if (this.pendingBytes <= leftBytes) return Promise.resolve(true);
+    const position = this.#sentBytes + this.pendingBytes - leftBytes;
+    return new Promise((resolve) => (this.#waiters ??= []).push({ position, resolve }));
+  }
+
+  /** Drops the backlog, but for the block being sent: a frame is never cut. */
+  dropBacklog(): void {
+    this.#seal();
+    const kept = this.#blocks[1]?.shared ? 2 : 1;
+    for (const block of this.#blocks.splice(kept)) {
+      this.#sealedBytes -= block.length;
+      this.#pool.release(block);
+    }
+    this.#wake(Infinity, false);
+  }
+
+  /**
+   * Ends the outbox, whose socket must be closed. `salvage` is shown each block that is not wholly
+   * sent, with the count of its bytes that are.
+   */
+  discard(salvage?: (bytes: Uint8Array, sentBytes: number) => void): void {
+    this.#fail();
+    this.#seal();
+    const blocks = this.#blocks.splice(0);
+    blocks.forEach((block, i) => salvage?.(block.view(), i === 0 ? this.#offset : 0));
+    for (const block of blocks) this.#pool.release(block);
+    this.#sealedBytes = this.#sentBytes;
+  }
+
+  #guessBytes(): number {
+    // In a fan-out all guess alike, so when memory is short nobody borrows far ahead.
+    return this.#pool.isStrained
+      ? this.pendingBytes / 8
+      : Math.max(this.#lastFlushBytes, 2 * this.#open.length, this.#minBlockBytes);
+  }
+
+  #openBlock(minBytes: number, guess: number): Block {
+    this.#seal();
+    this.#open = this.#pool.take(Math.max(minBytes, Math.min(guess, STANDARD_BYTES)));
+    this.#blocks.push(this.#open);
+    // An open block is always due to be written, so only opening one needs to say so.
+    if (!this.#touched && !this.#writing) {
+      this.#touched = true;
+      touched.push(this);
+      // Touching `process` loads 2 MiB, which a plain relay is spared.
+      if (!flushIsDue) (this.#isPatient ? process.nextTick : queueMicrotask)(flushTouched);
+      flushIsDue = true;
+    }
+    return this.#open;
+  }
+
+  #seal(): void {
+    this.#sealedBytes += this.#open.length;
+    this.#open = SEALED;
+  }
+
+  async #write(): Promise<void> {
+    this.#writing = true;
+    try {
+      while (this.#socket && this.#blocks.length > 0) {
+        const block = this.#blocks[0];
+        if (block === this.#open) this.#seal();
+        this.writeStartedAt = performance.now();
+        const count = await this.#socket.write(block.bytes.subarray(this.#offset, block.length));
+        if (this.#failed) break;
+        this.#sentBytes += count;
+        if ((this.#offset += count) === block.length) {
+          this.#offset = 0;
+          this.#pool.release(this.#blocks.shift()!);
+        }
+        if (this.#waiters) this.#wake(this.#sentBytes, true);
+      }
+    } catch {
+      // The owner learns of a broken socket from its read loop, which may still have input to read.
+      this.#fail();
+    }
+    this.#writing = false;
+  }
+
+  #fail(): void {
+    this.#failed = true;
+    this.#socket = undefined;
+    this.#wake(Infinity, false);
+  }
+
+  #wake(position: number, taken: boolean): void {
+    const waiting = this.#waiters?.filter((waiter) => {
+      if (waiter.position <= position) waiter.resolve(taken);
+      return waiter.position > position;
+    });
+    this.#waiters = waiting?.length ? waiting : undefined;
+  }
+}

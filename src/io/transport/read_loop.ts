@@ -1,0 +1,133 @@
+import { yieldToEventLoop } from "../../core/time/waiting.ts";
+import type { Parser } from "../../protocols/nats/wire/parser.ts";
+import { beginGathering, flushTouched, turnsToFlush } from "./outbox.ts";
+import { ReadBuffer } from "./read_buffer.ts";
+import type { Socket } from "./socket.ts";
+
+/** A socket's input as a byte stream. Unlike `conn.readable`, its end leaves the socket open. */
+class SocketSource implements UnderlyingByteSource {
+  readonly type = "bytes";
+  readonly #socket: Socket;
+
+  constructor(socket: Socket) {
+    this.#socket = socket;
+  }
+
+  async pull(controller: ReadableByteStreamController): Promise<void> {
+    const request = controller.byobRequest!;
+    const count = await this.#socket.read(request.view as Uint8Array);
+    if (count === null) controller.close();
+    request.respond(count ?? 0);
+  }
+}
+
+/** Feeds a socket to a parser: one `await` for each chunk, and one flush after it. */
+export class ReadLoop {
+  /** All that has been read. */
+  receivedBytes = 0;
+
+  readonly #parser: Parser;
+  #holds: Promise<unknown>[] | undefined;
+  /** The rest of a frame's work, which goes on when no hold is left. */
+  #unfinished: { step: () => boolean; done: () => void } | undefined;
+  #held = false;
+  #discarding = false;
+
+  constructor(parser: Parser) {
+    this.#parser = parser;
+  }
+
+  /** Whether reading is paused, so that silence says nothing about the peer. */
+  get isHeld(): boolean {
+    return this.#held;
+  }
+
+  /** Parses no further frame until `released` settles. An unread socket slows its sender. */
+  hold(released: Promise<unknown>): void {
+    this.#parser.halt();
+    (this.#holds ??= []).push(released);
+  }
+
+  /**
+   * Calls `step` until it returns false, and pauses wherever it would between two frames. If it
+   * has to pause, the promise tells when it is through.
+   */
+  stepThrough(step: () => boolean): Promise<void> | undefined {
+    if (this.#stepUntilHeld(step)) return undefined;
+    return new Promise((done) => this.#unfinished = { step, done });
+  }
+
+  /** From now on input is read and thrown away: closing with unread input would reset the peer. */
+  discardInput(): void {
+    this.#parser.halt();
+    this.#discarding = true;
+  }
+
+  /**
+   * Runs until the input ends, and rejects if the socket fails. What the parser or its handler
+   * throws goes to `onError`, and the rest of the input is discarded.
+   */
+  async run(socket: Socket, onError: (error: unknown) => void): Promise<void> {
+    const reader = new ReadableStream(new SocketSource(socket)).getReader({ mode: "byob" });
+    const buffer = new ReadBuffer(), parser = this.#parser;
+    try {
+      while (true) {
+        const { done, value: chunk } = await reader.read(buffer.lend());
+        if (done) return;
+        this.receivedBytes += chunk.length;
+        let load = 0;
+        for (let at = 0; !this.#discarding && (at < chunk.length || parser.hasWholeFrame);) {
+          beginGathering();
+          at = this.#parse(chunk, at, onError);
+          const turns = turnsToFlush();
+          load += flushTouched();
+          // Reading on at once would queue many small writes behind those of a wide fan-out.
+          for (let i = 0; i < turns; i++) await yieldToEventLoop();
+          if (this.#holds) await this.#awaitHolds(onError);
+        }
+        // A socket that has more resolves the next read at once, and would starve all others.
+        if (buffer.recycle(chunk, load)) await yieldToEventLoop();
+      }
+    } finally {
+      buffer.free();
+    }
+  }
+
+  #parse(chunk: Uint8Array, at: number, onError: (error: unknown) => void): number {
+    try {
+      return this.#parser.feed(chunk, at);
+    } catch (error) {
+      this.discardInput();
+      onError(error);
+      return chunk.length;
+    }
+  }
+
+  async #awaitHolds(onError: (error: unknown) => void): Promise<void> {
+    this.#held = true;
+    for (let holds; (holds = this.#holds);) {
+      this.#holds = undefined;
+      await Promise.allSettled(holds);
+      if (this.#unfinished && !this.#holds) this.#resume(onError);
+    }
+    this.#held = false;
+  }
+
+  #resume(onError: (error: unknown) => void): void {
+    const { step, done } = this.#unfinished!;
+    try {
+      if (!this.#stepUntilHeld(step)) return;
+    } catch (error) {
+      this.discardInput();
+      onError(error);
+    }
+    this.#unfinished = undefined;
+    done();
+  }
+
+  /** True means that no step is left. */
+  #stepUntilHeld(step: () => boolean): boolean {
+    while (step()) if (this.#holds) return false;
+    return true;
+  }
+}

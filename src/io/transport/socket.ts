@@ -1,0 +1,20 @@
+/** A two-way stream of bytes. `Deno.TcpConn` is one; TLS, WebSocket and the pipe are made to fit. */
+export interface Socket {
+  /** Fills part of `buffer`, and gives the count, or null at the end of input. */
+  read(buffer: Uint8Array): Promise<number | null>;
+  /** May take only some of `bytes`, which it borrows until it resolves with the count. */
+  write(bytes: Uint8Array): Promise<number>;
+  closeWrite(): Promise<void>;
+  /** Ends a pending read or write too. It may throw if called twice. */
+  close(): void;
+}
+
+export async function writeAll(socket: Socket, bytes: Uint8Array): Promise<void> {
+  while (bytes.length > 0) bytes = bytes.subarray(await socket.write(bytes));
+}
+
+export function closeQuietly(resource: { close(): void }): void {
+  try {
+    resource.close();
+  } catch { /* Already closed. */ }
+}

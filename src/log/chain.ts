@@ -1,0 +1,197 @@
+import { RelayError } from "../core/message/errors.ts";
+import type { LogContext } from "./context.ts";
+import { type LogRecord, SEGMENT_HEADER_BYTES, timeAt } from "./format.ts";
+import { type Place, scan } from "./scan.ts";
+import type { Segment, Target } from "./segment.ts";
+import { Serial } from "./serial.ts";
+import type { OffsetRange, ReadResult } from "./types.ts";
+
+const MAX_READ_BYTES = 16 << 20;
+const SEEK_CHUNK_BYTES = 40 << 10;
+/** This many readers at once can go on from their last read without the index. */
+const MAX_BOOKMARKS = 64;
+
+interface Location {
+  readonly segment: Segment;
+  readonly place: Place;
+}
+
+/** A log's segments in order, and the part of them that may be read. */
+export class Chain {
+  /** The last is the one being written. */
+  readonly segments: Segment[];
+  firstOffset: number;
+  /** Of the records from `firstOffset` on. */
+  bytes = 0;
+  oldestTime: number | undefined;
+
+  readonly #log: LogContext;
+  /** Reads take turns with whatever replaces or deletes a file. The writer needs no turn. */
+  readonly #turns = new Serial();
+  readonly #bookmarks = new Map<number, Location>();
+  /** Where the readable part starts in the first segment. */
+  #head: Place;
+  /** Out of the chain, but perhaps still on disk. */
+  readonly #doomed: Segment[] = [];
+
+  /** Call `advance` next, which finds the oldest record. */
+  constructor(log: LogContext, segments: Segment[]) {
+    this.#log = log;
+    this.segments = segments;
+    this.firstOffset = segments[0].base;
+    this.#head = segments[0].start;
+    this.#recount();
+  }
+
+  get active(): Segment {
+    return this.segments[this.segments.length - 1];
+  }
+
+  get lastOffset(): number {
+    return this.active.end - 1;
+  }
+
+  get messages(): number {
+    const all = this.segments.reduce((sum, segment) => sum + segment.messages, 0);
+    return Math.max(0, all - this.#head.messages);
+  }
+
+  get diskBytes(): number {
+    return [...this.#doomed, ...this.segments].reduce((sum, segment) => sum + segment.size, 0);
+  }
+
+  /** Where the readable part of `segment` starts. */
+  startOf(segment: Segment): Place {
+    return segment === this.segments[0] ? this.#head : segment.start;
+  }
+
+  /** Shows readers the records that were just synced. */
+  extend(words: DataView, start: number, end: number): void {
+    this.active.extend(words, start, end);
+    this.bytes += end - start;
+    this.oldestTime ??= timeAt(words, start);
+  }
+
+  read(from: number, maxBytes: number): Promise<ReadResult> {
+    return this.#turns.run(() => this.#read(from, Math.min(maxBytes, MAX_READ_BYTES)));
+  }
+
+  async #read(from: number, maxBytes: number): Promise<ReadResult> {
+    if (!(from >= this.firstOffset)) {
+      throw new RelayError(
+        "offset_expired",
+        `Offset ${from} of log "${this.#log.name}" has expired: the oldest is ${this.firstOffset}`,
+      );
+    }
+    const records: LogRecord[] = [], damaged: OffsetRange[] = [];
+    const { time } = this.#log;
+    time.now(); // So that a clock that has just been set is noticed.
+    let next = from, room = maxBytes;
+    const take = (record: LogRecord): boolean => {
+      if (record.offset + record.count <= from) return true;
+      if (record.size > room && records.length > 0) return false;
+      room -= record.size;
+      record.time = time.wallOf(record.time);
+      records.push(record);
+      return true;
+    };
+    const onDamage = ({ first, last }: OffsetRange): void => {
+      if (last >= from) damaged.push({ first: Math.max(first, from), last });
+    };
+    const options = { onDamage, chunkBytes: Math.max(maxBytes, 0) + SEEK_CHUNK_BYTES };
+
+    // What is committed meanwhile waits for the next read, or a busy log would never let this end.
+    for (const last = this.lastOffset; next <= last;) {
+      const segment = this.segments.find((segment) => segment.end > next)!;
+      const bookmark = this.#bookmarks.get(next);
+      const start = bookmark?.segment === segment
+        ? bookmark.place
+        : await segment.near({ offset: next });
+      const place = await scan(this.#log, segment, start, take, options);
+      this.#bookmarks.delete(next);
+      if (this.#bookmarks.size === MAX_BOOKMARKS) this.#bookmarks.clear();
+      this.#bookmarks.set(next = place.offset, { segment, place });
+      if (place.time !== undefined) break;
+    }
+    return { records, next, damaged };
+  }
+
+  offsetAt(time: number): Promise<number> {
+    return this.#turns.run(async () => (await this.#find({ time })).place.offset);
+  }
+
+  /** The target's record, or the end of the log as it is when this returns. */
+  async #find(target: Target): Promise<Location> {
+    const { offset = 0, time = -Infinity } = target;
+    const before = (record: LogRecord): boolean =>
+      record.offset + record.count <= offset || record.time < time;
+    for (let i = 0;; i++) {
+      const segment = this.segments[i];
+      let place: Place;
+      if (segment.end <= offset || segment.latestTime < time) {
+        place = segment.finish;
+      } else {
+        const near = await segment.near(target), start = this.startOf(segment);
+        place = near.position > start.position ? near : start;
+        do place = await scan(this.#log, segment, place, before, {
+          chunkBytes: SEEK_CHUNK_BYTES,
+        }); while (place.time === undefined && place.position < segment.size);
+      }
+      if (place.time !== undefined || segment === this.active) return { segment, place };
+    }
+  }
+
+  /** Gives up all that is before the target, and tells how many messages that was. */
+  advance(target: Target): Promise<number> {
+    return this.#turns.run(async () => {
+      const kept = target.offset ?? Infinity;
+      let { segment, place } = await this.#find(target);
+      // A commit may have slipped in since the end was found, and its time would be missed.
+      if (place.time === undefined && place.offset <= this.lastOffset) {
+        ({ segment, place } = await this.#find({ offset: place.offset }));
+      }
+      // Offsets that compaction has emptied are not expired: a reader may still start at them.
+      const holder = this.segments.find((each) => each === segment || each.end > kept)!;
+      if (holder !== segment) [segment, place] = [holder, { ...holder.finish, time: place.time }];
+      const before = this.messages;
+      this.#doomed.push(...this.segments.splice(0, this.segments.indexOf(segment)));
+      this.#head = place;
+      this.oldestTime = place.time;
+      this.firstOffset = Math.max(this.firstOffset, Math.min(place.offset, kept));
+      this.#recount();
+      return Math.max(0, before - this.messages);
+    });
+  }
+
+  /** Puts `merged`, which is prepared under a temporary name, in the place of `old`. */
+  swap(old: readonly Segment[], merged: Segment): Promise<void> {
+    return this.#turns.run(async () => {
+      await this.#log.folder.install(merged.name);
+      if (old[0] === this.segments[0]) this.#head = merged.start;
+      this.segments.splice(this.segments.indexOf(old[0]), old.length, merged);
+      this.#doomed.push(...old.slice(1));
+      this.#bookmarks.clear();
+      this.#recount();
+      await merged.saveIndex();
+    });
+  }
+
+  /** Deletes the files that have left the chain. After a failure, the next call goes on. */
+  async sweep(): Promise<void> {
+    // A merged segment must be sure of its name before those that it replaces go.
+    if (this.#doomed.length > 0) await this.#log.folder.sync();
+    while (this.#doomed.length > 0) {
+      await this.#doomed[0].remove();
+      this.#doomed.shift();
+    }
+  }
+
+  idle(): Promise<void> {
+    return this.#turns.idle();
+  }
+
+  #recount(): void {
+    const all = this.segments.reduce((sum, segment) => sum + segment.recordBytes, 0);
+    this.bytes = all - (this.#head.position - SEGMENT_HEADER_BYTES);
+  }
+}

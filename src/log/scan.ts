@@ -1,0 +1,97 @@
+import { wordsOf } from "../core/message/block.ts";
+import type { LogContext } from "./context.ts";
+import {
+  checksumHolds,
+  LogRecord,
+  markerAt,
+  offsetAt,
+  RECORD_HEAD_BYTES,
+  sizeAt,
+} from "./format.ts";
+import type { OffsetRange } from "./types.ts";
+
+const CHUNK_BYTES = 256 << 10;
+
+/** Where a record starts in a segment, or where the segment ends. */
+export interface Place {
+  readonly position: number;
+  readonly offset: number;
+  /** How many the segment holds before it. */
+  readonly messages: number;
+  /** Set if a scan stopped at a record there. */
+  readonly time?: number;
+}
+
+/** Returns false to stop before this record. */
+export type Visit = (record: LogRecord, position: number) => boolean;
+
+interface Scanned {
+  readonly name: string;
+  readonly size: number;
+  /** Infinity while recovery has yet to find it. */
+  readonly end: number;
+  readonly compactedEnd: number;
+}
+
+interface ScanOptions {
+  chunkBytes?: number;
+  onDamage?: (range: OffsetRange) => void;
+  /** Awaited before each read. */
+  betweenChunks?: () => Promise<void>;
+}
+
+/** Shows a segment's sound records in order, reports the rest, and tells where it stopped. */
+export async function scan(
+  log: LogContext,
+  { name, size, end, compactedEnd }: Scanned,
+  start: Place,
+  visit: Visit,
+  { chunkBytes = CHUNK_BYTES, onDamage, betweenChunks }: ScanOptions = {},
+): Promise<Place> {
+  const { folder, identity: { marker } } = log;
+  let { position, offset: expected, messages } = start;
+  let limit = size, wanted = chunkBytes, soundUpTo = position;
+
+  function passOverTo(offset: number, at: number): void {
+    // Compaction leaves gaps between offsets too, but never between records.
+    const first = at === soundUpTo ? Math.max(expected, compactedEnd) : expected;
+    if (first >= offset) return;
+    const range = { first, last: offset - 1 };
+    log.reportDamage(name, range);
+    onDamage?.(range);
+  }
+
+  while (position + RECORD_HEAD_BYTES <= limit) {
+    await betweenChunks?.();
+    const length = Math.min(wanted, limit - position);
+    const bytes = await folder.disk.read(folder.pathOf(name), position, length);
+    if (bytes.length < length) limit = position + bytes.length;
+    const words = wordsOf(bytes);
+    wanted = chunkBytes;
+    let at = 0;
+    while (at + RECORD_HEAD_BYTES <= bytes.length) {
+      const here = position + at, recordSize = sizeAt(words, at);
+      const plausible = (here === soundUpTo || markerAt(words, at) === marker) &&
+        recordSize >= RECORD_HEAD_BYTES && here + recordSize <= limit &&
+        offsetAt(words, at) >= expected && offsetAt(words, at) < end;
+      if (plausible && at + recordSize > bytes.length) {
+        wanted = Math.max(chunkBytes, recordSize);
+        break;
+      }
+      if (!plausible || !checksumHolds(bytes, words, at)) {
+        at++;
+        continue;
+      }
+      const record = new LogRecord(bytes, words, at), { offset, count, time } = record;
+      if (offset > expected) passOverTo(offset, here);
+      if (!visit(record, here)) return { position: here, offset, messages, time };
+      expected = offset + count;
+      messages += count;
+      soundUpTo = here + recordSize;
+      at += recordSize;
+    }
+    position += at;
+  }
+  if (end !== Infinity) passOverTo(end, size);
+  return { position: size, offset: end, messages };
+}

@@ -1,0 +1,102 @@
+import { join } from "node:path";
+import type { Logger } from "../core/logger.ts";
+import { describe, RelayError } from "../core/message/errors.ts";
+import { printable } from "../core/message/text.ts";
+import { type Clock, systemClock } from "../io/storage/clock.ts";
+import { type Disk, realDisk } from "../io/storage/disk.ts";
+import { LogContext } from "./context.ts";
+import { Folder } from "./folder.ts";
+import { OpenLog } from "./log.ts";
+import { recover, survey } from "./recovery.ts";
+import type { LogSettings, Store } from "./types.ts";
+
+const LOG_NAME = /^[\w-]{1,128}$/;
+
+interface StoreOptions {
+  logger: Logger;
+  disk?: Disk;
+  clock?: Clock;
+}
+
+/** Locks `dataDir`, and opens or creates each log in it. Other logs there are left alone. */
+export async function openStore(
+  dataDir: string,
+  settings: Readonly<Record<string, LogSettings>>,
+  { logger, disk = realDisk, clock = systemClock }: StoreOptions,
+): Promise<Store> {
+  const names = Object.keys(settings), logs = new Map<string, OpenLog>();
+  checkNames(names);
+  let unlock: (() => void) | undefined, closed: Promise<void> | undefined;
+  const close = (): Promise<void> =>
+    closed ??= Promise.all([...logs.values()].map((log) => log.close())).then(() => unlock?.());
+
+  try {
+    await disk.makeDirectory(dataDir);
+    unlock = await disk.lock(join(dataDir, "lock"));
+    if (!unlock) {
+      throw new RelayError(
+        "storage_failed",
+        `The data directory ${dataDir} is in use by another relay: stop that one, or use another`,
+      );
+    }
+    // All are looked at before any is repaired, so that a refusal leaves every file as it was.
+    const surveyed = [];
+    for (const name of names) {
+      const folder = new Folder(disk, join(dataDir, "logs", name));
+      surveyed.push({ name, folder, found: await survey(folder) });
+    }
+    for (const { name, folder, found } of surveyed) {
+      const context = new LogContext(name, folder, found.identity, settings[name], {
+        logger,
+        clock,
+      });
+      const log = new OpenLog(context, await recover(context, found));
+      logs.set(name, log);
+      await log.start();
+    }
+    await reportUnnamed(join(dataDir, "logs"), names, disk, logger);
+    return { logs, close };
+  } catch (cause) {
+    await close();
+    if (cause instanceof RelayError) throw cause;
+    throw new RelayError(
+      "storage_failed",
+      `Cannot open the data directory ${dataDir}: check that it is writable and has room ` +
+        `(${describe(cause)})`,
+      { cause },
+    );
+  }
+}
+
+/** A log that was renamed in the options may still hold a backlog. */
+async function reportUnnamed(
+  path: string,
+  names: readonly string[],
+  disk: Disk,
+  logger: Logger,
+): Promise<void> {
+  const named = new Set(names.map((name) => name.toLowerCase()));
+  const found = names.length > 0 ? await disk.list(path) : [];
+  const unnamed = found.filter((name) => LOG_NAME.test(name) && !named.has(name.toLowerCase()));
+  if (unnamed.length === 0) return;
+  const remedy = "name them again, or delete their folders";
+  logger.warn(`The options leave out stored logs, so nothing reads or forwards them: ${remedy}`, {
+    logs: unnamed.join(", "),
+    folder: path,
+  });
+}
+
+/** A name becomes a directory, on file systems that may not tell capitals from small letters. */
+function checkNames(names: readonly string[]): void {
+  const seen = new Set<string>();
+  for (const name of names) {
+    if (!LOG_NAME.test(name) || seen.has(name.toLowerCase())) {
+      throw new RelayError(
+        "invalid_options",
+        `Invalid log name "${printable(name)}": use letters, digits, _ and -, ` +
+          "and let names differ in more than case",
+      );
+    }
+    seen.add(name.toLowerCase());
+  }
+}

@@ -1,0 +1,176 @@
+import type { Logger } from "../../core/logger.ts";
+import { describe, RelayError } from "../../core/message/errors.ts";
+import type { MessageView } from "../../core/message/message_view.ts";
+import { fromWire, type WireText } from "../../core/message/text.ts";
+import type { Origin, Subscriber } from "../../core/registry/subscriber.ts";
+import { Serial } from "../../log/serial.ts";
+import {
+  encodePage,
+  FETCH_PREFIX,
+  INFO_PREFIX,
+  type Page,
+} from "../../protocols/nats/wire/log_page.ts";
+import type { Answers, Asker } from "./answers.ts";
+import { type FetchRequest, parseFetchRequest } from "./fetch_request.ts";
+import type { Log } from "./log.ts";
+import { readPage } from "./page_reader.ts";
+
+export const SERVICE_FILTER = "$SKERRY.LOG.>" as WireText;
+
+/** Fetches that wait for data or for their turn: of one connection, and of all. */
+export const MAX_FETCHES_EACH = 256, MAX_FETCHES = 16_384;
+/** Reads run in this many lanes, one after another in each, which bounds the pages in memory. */
+const LANES = 4;
+
+/** One connection's fetches. Its pages are read one at a time, each when it has room for it. */
+interface Reader {
+  readonly waits: Set<AbortController>;
+  readonly turns: Serial;
+}
+
+/** Answers requests to read logs. It keeps nothing about a reader between two requests. */
+export class FetchService implements Subscriber {
+  readonly #logs: ReadonlyMap<string, Log>;
+  readonly #answers: Answers;
+  readonly #maxPayload: number;
+  readonly #logger: Logger;
+  /** Each with the means to end its wait. */
+  readonly #fetches = new Map<AbortController, Promise<void>>();
+  readonly #readers = new WeakMap<Origin, Reader>();
+  readonly #awaitingRoom = new Set<(value: unknown) => void>();
+  readonly #lanes: Promise<unknown>[] = Array(LANES).fill(Promise.resolve());
+  #closing = false;
+
+  constructor(logs: readonly Log[], answers: Answers, maxPayload: number, logger: Logger) {
+    this.#logs = new Map(logs.map((log) => [log.name, log]));
+    this.#answers = answers;
+    this.#maxPayload = maxPayload;
+    this.#logger = logger;
+  }
+
+  deliver(message: MessageView, origin: Origin): boolean {
+    if (!message.hasReply || origin.isRemote) return false;
+    const subject = fromWire(message.subject());
+    const prefix = [FETCH_PREFIX, INFO_PREFIX].find((prefix) => subject.startsWith(prefix));
+    if (!prefix) return false;
+    const asker = { origin, reply: message.reply() };
+    try {
+      const log = this.#find(subject.slice(prefix.length));
+      if (prefix === INFO_PREFIX) this.#answers.send(asker, JSON.stringify(infoOf(log)));
+      else this.#begin(log, parseFetchRequest(message.payload(), this.#maxPayload), asker);
+    } catch (error) {
+      this.#answers.refuse(asker, this.#explain(error));
+    }
+    return true;
+  }
+
+  /** Ends all waits, and resolves when no read is under way. */
+  async close(): Promise<void> {
+    this.#closing = true;
+    for (const wait of this.#fetches.keys()) wait.abort();
+    for (const giveUp of this.#awaitingRoom) giveUp(undefined);
+    await Promise.all(this.#fetches.values());
+  }
+
+  #find(name: string): Log {
+    const log = this.#logs.get(name);
+    if (log) return log;
+    const remedy =
+      `use a name from the relay's logs option or --log. That of --forward is "forward"`;
+    throw new RelayError("no_such_log", `There is no log "${name}": ${remedy}`);
+  }
+
+  #begin(log: Log, request: FetchRequest, asker: Asker): void {
+    const reader = this.#readerFor(asker.origin);
+    if (reader.waits.size >= MAX_FETCHES_EACH || this.#fetches.size >= MAX_FETCHES) {
+      throw new RelayError("buffer_full", "Too many fetches are waiting: let some finish first");
+    }
+    const wait = new AbortController();
+    reader.waits.add(wait);
+    const done = this.#fetch(log, request, asker, wait).catch((error) => {
+      const { firstOffset } = log.storage;
+      this.#answers.refuse(asker, this.#explain(error), { firstOffset });
+    }).finally(() => {
+      this.#fetches.delete(wait);
+      reader.waits.delete(wait);
+    });
+    this.#fetches.set(wait, done);
+  }
+
+  #readerFor(origin: Origin): Reader {
+    const known = this.#readers.get(origin);
+    if (known) return known;
+    const reader: Reader = { waits: new Set(), turns: new Serial() };
+    this.#readers.set(origin, reader);
+    origin.closed?.addEventListener("abort", () => reader.waits.forEach((wait) => wait.abort()));
+    return reader;
+  }
+
+  /** Sends no page once the relay is closing: the end of the connection tells the reader. */
+  async #fetch(
+    log: Log,
+    request: FetchRequest,
+    asker: Asker,
+    wait: AbortController,
+  ): Promise<void> {
+    const { storage } = log, { from, time, waitMs } = request, { origin } = asker;
+    let start = from === "end" ? storage.lastOffset + 1 : from ?? storage.firstOffset;
+    if (time !== undefined) start = await this.#inTurn(() => storage.offsetAt(time)) ?? start;
+    if (waitMs > 0 && start > storage.lastOffset && !this.#closing) {
+      const timer = setTimeout(() => wait.abort(), waitMs);
+      await storage.waitFor(start, wait.signal);
+      clearTimeout(timer);
+    }
+    await this.#readerFor(origin).turns.run(async () => {
+      await this.#roomAt(origin);
+      if (origin.closed?.aborted) return;
+      const page = await this.#read(log, request, origin, start);
+      if (page) this.#answers.send(asker, encodePage(page));
+    });
+  }
+
+  /** A reader that has frozen must not keep the relay from closing. */
+  async #roomAt(origin: Origin): Promise<void> {
+    if (this.#closing || !origin.roomForAnswer) return;
+    const { promise, resolve } = Promise.withResolvers<unknown>();
+    this.#awaitingRoom.add(resolve);
+    origin.roomForAnswer().then(resolve);
+    await promise;
+    this.#awaitingRoom.delete(resolve);
+  }
+
+  async #read(
+    log: Log,
+    { from, maxBytes }: FetchRequest,
+    reader: Origin,
+    start: number,
+  ): Promise<Page | undefined> {
+    log.counts.fetches++;
+    while (true) {
+      try {
+        return await this.#inTurn(() => readPage(log, reader, start, maxBytes));
+      } catch (error) {
+        // Whoever named no offset wants the oldest there is, even if that has just moved.
+        if (typeof from === "number" || start >= log.storage.firstOffset) throw error;
+        start = log.storage.firstOffset;
+      }
+    }
+  }
+
+  #inTurn<T>(read: () => Promise<T>): Promise<T | undefined> {
+    const result = this.#lanes.shift()!.then(() => this.#closing ? undefined : read());
+    this.#lanes.push(result.then(() => {}, () => {}));
+    return result;
+  }
+
+  #explain(error: unknown): RelayError {
+    if (error instanceof RelayError) return error;
+    this.#logger.error("Could not serve a fetch", { cause: describe(error) });
+    return new RelayError("storage_failed", "The relay could not read the log: see its own output");
+  }
+}
+
+function infoOf({ name, storage }: Log): Record<string, unknown> {
+  const { epoch, firstOffset, lastOffset } = storage;
+  return { name, epoch, firstOffset, nextOffset: lastOffset + 1, bytes: storage.stats().bytes };
+}

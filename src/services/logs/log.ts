@@ -1,0 +1,132 @@
+import { RelayError } from "../../core/message/errors.ts";
+import type { MessageView } from "../../core/message/message_view.ts";
+import { matches } from "../../core/message/subject.ts";
+import type { WireText } from "../../core/message/text.ts";
+import type { Origin } from "../../core/registry/subscriber.ts";
+import {
+  type CommitWatcher,
+  FROM_HUB,
+  LOG_FULL,
+  type LogStorage,
+  LONG_SUBJECT,
+  MAX_SUBJECT_BYTES,
+  TOO_LARGE,
+} from "../../log/types.ts";
+import type { Receipt } from "./receipt.ts";
+import type { LogStats } from "./stats.ts";
+
+/** Duplicates wait without adding to the disk's backlog, so receipts need a bound of their own. */
+export const MAX_RECEIPTS = 65_536;
+
+/** In place of an envelope's count. */
+export const PLAIN = 0;
+
+/** One log as publishers meet it: its subjects, and those who wait for its next sync. */
+export class Log implements CommitWatcher {
+  readonly name: string;
+  readonly storage: LogStorage;
+  readonly filters: readonly WireText[];
+  readonly counts = { duplicates: 0, stalls: 0, fetches: 0, repacked: 0, readExpansions: 0 };
+
+  /** In order of arrival, each beside the offset that it waits for. */
+  readonly #receipts: Receipt[] = [];
+  readonly #offsets: number[] = [];
+  #fewerReceipts: PromiseWithResolvers<void> | undefined;
+  /** Made once, as a full log may refuse a great many. */
+  readonly #refusals = new Map<number, RelayError>();
+
+  constructor(storage: LogStorage, filters: readonly WireText[]) {
+    this.name = storage.name;
+    this.storage = storage;
+    this.filters = filters;
+    storage.watch(this);
+  }
+
+  covers(subject: WireText): boolean {
+    return this.filters.some((filter) => matches(filter, subject));
+  }
+
+  /** Stores a message, or the carrier of `count` messages, unless `id` is already known. */
+  take(
+    message: MessageView,
+    count: number,
+    origin: Origin,
+    id: WireText | undefined,
+    receipt: Receipt | undefined,
+  ): void {
+    const { storage } = this, flags = origin.isRemote ? FROM_HUB : 0;
+    let offset = id === undefined ? 0 : storage.offsetOfId(id);
+    const duplicate = offset > 0;
+    if (duplicate) this.counts.duplicates++;
+    else if (count === PLAIN) offset = storage.append(message, flags, id);
+    else offset = storage.appendEnvelope(message, count, flags, id);
+
+    if (offset < 0) receipt?.fail(this.#refusal(offset));
+    else if (receipt) {
+      receipt.expect(this.name, offset, duplicate);
+      if (offset <= storage.lastOffset) receipt.settle();
+      else {
+        this.#receipts.push(receipt);
+        this.#offsets.push(offset);
+      }
+    }
+    const released = storage.congestion ?? this.#crowding();
+    if (released) {
+      this.counts.stalls++;
+      origin.hold(released);
+    }
+  }
+
+  committed(lastOffset: number): void {
+    let synced = 0;
+    while (synced < this.#offsets.length && this.#offsets[synced] <= lastOffset) synced++;
+    for (const receipt of this.#dequeue(synced)) receipt.settle();
+  }
+
+  failed(error: RelayError): void {
+    // A duplicate of a synced message may still be waiting, behind one that has failed.
+    const isLost = this.#offsets.map((offset) => offset > this.storage.lastOffset);
+    for (const [i, receipt] of this.#dequeue(isLost.length).entries()) {
+      if (isLost[i]) receipt.fail(error);
+      receipt.settle();
+    }
+  }
+
+  stats(): LogStats {
+    return { ...this.storage.stats(), ...this.counts };
+  }
+
+  #dequeue(count: number): Receipt[] {
+    this.#fewerReceipts?.resolve();
+    this.#fewerReceipts = undefined;
+    this.#offsets.splice(0, count);
+    return this.#receipts.splice(0, count);
+  }
+
+  #crowding(): Promise<void> | undefined {
+    if (this.#receipts.length < MAX_RECEIPTS) return undefined;
+    return (this.#fewerReceipts ??= Promise.withResolvers()).promise;
+  }
+
+  #refusal(reason: number): RelayError {
+    if (!this.#refusals.has(reason)) this.#refusals.set(reason, explain(this.name, reason));
+    return this.#refusals.get(reason)!;
+  }
+}
+
+function explain(log: string, refusal: number): RelayError {
+  if (refusal === LOG_FULL) {
+    const remedy = 'try again later, raise its maxBytes, or set whenFull to "drop"';
+    return new RelayError("log_full", `Log "${log}" is full: ${remedy}`);
+  }
+  if (refusal === TOO_LARGE) {
+    const remedy = "send less at once, or raise its maxBytes";
+    return new RelayError("payload_too_large", `It is larger than all of log "${log}": ${remedy}`);
+  }
+  if (refusal === LONG_SUBJECT) {
+    const why = `Log "${log}" stores subjects of up to ${MAX_SUBJECT_BYTES} bytes`;
+    return new RelayError("invalid_subject", `${why}: use a shorter one`);
+  }
+  const why = "it is closing, or its disk is far behind";
+  return new RelayError("storage_failed", `Log "${log}" takes nothing now (${why}): try again`);
+}

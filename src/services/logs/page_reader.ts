@@ -1,0 +1,112 @@
+// Reads one page of a log, as one reader may see it.
+import { expandEnvelope } from "../../core/message/batch/expansion.ts";
+import { inspectEnvelope } from "../../core/message/batch/format.ts";
+import type { Origin } from "../../core/registry/subscriber.ts";
+import type { ReadResult, StoredRecord } from "../../log/types.ts";
+import {
+  damagedEntry,
+  EMPTY_PAGE_BYTES,
+  entryBytes,
+  envelopeEntry,
+  type Page,
+  type PageEntry,
+} from "../../protocols/nats/wire/log_page.ts";
+import type { Log } from "./log.ts";
+
+/** How far one request looks for something that its reader may see. */
+const MAX_READS = 16;
+/** Expanding blocks the event loop, so a page ends early after this much of it. */
+const MAX_EXPANDED_BYTES = 2 << 20;
+
+/** Whole entries from the one that holds `from`: one if there is any, and more while they fit. */
+export async function readPage(
+  log: Log,
+  reader: Origin,
+  from: number,
+  maxBytes: number,
+): Promise<Page> {
+  const { storage } = log, page = new PageBuilder(log, reader, from, maxBytes);
+  for (let reads = 0; reads < MAX_READS && page.next <= storage.lastOffset; reads++) {
+    page.fill(await storage.read(page.next, maxBytes));
+    if (page.entries.length > 0) break;
+  }
+  const { next, entries } = page;
+  return { epoch: storage.epoch, next, end: storage.lastOffset + 1, entries };
+}
+
+class PageBuilder {
+  readonly entries: PageEntry[] = [];
+  next: number;
+
+  readonly #log: Log;
+  readonly #reader: Origin;
+  #room: number;
+  #expandedBytes = 0;
+
+  constructor(log: Log, reader: Origin, from: number, maxBytes: number) {
+    this.#log = log;
+    this.#reader = reader;
+    this.next = from;
+    this.#room = maxBytes - EMPTY_PAGE_BYTES;
+  }
+
+  fill({ records, damaged, next }: ReadResult): void {
+    const lost = damaged.map(({ first, last }) => damagedEntry(first, last - first + 1));
+    this.#expandedBytes = 0;
+    for (const record of records) {
+      while (lost.length > 0 && lost[0].offset < record.offset) {
+        if (!this.#add(lost.shift()!)) return;
+      }
+      if (!this.#visible(record).every((entry) => this.#add(entry))) return;
+      this.next = record.offset + record.count;
+      if (this.#expandedBytes >= MAX_EXPANDED_BYTES) return;
+    }
+    if (lost.every((entry) => this.#add(entry))) this.next = next;
+  }
+
+  #add(entry: PageEntry): boolean {
+    this.#room -= entryBytes(entry);
+    if (this.#room < 0 && this.entries.length > 0) return false;
+    this.entries.push(entry);
+    this.next = entry.offset + entry.count;
+    return true;
+  }
+
+  #visible(record: StoredRecord): PageEntry[] {
+    const { offset, count, time, subject, headers, payload } = record;
+    if (!record.isEnvelope) {
+      if (!this.#reader.maySee(subject)) return [];
+      return [{ kind: "message", offset, count, time, subject, headers, payload }];
+    }
+    try {
+      return this.#visibleOfEnvelope(record);
+    } catch {
+      // Its producer lied about what is inside, which nobody has had reason to check until now.
+      return [damagedEntry(offset, count)];
+    }
+  }
+
+  #visibleOfEnvelope(record: StoredRecord): PageEntry[] {
+    const header = inspectEnvelope(record.payload);
+    const allowed = header.subjects.map((subject) => this.#reader.maySee(subject));
+    if (!allowed.includes(false)) return [envelopeEntry(record)];
+    if (!allowed.includes(true)) return [];
+    this.#log.counts.readExpansions++;
+    this.#expandedBytes += header.expandedBytes;
+    const entries: PageEntry[] = [];
+    let offset = record.offset - 1;
+    expandEnvelope(record.payload, header).forEach((message, i) => {
+      if (++offset < this.next || !allowed[i]) return;
+      entries.push({
+        kind: "message",
+        offset,
+        count: 1,
+        time: record.time,
+        subject: header.subjects[i],
+        headers: message.headers().slice(),
+        payload: message.payload().slice(),
+      });
+    });
+    return entries;
+  }
+}

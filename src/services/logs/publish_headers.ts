@@ -1,0 +1,39 @@
+// The headers by which a JetStream publisher steers its publish.
+import { RelayError } from "../../core/message/errors.ts";
+import type { MessageView } from "../../core/message/message_view.ts";
+import { fromWire, readWire, type WireText } from "../../core/message/text.ts";
+import type { Log } from "./log.ts";
+
+const ID = /\r\nNats-Msg-Id:[ \t]*([^\r\n]*)/;
+const EXPECTATIONS = /\r\nNats-Expected-([\w-]{1,64}):[ \t]*([^\r\n]*)/g;
+
+interface PublishHeaders {
+  readonly id?: WireText;
+  /** Why the publish cannot be done as it asks. */
+  readonly refusal?: RelayError;
+}
+
+const NONE: PublishHeaders = {};
+
+/** `logs` are those that would store the message. */
+export function readPublishHeaders(message: MessageView, logs: readonly Log[]): PublishHeaders {
+  if (message.headerSize === 0) return NONE;
+  const text = readWire(message.bytes, message.headerStart, message.payloadStart);
+  const id = (ID.exec(text)?.[1] || undefined) as WireText | undefined;
+  if (!text.includes("\r\nNats-Expected-")) return { id };
+  for (const [, what, value] of text.matchAll(EXPECTATIONS)) {
+    if (what !== "Stream") {
+      return { id, refusal: invalid(`A log cannot judge Nats-Expected-${what}: leave it out`) };
+    }
+    if (!logs.some((log) => log.name === value)) {
+      const expected = fromWire(value.slice(0, 64) as WireText);
+      const why = `Nats-Expected-Stream is "${expected}", but log "${logs[0].name}" stores this`;
+      return { id, refusal: invalid(`${why}: name that log, or leave the header out`) };
+    }
+  }
+  return { id };
+}
+
+function invalid(message: string): RelayError {
+  return new RelayError("invalid_header", message);
+}

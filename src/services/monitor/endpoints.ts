@@ -1,0 +1,154 @@
+// The JSON endpoints. A field has nats-server's name only where it has the same meaning.
+import { isLiteralSubject } from "../../core/message/subject.ts";
+import { timeParts } from "./format.ts";
+import { problemsOf } from "./health.ts";
+import type { Snapshot } from "./monitor.ts";
+import { BadQuery, type Query } from "./query.ts";
+import { CLIENT_ORDERS, type Source, type SubscriptionInfo, type Traffic } from "./source.ts";
+
+/** What nats-server calls the account of a server that has only one. */
+const ACCOUNT = "$G";
+const NOTHING = { items: [], total: 0 };
+
+const date = (time: number): string => new Date(time).toISOString();
+
+function head({ identity, now }: Snapshot): object {
+  return { server_id: identity.id, now: date(now) };
+}
+
+function traffic({ inMsgs, outMsgs, inBytes, outBytes }: Traffic): object {
+  return { in_msgs: inMsgs, out_msgs: outMsgs, in_bytes: inBytes, out_bytes: outBytes };
+}
+
+function subscription({ subject, queue, sid, delivered, max, cid }: SubscriptionInfo): object {
+  return { subject, qgroup: queue || undefined, sid, msgs: delivered, max: max || undefined, cid };
+}
+
+function isOurAccount(query: Query): boolean {
+  return (query.text("acc") ?? ACCOUNT) === ACCOUNT;
+}
+
+export function healthz(snapshot: Snapshot, query: Query): Response {
+  const local = query.flag("local");
+  const problems = problemsOf(snapshot).filter(({ remote }) => !(local && remote));
+  const texts = (wanted: string): string[] =>
+    problems.filter(({ level }) => level === wanted).map(({ text }) => text);
+  const error = texts("error").join("; ") || undefined, warnings = texts("warning");
+  return Response.json(
+    { status: error ? "unavailable" : "ok", error, warnings: warnings[0] && warnings },
+    { status: error ? 503 : 200 },
+  );
+}
+
+export function varz(snapshot: Snapshot): object {
+  const { identity, stats } = snapshot, { limits } = identity;
+  return {
+    ...head(snapshot),
+    server_name: identity.name ?? identity.id,
+    version: identity.version,
+    host: identity.hostname,
+    port: identity.port,
+    auth_required: identity.authRequired,
+    tls_required: identity.tlsRequired,
+    max_connections: limits.maxConnections,
+    max_subscriptions: limits.maxSubscriptions,
+    max_control_line: limits.maxControlLine,
+    max_payload: limits.maxPayload,
+    max_pending: limits.maxPending,
+    ping_interval: limits.pingIntervalMs * 1e6,
+    ping_max: limits.maxPingsOut,
+    start: date(snapshot.startedAt),
+    uptime: timeParts(snapshot.uptimeMs).join(""),
+    mem: snapshot.memoryBytes,
+    cores: navigator.hardwareConcurrency,
+    connections: stats.connections,
+    total_connections: stats.totalConnections,
+    leafnodes: stats.uplink?.state === "up" ? 1 : 0,
+    ...traffic(stats),
+    slow_consumers: stats.slowConsumers,
+    subscriptions: stats.subscriptions,
+    skerry: stats,
+  };
+}
+
+export function connz(snapshot: Snapshot, query: Query, source: Source): object {
+  const page = query.page(), subs = query.detail("subs");
+  const order = query.choice("sort", CLIENT_ORDERS);
+  const state = query.choice("state", ["open", "closed", "all", "any"]);
+  if ((order === "stop" || order === "reason") && state !== "closed") {
+    throw new BadQuery(`Give state=closed for sort=${order}`);
+  }
+  const { items, total } = !isOurAccount(query) || query.text("mqtt_client")
+    ? NOTHING
+    : source.clients({
+      ...page,
+      order,
+      state: state === "any" ? "all" : state,
+      cid: query.id("cid"),
+      user: query.text("user"),
+      maxListedEach: subs ? Infinity : 0,
+    });
+  const connections = items.map(({ listed, stop, ...client }) => ({
+    cid: client.cid,
+    ip: client.ip,
+    port: client.port,
+    start: date(client.startedAt),
+    stop: stop && date(stop.time),
+    reason: stop?.reason,
+    uptime: timeParts((stop?.time ?? snapshot.now) - client.startedAt).join(""),
+    pending_bytes: client.pendingBytes,
+    ...traffic(client),
+    subscriptions: client.subscriptions,
+    name: client.name,
+    lang: client.lang,
+    version: client.version,
+    authorized_user: client.user,
+    subscriptions_list: subs === true && listed[0]
+      ? listed.map(({ subject }) => subject)
+      : undefined,
+    subscriptions_list_detail: subs === "detail" && listed[0]
+      ? listed.map(subscription)
+      : undefined,
+    transport: client.transport,
+    lagging: client.isLagging,
+  }));
+  return { ...head(snapshot), num_connections: connections.length, total, ...page, connections };
+}
+
+export function subsz(snapshot: Snapshot, query: Query, source: Source): object {
+  const page = query.page(), subject = query.text("test"), isOurs = isOurAccount(query);
+  if (subject !== undefined && !isLiteralSubject(subject)) {
+    throw new BadQuery("Give a subject with no wildcard for test");
+  }
+  const { subscriptions = 0, cachedRoutes = 0 } = isOurs ? snapshot.stats : {};
+  const listing = !query.flag("subs")
+    ? undefined
+    : isOurs
+    ? source.subscriptions(page, subject)
+    : NOTHING;
+  return {
+    ...head(snapshot),
+    num_subscriptions: subscriptions,
+    num_cache: cachedRoutes,
+    total: listing?.total ?? subscriptions,
+    ...page,
+    subscriptions_list: listing?.items.map(subscription),
+  };
+}
+
+export function leafz(snapshot: Snapshot, query: Query): object {
+  const { uplink, forward } = snapshot.stats, leafs = [];
+  if (uplink?.state === "up" && isOurAccount(query)) {
+    const [, ip, port] = /^\[?(.*?)\]?:(\d+)$/.exec(uplink.address ?? "") ?? [];
+    leafs.push({
+      name: uplink.server,
+      ip,
+      port: Number(port),
+      rtt: uplink.rttMs === undefined ? undefined : `${Number(uplink.rttMs.toFixed(3))}ms`,
+      in_msgs: uplink.receivedMessages,
+      out_msgs: uplink.sentMessages,
+      subscriptions: uplink.hubSubscriptions,
+    });
+  }
+  return { ...head(snapshot), leafnodes: leafs.length, leafs, skerry: { uplink, forward } };
+}

@@ -1,0 +1,95 @@
+import { type Clock, Moment, systemClock } from "../../io/storage/clock.ts";
+import { Timeline } from "../rollup/timeline.ts";
+import { type Level, type Reading, readings } from "./catalogue.ts";
+import { History } from "./history.ts";
+import type { Identity, Source, Stats } from "./source.ts";
+
+const SAMPLE_MS = 1000;
+
+export interface Drop extends Reading {
+  drop: Level;
+  /** How long ago it last grew. Unset while it is 0. */
+  grewMsAgo: number | undefined;
+}
+
+/** The relay at one moment. Every answer of the monitor is made from one of these. */
+export interface Snapshot {
+  identity: Identity;
+  now: number;
+  startedAt: number;
+  uptimeMs: number;
+  memoryBytes: number;
+  laggingClients: number;
+  stats: Stats;
+  readings: Reading[];
+  drops: Drop[];
+}
+
+/** Reads the relay's counters once a second and when asked. No message passes through here. */
+export class Monitor {
+  readonly source: Source;
+  history: History = new History();
+
+  readonly #clock: Clock;
+  readonly #time: Timeline;
+  readonly #started: Moment;
+  readonly #growth = new Map<string, { value: number; elapsed: number }>();
+  #timer: ReturnType<typeof setInterval> | undefined;
+
+  constructor(source: Source, clock: Clock = systemClock) {
+    this.source = source;
+    this.#clock = clock;
+    this.#time = new Timeline(clock);
+    this.#started = new Moment(clock);
+  }
+
+  /** The time on the plots, which does not follow a system clock that is set back. */
+  get plotTime(): number {
+    return this.#time.now;
+  }
+
+  start(): void {
+    this.sample();
+    this.#timer = setInterval(() => this.sample(), SAMPLE_MS);
+  }
+
+  stop(): void {
+    clearInterval(this.#timer);
+  }
+
+  sample(): void {
+    this.source.sample();
+    const stats = this.source.stats();
+    this.#time.update();
+    if (this.#time.rewindIfFarAhead()) this.history = new History();
+    this.#drops(readings(stats));
+    this.history.add(this.#time.now, this.#time.elapsed, stats);
+  }
+
+  snapshot(): Snapshot {
+    const stats = this.source.stats(), all = readings(stats);
+    this.#time.update();
+    return {
+      identity: this.source.identity(),
+      now: this.#clock.wall(),
+      startedAt: this.#started.time,
+      uptimeMs: this.#started.ageMs,
+      memoryBytes: Deno.memoryUsage().rss,
+      laggingClients: this.source.laggingClients(),
+      stats,
+      readings: all,
+      drops: this.#drops(all),
+    };
+  }
+
+  /** Picks out the drop counters, and notes which have grown. */
+  #drops(all: Reading[]): Drop[] {
+    const { elapsed } = this.#time;
+    return all.filter(({ drop }) => drop).map((reading) => {
+      const key = `${reading.metric} ${reading.log}`, { value } = reading;
+      let growth = this.#growth.get(key);
+      if (value > (growth?.value ?? 0)) this.#growth.set(key, growth = { value, elapsed });
+      return { ...reading, drop: reading.drop!, grewMsAgo: growth && elapsed - growth.elapsed };
+    });
+  }
+}

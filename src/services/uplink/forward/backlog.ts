@@ -1,0 +1,122 @@
+import { inspectEnvelope } from "../../../core/message/batch/format.ts";
+import { describe, RelayError } from "../../../core/message/errors.ts";
+import type { WireText } from "../../../core/message/text.ts";
+import { type Entry, NO_BYTES, openEnvelope, subjectDefect } from "./entry.ts";
+
+/** With one opened envelope and one flight, this is all of a backlog that is ever in memory. */
+export const CHUNK_BYTES = 512 << 10;
+
+/** A plain message, or an unopened envelope of `count`. */
+interface LoggedRecord {
+  readonly offset: number;
+  readonly count: number;
+  readonly time: number;
+  readonly isEnvelope: boolean;
+  readonly fromHub: boolean;
+  readonly subject: WireText;
+  readonly headers: Uint8Array;
+  readonly payload: Uint8Array;
+}
+
+/** What forwarding needs of a log. */
+export interface ForwardedLog {
+  readonly name: string;
+  readonly epoch: string;
+  readonly firstOffset: number;
+  readonly lastOffset: number;
+  read(from: number, maxBytes: number): Promise<{ records: LoggedRecord[]; next: number }>;
+  waitFor(offset: number, signal?: AbortSignal): Promise<boolean>;
+  release(offset: number): Promise<void>;
+  saveNote(name: string, value: unknown): Promise<void>;
+  loadNote(name: string): Promise<unknown>;
+  stats(): {
+    messages: number;
+    bytes: number;
+    oldestTime: number | undefined;
+    dropped: number;
+    damaged: number;
+    refused: number;
+  };
+}
+
+/** The offsets from `first` to `last`. Some may have no record. */
+export interface Chunk {
+  readonly first: number;
+  readonly last: number;
+  readonly records: readonly LoggedRecord[];
+}
+
+/** Reads a log as the entries that are to leave the site. */
+export class Backlog {
+  /** Messages that the site's own filters kept back. */
+  withheld = 0;
+  readonly #log: ForwardedLog;
+  readonly #mayLeave: (subject: WireText) => boolean;
+  /** An offset is read again after a failure, but counted once. */
+  #countedUpTo = 0;
+
+  constructor(log: ForwardedLog, mayLeave: (subject: WireText) => boolean) {
+    this.#log = log;
+    this.#mayLeave = mayLeave;
+  }
+
+  /** The next chunk past `offset` and up to `limit`. The log has reported whatever it dropped. */
+  async chunkAfter(offset: number, limit: number): Promise<Chunk> {
+    while (true) {
+      const first = Math.max(offset + 1, this.#log.firstOffset);
+      try {
+        const { records, next } = await this.#log.read(first, CHUNK_BYTES);
+        return { first, last: Math.min(next - 1, limit), records };
+      } catch (error) {
+        if (!(error instanceof RelayError && error.code === "offset_expired")) throw error;
+      }
+    }
+  }
+
+  /** Every message past `offset` and up to `limit`. */
+  async *between(offset: number, limit: number): AsyncGenerator<Entry> {
+    while (offset < Math.min(limit, this.#log.lastOffset)) {
+      const chunk = await this.chunkAfter(offset, limit);
+      yield* this.entriesOf(chunk);
+      offset = chunk.last;
+    }
+  }
+
+  /** A compressed envelope stays whole, as one entry with a `last`, if `mayStayWhole` agrees. */
+  *entriesOf(chunk: Chunk, mayStayWhole?: (envelope: Entry) => boolean): Generator<Entry> {
+    for (const record of chunk.records) {
+      if (record.fromHub || record.offset > chunk.last) continue;
+      const { offset, time, subject, headers, payload } = record;
+      let entries: Entry[] = [{ offset, time, subject, headers, payload }];
+      if (record.isEnvelope) {
+        const whole = { ...entries[0], headers: NO_BYTES, last: offset + record.count - 1 };
+        try {
+          if (mayStayWhole?.(whole) && this.#isAllLeaving(whole, chunk)) {
+            yield whole;
+            continue;
+          }
+          entries = openEnvelope(payload).map((each, i) => ({ ...each, offset: offset + i, time }));
+        } catch (error) {
+          yield { ...whole, defect: describe(error) };
+          continue;
+        }
+      }
+      for (const entry of entries) {
+        if (entry.offset < chunk.first || entry.offset > chunk.last) continue;
+        if (!this.#mayLeave(entry.subject)) this.#withhold(entry);
+        else yield { ...entry, defect: subjectDefect(entry.subject) };
+      }
+    }
+  }
+
+  #isAllLeaving({ offset, last, payload }: Entry, chunk: Chunk): boolean {
+    const { codec, subjects } = inspectEnvelope(payload);
+    return codec !== undefined && offset >= chunk.first && last! <= chunk.last &&
+      subjects.every((subject) => this.#mayLeave(subject) && !subjectDefect(subject));
+  }
+
+  #withhold({ offset }: Entry): void {
+    if (offset > this.#countedUpTo) this.withheld++;
+    this.#countedUpTo = Math.max(this.#countedUpTo, offset);
+  }
+}

@@ -1,0 +1,340 @@
+import type { Logger } from "../../../core/logger.ts";
+import { describe, RelayError } from "../../../core/message/errors.ts";
+import { matches, overlaps } from "../../../core/message/subject.ts";
+import type { Extent } from "../../../core/message/subject_rule.ts";
+import type { WireText } from "../../../core/message/text.ts";
+import { pause } from "../../../core/time/waiting.ts";
+import { retryDelayMs } from "../../../io/transport/backoff.ts";
+import type { HubLink } from "../link/types.ts";
+import { REFUSALS } from "./ack.ts";
+import type { AsideFolder } from "./aside_folder.ts";
+import { Backlog, type Chunk, CHUNK_BYTES, type ForwardedLog } from "./backlog.ts";
+import type { Checkpoint } from "./checkpoint.ts";
+import { type Entry, isParcel } from "./entry.ts";
+import type { Epochs } from "./epochs.ts";
+import { HubSession, linkLost } from "./hub_session.ts";
+import { PARCEL_PREFIX } from "./parcel.ts";
+import { ParcelSender } from "./parcel_sender.ts";
+import { SlowUploads } from "./slow_uploads.ts";
+import type { ForwardedLogStats } from "./stats.ts";
+import { type Entries, StreamSender } from "./stream_sender.ts";
+import { countMessages, noStream, type Stream } from "./streams.ts";
+
+/** A lagging checkpoint only lengthens the read-back after a crash, and each save wears flash. */
+const SAVE_AFTER_MS = 5000;
+const MAX_RETRY_MS = 30_000;
+/** A crashed hub can keep parcels that are long unpacked, so the wait for them has an end. */
+const MAX_UNPACK_WAIT_MS = 10_000;
+/** Room for a parcel's own headers. */
+const PARCEL_HEADER_BYTES = 160;
+const NONE_MAY_LEAVE = "uplink.allow.out and uplink.deny.out let none of its subjects leave. " +
+  "Change them, or remove the log's forward option";
+
+interface ForwarderSettings {
+  /** The relay's name. */
+  readonly name: string;
+  readonly subjects: readonly WireText[];
+  readonly packed: boolean;
+  readonly linger: number;
+  readonly maxInFlight: number;
+  readonly ackTimeout: number;
+}
+
+interface ForwarderParts {
+  readonly log: ForwardedLog;
+  readonly checkpoint: Checkpoint;
+  readonly epochs: Epochs;
+  readonly link: HubLink;
+  readonly aside: AsideFolder;
+  readonly logger: Logger;
+}
+
+/** Forwards one log: a session for as long as all goes well, and a new one after any failure. */
+export class Forwarder {
+  readonly #settings: ForwarderSettings;
+  readonly #parts: ForwarderParts;
+  readonly #backlog: Backlog;
+  readonly #leaving: Extent;
+  readonly #slow = new SlowUploads();
+  readonly #counts = { forwarded: 0, setAside: 0, unverified: 0 };
+  readonly #unwatch: () => void;
+  readonly #done: Promise<void>;
+  #hub: HubSession | undefined;
+  #sender: StreamSender | undefined;
+  /** Aborts when there is a reason to try again at once. */
+  #news = new AbortController();
+  #problem: { text: string; since: number } | undefined;
+  #saveTimer: ReturnType<typeof setTimeout> | undefined;
+  #closing = false;
+
+  constructor(settings: ForwarderSettings, parts: ForwarderParts) {
+    const { log, link, checkpoint, logger } = parts;
+    this.#settings = settings;
+    this.#parts = parts;
+    this.#backlog = new Backlog(log, (subject) => link.mayLeave(subject));
+    const ours = [...settings.subjects, `${PARCEL_PREFIX}>`];
+    this.#unwatch = link.watch({
+      onUp: () => this.#news.abort(),
+      onDown: (stuckBytes) => {
+        this.#slow.onCut(this.#sender?.unanswered ?? [], stuckBytes);
+        this.#hub?.fail(linkLost());
+      },
+      onInterest: (filter, wanted) => {
+        if (wanted && ours.some((each) => overlaps(each, filter))) this.#news.abort();
+      },
+    });
+    log.release(checkpoint.confirmed);
+    this.#leaving = link.leaving(settings.subjects);
+    const fields = { log: log.name };
+    if (this.#leaving === "none") {
+      logger.error("A log cannot be forwarded, and keeps its data", {
+        ...fields,
+        cause: NONE_MAY_LEAVE,
+      });
+    } else if (this.#leaving === "some") {
+      logger.info(
+        "The uplink's allow and deny withhold some of a forwarded log's subjects",
+        fields,
+      );
+    }
+    this.#done = this.#leaving === "none" ? Promise.resolve() : this.#run();
+  }
+
+  stats(): ForwardedLogStats {
+    const { log, link, checkpoint } = this.#parts;
+    const { messages, bytes, oldestTime, dropped, damaged, refused } = log.stats();
+    const leaving = this.#leaving, atHub = link.isUp ? this.#problem?.text : undefined;
+    const problem = leaving === "none" ? NONE_MAY_LEAVE : atHub;
+    return {
+      state: problem ? "waiting" : !link.isUp ? "offline" : messages > 0 ? "sending" : "idle",
+      problem,
+      leaving,
+      backlogMessages: messages,
+      backlogBytes: bytes,
+      oldestAgeMs: oldestTime === undefined ? 0 : Math.max(Date.now() - oldestTime, 0),
+      confirmedOffset: checkpoint.confirmed,
+      dropped: dropped + damaged,
+      refused,
+      withheld: this.#backlog.withheld,
+      ...this.#counts,
+    };
+  }
+
+  /** Does not wait for the hub: what is unconfirmed is looked for at the next start. */
+  async close(): Promise<void> {
+    this.#closing = true;
+    this.#unwatch();
+    this.#hub?.[Symbol.dispose]();
+    this.#news.abort();
+    await this.#done;
+    clearTimeout(this.#saveTimer);
+    await this.#parts.checkpoint.settle();
+  }
+
+  async #run(): Promise<void> {
+    const { link, checkpoint } = this.#parts;
+    while (!this.#closing) {
+      this.#news = new AbortController();
+      if (!link.isUp) {
+        this.#problem = undefined;
+        await checkpoint.settle();
+        await pause(Infinity, this.#news.signal);
+        continue;
+      }
+      try {
+        using hub = this.#hub = new HubSession(link, this.#settings.ackTimeout);
+        await this.#forward(hub);
+      } catch (error) {
+        this.#sender = undefined;
+        if (this.#closing || hasCode(error, "connection_lost")) continue;
+        await pause(retryDelayMs(this.#report(describe(error)), MAX_RETRY_MS), this.#news.signal);
+      }
+    }
+  }
+
+  /** Ends only by throwing. */
+  async #forward(hub: HubSession): Promise<never> {
+    const { log, checkpoint, epochs } = this.#parts, backlog = this.#backlog;
+    const sender = this.#sender = this.#senderOn(hub);
+    const parcels = new ParcelSender(backlog, sender, this.#slow);
+    // Parcels need no read-back: `skerry unpack` skips what it has had, from us or from a copy.
+    const wasPlain = !checkpoint.packed && checkpoint.marks.size > 0;
+    if (checkpoint.inDoubt ? !checkpoint.packed : wasPlain || !this.#settings.packed) {
+      checkpoint.packed = false;
+      const entriesUpTo = (last: number) => backlog.between(checkpoint.confirmed, last);
+      await this.#recover(sender, entriesUpTo, epochs.inheritedUpTo);
+    }
+    while (true) {
+      if (!await log.waitFor(checkpoint.confirmed + 1, hub.signal)) hub[Symbol.dispose]();
+      await this.#linger(hub.signal);
+      hub.signal.throwIfAborted();
+      await epochs.save();
+      const last = Math.min(this.#chooseForm(), epochs.endOf(checkpoint.confirmed + 1));
+      const chunk = await backlog.chunkAfter(checkpoint.confirmed, last);
+      if (checkpoint.packed) await this.#sendPacked(chunk, hub, sender, parcels);
+      else await sender.send(backlog.entriesOf(chunk));
+      checkpoint.confirmed = Math.max(checkpoint.confirmed, chunk.last);
+      this.#advance();
+    }
+  }
+
+  /** Reads back what we may have sent, and what a copy of the log may have of that it inherited. */
+  async #recover(
+    sender: StreamSender,
+    entriesUpTo: (last: number) => Entries,
+    inheritedUpTo: number,
+  ): Promise<void> {
+    const { checkpoint, log, logger } = this.#parts, fields = { log: log.name };
+    const isCopy = inheritedUpTo > checkpoint.confirmed &&
+      await sender.hasCopySent(entriesUpTo(inheritedUpTo), inheritedUpTo).catch((error) => {
+        if (!hasCode(error, "permission_denied")) throw error;
+        const cause = describe(error);
+        logger.warn("Cannot look for the backlog at the hub. A restored copy may repeat some", {
+          ...fields,
+          cause,
+        });
+      });
+    if (isCopy) logger.info("The hub has some of the backlog from a copy of this log", fields);
+    const copiedUpTo = isCopy ? inheritedUpTo : 0, last = Math.max(checkpoint.sentUpTo, copiedUpTo);
+    if (last > checkpoint.confirmed) await sender.recover(entriesUpTo(last), copiedUpTo);
+  }
+
+  /** What is in doubt is finished in the form that it was sent in. Returns how far that goes. */
+  #chooseForm(): number {
+    const { checkpoint } = this.#parts, { packed } = this.#settings;
+    if (checkpoint.packed === packed) return Infinity;
+    if (checkpoint.inDoubt) return checkpoint.sentUpTo;
+    checkpoint.packed = packed;
+    checkpoint.invalidate();
+    return Infinity;
+  }
+
+  async #linger(signal: AbortSignal): Promise<void> {
+    const { log, checkpoint } = this.#parts, { linger } = this.#settings;
+    if (linger === 0) return;
+    // Until then, the log's age and size are still those of the parcel that has just crossed.
+    await log.release(checkpoint.confirmed);
+    const ageMs = Math.max(Date.now() - (log.stats().oldestTime ?? 0), 0);
+    const due = performance.now() + linger - ageMs;
+    while (performance.now() < due && log.stats().bytes < CHUNK_BYTES / 2 && !signal.aborted) {
+      await pause(Math.min(due - performance.now(), 250), signal);
+    }
+  }
+
+  async #sendPacked(
+    chunk: Chunk,
+    hub: HubSession,
+    sender: StreamSender,
+    parcels: ParcelSender,
+  ): Promise<void> {
+    const source = this.#parts.epochs.at(chunk.last);
+    const subject = `${PARCEL_PREFIX}${source.name}.${source.epoch}` as WireText;
+    // Where the lists show none, the first parcel looks for it.
+    const stream = await sender.streams.find(subject);
+    await parcels.send(chunk, {
+      subject,
+      maxBytes: Math.min(hub.maxPayload, stream?.maxMessageBytes ?? Infinity) -
+        PARCEL_HEADER_BYTES,
+      setAside: (entry, reason) => this.#setAside(entry, reason),
+      sendPlain: async (entry) => {
+        await this.#awaitUnpacking(hub, sender.streams.known(subject), source.name);
+        await this.#sendPlain(entry, sender);
+      },
+      delivered: (messages) => this.#counts.forwarded += messages,
+    });
+  }
+
+  /** A plain message would overtake the parcels that still wait at the hub. */
+  async #awaitUnpacking(hub: HubSession, stream: Stream | undefined, name: string): Promise<void> {
+    const ours = `${PARCEL_PREFIX}${name}.*` as WireText, started = performance.now();
+    while (stream?.isQueue && await countMessages(hub, stream.name, ours) > 0) {
+      if (performance.now() - started > MAX_UNPACK_WAIT_MS) return;
+      await pause(retryDelayMs(started, MAX_UNPACK_WAIT_MS), hub.signal);
+    }
+  }
+
+  /** In packed mode the login may lack the rights for this, which must not stop the parcels. */
+  async #sendPlain(entry: Entry, sender: StreamSender): Promise<void> {
+    const { offset } = entry, { checkpoint, epochs } = this.#parts;
+    try {
+      await this.#recover(sender, () => [entry], offset <= epochs.inheritedUpTo ? offset : 0);
+    } catch (error) {
+      if (!hasCode(error, "permission_denied")) throw error;
+      if (offset <= checkpoint.sentUpTo) this.#counts.unverified++;
+    }
+    try {
+      await sender.send([entry]);
+    } catch (error) {
+      if (!hasCode(error, "no_responders")) throw error;
+      await this.#setAside(entry, "it is too large for a parcel, and no stream takes its subject");
+    }
+  }
+
+  #senderOn(hub: HubSession): StreamSender {
+    const { log, checkpoint, epochs, logger } = this.#parts, { name, subjects } = this.#settings;
+    return new StreamSender(hub, {
+      name,
+      epoch: log.epoch,
+      sourceAt: (offset) => epochs.at(offset),
+      checkpoint,
+      logger,
+      maxInFlight: this.#settings.maxInFlight,
+      objection: (entry) => isParcel(entry) ? undefined : this.#slow.objection(entry),
+      delivered: (entry) => {
+        if (!isParcel(entry)) this.#counts.forwarded++;
+        this.#advance();
+      },
+      setAside: (entry, reason) => {
+        if (!isParcel(entry)) return this.#setAside(entry, reason);
+        // A renamed relay's login may be confined to its new name.
+        if (reason === REFUSALS.forbidden) epochs.at(entry.offset).name = name;
+        throw new RelayError("server_error", `Nothing can go to ${entry.subject}: ${reason}`);
+      },
+      withoutStream: (entry) => {
+        const { subject } = entry;
+        if (!isParcel(entry)) {
+          throw noStream(subject, subjects.find((filter) => matches(filter, subject)) ?? subject);
+        }
+        const text =
+          `No stream at the hub takes ${subject}. Run "skerry unpack" there to create it`;
+        throw new RelayError("no_responders", text);
+      },
+      unverified: (count) => this.#counts.unverified += count,
+    });
+  }
+
+  async #setAside(entry: Entry, reason: string): Promise<void> {
+    const { log, aside, epochs, logger } = this.#parts, { offset, last = offset } = entry;
+    const { file, isNew } = await aside.keep(epochs.at(offset).epoch, entry, reason);
+    if (isNew) this.#counts.setAside += last - offset + 1;
+    logger.error("Set aside a message that the hub will not take", { log: log.name, reason, file });
+  }
+
+  #advance(): void {
+    const { log, checkpoint, logger } = this.#parts;
+    log.release(checkpoint.confirmed);
+    if (this.#problem) logger.info("Forwarding has resumed", { log: log.name });
+    this.#problem = undefined;
+    this.#saveTimer ??= setTimeout(() => {
+      this.#saveTimer = undefined;
+      checkpoint.save();
+    }, SAVE_AFTER_MS);
+  }
+
+  /** Returns since when forwarding has been failing. */
+  #report(text: string): number {
+    const { log, logger } = this.#parts, since = this.#problem?.since ?? performance.now();
+    if (text !== this.#problem?.text) {
+      logger.warn("Forwarding is waiting, and the log keeps the data", {
+        log: log.name,
+        cause: text,
+      });
+    }
+    this.#problem = { text, since };
+    return since;
+  }
+}
+
+function hasCode(error: unknown, code: RelayError["code"]): boolean {
+  return error instanceof RelayError && error.code === code;
+}

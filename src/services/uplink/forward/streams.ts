@@ -1,0 +1,116 @@
+// What forwarding needs to know of the hub's streams.
+import { RelayError } from "../../../core/message/errors.ts";
+import { matches } from "../../../core/message/subject.ts";
+import { fromWire, toWire, type WireText } from "../../../core/message/text.ts";
+import { type Answer, hubError, type HubSession } from "./hub_session.ts";
+
+const NO_SUCH_STREAM = 10059;
+export const NO_SUCH_MESSAGE = 10037;
+/** Stands for the time of creation of a stream in another account. */
+export const FOREIGN = "foreign";
+
+export interface Stream {
+  readonly name: WireText;
+  /** Tells it from an earlier stream of the same name. */
+  readonly created: string;
+  readonly subjects: readonly WireText[];
+  /** Whether it may store a message under another subject than the one it was sent on. */
+  readonly renames: boolean;
+  /** False with `no_ack`. */
+  readonly answers: boolean;
+  /** Whether it removes a message once it is consumed. */
+  readonly isQueue: boolean;
+  /** Whether a message can push out an earlier one on its subject. */
+  readonly limitsSubjects: boolean;
+  readonly firstSeq: number;
+  readonly lastSeq: number;
+  readonly maxMessageBytes: number;
+  readonly duplicateWindowMs: number;
+}
+
+interface InfoAnswer extends Answer {
+  created: string;
+  config: {
+    subjects?: string[];
+    subject_transform?: unknown;
+    no_ack?: boolean;
+    retention?: string;
+    max_msgs_per_subject?: number;
+    max_msg_size?: number;
+    duplicate_window?: number;
+  };
+  state: { first_seq: number; last_seq: number; subjects?: Record<string, number> };
+  cluster?: { leader?: string; replicas?: unknown[] };
+}
+
+/** The answer to `STREAM.MSG.GET`. Headers and data are in base64. */
+export interface MessageAnswer extends Answer {
+  message: { seq: number; hdrs?: string; data?: string };
+}
+
+/** Undefined if there is no such stream. */
+export async function describeStream(hub: HubSession, name: WireText): Promise<Stream | undefined> {
+  const answer = await hub.call<InfoAnswer>(`STREAM.INFO.${name}`);
+  if (answer.error?.err_code === NO_SUCH_STREAM) return undefined;
+  if (answer.error) throw hubError(`to describe the stream ${fromWire(name)}`, answer);
+  const { created, config, state, cluster } = answer;
+  if (cluster?.replicas?.length && !cluster.leader) {
+    throw new RelayError("server_error", `The stream ${fromWire(name)} has no leader yet`);
+  }
+  return {
+    name,
+    created,
+    subjects: (config.subjects ?? []).map(toWire),
+    renames: Boolean(config.subject_transform),
+    answers: !config.no_ack,
+    isQueue: (config.retention ?? "limits") !== "limits",
+    limitsSubjects: (config.max_msgs_per_subject ?? 0) > 0,
+    firstSeq: state.first_seq,
+    lastSeq: state.last_seq,
+    maxMessageBytes: (config.max_msg_size ?? 0) > 0 ? config.max_msg_size! : Infinity,
+    duplicateWindowMs: (config.duplicate_window ?? 0) / 1e6,
+  };
+}
+
+/** How many messages the stream holds on the subjects of `filter`. */
+export async function countMessages(
+  hub: HubSession,
+  name: WireText,
+  filter: WireText,
+): Promise<number> {
+  const query = { subjects_filter: fromWire(filter) };
+  const answer = await hub.call<InfoAnswer>(`STREAM.INFO.${name}`, query);
+  if (answer.error) throw hubError(`to describe the stream ${fromWire(name)}`, answer);
+  return Object.values(answer.state.subjects ?? {}).reduce((sum, count) => sum + count, 0);
+}
+
+/** A stream that answers on an imported subject, from an account that we cannot look into. */
+export function foreignStream(name: WireText): Stream {
+  return {
+    name,
+    created: FOREIGN,
+    subjects: [],
+    renames: false,
+    answers: true,
+    isQueue: false,
+    limitsSubjects: false,
+    firstSeq: 0,
+    lastSeq: 0,
+    maxMessageBytes: Infinity,
+    duplicateWindowMs: 0,
+  };
+}
+
+export function lists({ subjects }: Stream, subject: WireText): boolean {
+  return subjects.some((each) => matches(each, subject));
+}
+
+/** `filter` is what the new stream should take. */
+export function noStream(subject: WireText, filter: WireText): RelayError {
+  const quoted = `'${fromWire(filter).replaceAll("'", "'\\''")}'`;
+  return new RelayError(
+    "no_responders",
+    `No stream at the hub takes ${fromWire(subject)}. Create one there, for example with: ` +
+      `nats stream add EDGE --subjects ${quoted} --defaults`,
+  );
+}

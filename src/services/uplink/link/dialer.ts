@@ -1,0 +1,139 @@
+import { pause } from "../../../core/time/waiting.ts";
+import { Backoff, jittered } from "../../../io/transport/backoff.ts";
+import { closeQuietly } from "../../../io/transport/socket.ts";
+import { LinkFailure, REFUSED_MS, toFailure } from "./failure.ts";
+import { greet, type Greeting } from "./greeting.ts";
+import { announcedBy, type HubAddress, labelOf } from "./hub_address.ts";
+import type { HubInfo } from "./hub_info.ts";
+import type { LinkCounters, LinkSettings } from "./settings.ts";
+
+/** Each address is tried about this often, and attempts never start closer than the gap. */
+const ROUND_MS = 1000, MIN_GAP_MS = 100;
+/** This bounds the attempts under way, too. */
+export const ATTEMPT_MS = 10_000;
+const MAX_WAIT_MS = 30_000;
+const MAX_DISCOVERED = 32;
+
+interface Candidate {
+  readonly address: HubAddress;
+  /** When it may next be tried, on the monotonic clock. */
+  dueAt: number;
+  readonly backoff: Backoff;
+}
+
+/** One proxy may lead to several hubs, each under its own path. */
+function keyOf(address: HubAddress): string {
+  return labelOf(address) + address.path;
+}
+
+/**
+ * Finds a hub that answers. An attempt that hangs does not hold up the next, since a network that
+ * has come back would otherwise go unnoticed until that attempt timed out.
+ */
+export class HubDialer {
+  readonly #settings: LinkSettings;
+  readonly #counters: LinkCounters;
+  readonly #onFailure: (address: HubAddress, failure: LinkFailure) => void;
+  readonly #candidates = new Map<string, Candidate>();
+
+  constructor(
+    settings: LinkSettings,
+    counters: LinkCounters,
+    onFailure: (address: HubAddress, failure: LinkFailure) => void,
+  ) {
+    this.#settings = settings;
+    this.#counters = counters;
+    this.#onFailure = onFailure;
+    for (const address of settings.addresses) this.#add(address);
+  }
+
+  /** Tries until one greets. Gives undefined once `signal` has aborted. */
+  async next(signal: AbortSignal): Promise<Greeting | undefined> {
+    if (signal.aborted) return undefined;
+    const race = new AbortController(), stop = (): void => race.abort();
+    const attempts = new Set<Promise<unknown>>();
+    let winner: Greeting | undefined;
+    signal.addEventListener("abort", stop);
+    while (!race.signal.aborted) {
+      const candidate = this.#takeDue();
+      if (candidate) {
+        const attempt = this.#attempt(candidate.address, race.signal).then((greeting) => {
+          attempts.delete(attempt);
+          if (!greeting) return;
+          if (race.signal.aborted) return closeQuietly(greeting.socket);
+          winner = greeting;
+          stop();
+        });
+        attempts.add(attempt);
+      }
+      await pause(MIN_GAP_MS, race.signal);
+    }
+    signal.removeEventListener("abort", stop);
+    // A loser may be stuck in a name lookup, which cannot be cancelled. It cleans up after itself.
+    if (!winner) await Promise.all(attempts);
+    return winner;
+  }
+
+  /** Puts an address last in line, and off for longer each time that it refuses the relay. */
+  failed(address: HubAddress, { waitMs }: LinkFailure): void {
+    const candidate = this.#candidates.get(keyOf(address));
+    if (!candidate) return;
+    const penaltyMs = waitMs && Math.max(waitMs, candidate.backoff.nextMs());
+    candidate.dueAt = Math.max(candidate.dueAt, performance.now() + penaltyMs);
+  }
+
+  succeeded(address: HubAddress): void {
+    this.#candidates.get(keyOf(address))?.backoff.reset();
+  }
+
+  /** Takes the full list that the hub at `source` announces. They get its login and TLS name. */
+  discover(source: HubAddress, info: HubInfo): void {
+    const urls = source.isWebSocket ? info.ws_connect_urls : info.leafnode_urls;
+    if (!this.#settings.discover || !urls) return;
+    const found = urls.slice(0, MAX_DISCOVERED).flatMap((url) => announcedBy(source, url) ?? []);
+    const wanted = new Set([...this.#settings.addresses, ...found].map(keyOf));
+    for (const key of this.#candidates.keys()) {
+      if (!wanted.has(key)) this.#candidates.delete(key);
+    }
+    for (const address of found) this.#add(address);
+  }
+
+  /** Whether a new connection to `address` is greeted before `signal` aborts. */
+  async isReachable(address: HubAddress, signal: AbortSignal): Promise<boolean> {
+    const greeting = await greet(address, this.#settings, this.#counters, signal).catch(() => {});
+    if (greeting) closeQuietly(greeting.socket);
+    return greeting !== undefined;
+  }
+
+  #add(address: HubAddress): void {
+    const key = keyOf(address), backoff = new Backoff(REFUSED_MS, MAX_WAIT_MS);
+    if (!this.#candidates.has(key)) this.#candidates.set(key, { address, dueAt: 0, backoff });
+  }
+
+  #takeDue(): Candidate | undefined {
+    const now = performance.now();
+    const first = [...this.#candidates.values()].reduce((a, b) => b.dueAt < a.dueAt ? b : a);
+    if (first.dueAt > now) return undefined;
+    first.dueAt = now + jittered(ROUND_MS);
+    return first;
+  }
+
+  async #attempt(address: HubAddress, race: AbortSignal): Promise<Greeting | undefined> {
+    const late = new AbortController();
+    const timer = setTimeout(() => late.abort(), ATTEMPT_MS);
+    try {
+      const signal = AbortSignal.any([race, late.signal]);
+      return await greet(address, this.#settings, this.#counters, signal);
+    } catch (error) {
+      if (race.aborted) return undefined;
+      const cause = toFailure(error);
+      const failure = late.signal.aborted && cause.waitMs === 0
+        ? new LinkFailure("No answer. Check the network, and that this is the leafnodes port")
+        : cause;
+      this.failed(address, failure);
+      this.#onFailure(address, failure);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}

@@ -1,0 +1,84 @@
+import { hasWildcard } from "../../../core/message/subject.ts";
+import type { SubjectRule } from "../../../core/message/subject_rule.ts";
+import type { WireText } from "../../../core/message/text.ts";
+import { interestLine, MAX_LINE_BYTES } from "./frames.ts";
+
+export const LOOP_PREFIX = "$LDS.";
+/** The relay's own services, which stay on its side of the link. */
+export const OWN_PREFIX = "$SKERRY.";
+/** Naming one subject under these makes a hub close the link, whatever its INFO permits. */
+const RESERVED_BY_HUB = /^\$(JS\.API|KV|OBJ|JSC|NRG)\./;
+
+/** The site's subscriptions as one connection's hub may hear them, and what it has yet to hear. */
+export class LocalInterest {
+  readonly #site: SubjectRule;
+  readonly #granted: SubjectRule;
+  readonly #onRefused: (filter: WireText) => void;
+  /** The members of each local topic. Outside a queue group, any number counts as one. */
+  readonly #topics = new Map<string, number>();
+  /** Their sums by what is advertised, since `allow` can narrow several topics to one filter. */
+  readonly #totals = new Map<WireText, number>();
+  /** What the hub last heard of each total that has changed. Churn therefore takes no memory. */
+  readonly #unsent = new Map<WireText, number>();
+
+  constructor(site: SubjectRule, granted: SubjectRule, onRefused: (filter: WireText) => void) {
+    this.#site = site;
+    this.#granted = granted;
+    this.#onRefused = onRefused;
+  }
+
+  get size(): number {
+    return this.#totals.size;
+  }
+
+  get hasChanges(): boolean {
+    return this.#unsent.size > 0;
+  }
+
+  update(filter: WireText, queue: WireText, members: number): void {
+    if (filter.startsWith(OWN_PREFIX)) return;
+    const suffix = queue ? ` ${queue}` : "", topic = filter + suffix;
+    const before = this.#topics.get(topic) ?? 0, now = queue ? members : Math.min(members, 1);
+    if (now === before) return;
+    store(this.#topics, topic, now);
+    for (const part of this.#site.narrow(filter)) {
+      if (part.startsWith(OWN_PREFIX)) continue;
+      if (this.#isSafe(part, suffix)) this.#adjust(part + suffix as WireText, now - before);
+      else if (before === 0) this.#onRefused(part);
+    }
+  }
+
+  /** Advertises one of the link's own inboxes, or ceases to. The site's rules do not apply. */
+  updateInbox(prefix: WireText, isOpen: boolean): void {
+    const filter = `${prefix}>` as WireText;
+    if (isOpen && !this.#granted.passes(filter)) this.#onRefused(filter);
+    this.#adjust(filter, isOpen ? 1 : -1);
+  }
+
+  #adjust(key: WireText, change: number): void {
+    const before = this.#totals.get(key) ?? 0, now = before + change;
+    const heard = this.#unsent.get(key) ?? before;
+    store(this.#totals, key, now);
+    const isNews = key.includes(" ") ? now !== heard : now > 0 !== heard > 0;
+    if (isNews) this.#unsent.set(key, heard);
+    else this.#unsent.delete(key);
+  }
+
+  /** Shows the lines that bring the hub up to date. */
+  takeChanges(send: (line: string) => void): void {
+    for (const key of this.#unsent.keys()) send(interestLine(key, this.#totals.get(key) ?? 0));
+    this.#unsent.clear();
+  }
+
+  /** The hub filters a wildcard, but closes the link over a single subject that it forbids. */
+  #isSafe(filter: WireText, suffix: string): boolean {
+    const longestLine = filter.length + suffix.length + "LS+  2147483647\r\n".length;
+    if (longestLine > MAX_LINE_BYTES || filter.startsWith(LOOP_PREFIX)) return false;
+    return hasWildcard(filter) || (!RESERVED_BY_HUB.test(filter) && this.#granted.passes(filter));
+  }
+}
+
+function store<Key>(counts: Map<Key, number>, key: Key, count: number): void {
+  if (count > 0) counts.set(key, count);
+  else counts.delete(key);
+}

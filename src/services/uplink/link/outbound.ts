@@ -1,0 +1,137 @@
+import type { Logger } from "../../../core/logger.ts";
+import type { MessageView } from "../../../core/message/message_view.ts";
+import { isValidFilter } from "../../../core/message/subject.ts";
+import { SubjectMemo } from "../../../core/message/subject_memo.ts";
+import type { SubjectRule } from "../../../core/message/subject_rule.ts";
+import { fromWire } from "../../../core/message/text.ts";
+import type { Origin } from "../../../core/registry/subscriber.ts";
+import { settlesWithin } from "../../../core/time/waiting.ts";
+import type { Outbox } from "../../../io/transport/outbox.ts";
+import { frameOverhead, MAX_LINE_BYTES, putLeafMessage } from "./frames.ts";
+import { ALWAYS_TAKEN, type HubInfo, toRule } from "./hub_info.ts";
+import { LocalInterest } from "./local_interest.ts";
+import type { Pacer } from "./pacer.ts";
+import type { LinkCounters, LinkSettings } from "./settings.ts";
+import type { SendOutcome } from "./types.ts";
+
+const REFUSALS = {
+  forbidden: "Kept a message from the hub, which does not permit its subject",
+  too_large: "Kept a message from the hub, which takes none so large",
+};
+
+interface Wiring {
+  readonly settings: LinkSettings;
+  readonly counters: LinkCounters;
+  readonly logger: Logger;
+}
+
+/** All that goes to a hub that has accepted the relay. Nothing passes that would make it hang up. */
+export class Outbound {
+  readonly maxPayload: number;
+  readonly interest: LocalInterest;
+
+  readonly #wiring: Wiring;
+  readonly #outbox: Outbox;
+  readonly #pacer: Pacer;
+  readonly #granted: SubjectRule;
+  /** A wildcard may pass: the request that creates a consumer ends in that consumer's filter. */
+  readonly #permitted = new SubjectMemo((subject) =>
+    isValidFilter(subject) && this.#granted.passes(subject)
+  );
+  /** Set while the link is behind. `released` is unset once publishers have waited their time. */
+  #lag: { released: Promise<void> | undefined } | undefined;
+  #interestIsWaiting = false;
+
+  constructor(wiring: Wiring, info: HubInfo, outbox: Outbox, pacer: Pacer) {
+    const { settings, counters, logger } = this.#wiring = wiring;
+    this.#outbox = outbox;
+    this.#pacer = pacer;
+    this.#granted = toRule(info.export, ALWAYS_TAKEN);
+    this.maxPayload = Math.min(info.max_payload || Infinity, settings.maxPayload);
+    this.interest = new LocalInterest(settings.inbound, toRule(info.import), (filter) => {
+      counters.refusedSubscriptions++;
+      logger.warn("Kept a subscription from the hub, which does not permit it", {
+        subject: fromWire(filter),
+      });
+    });
+  }
+
+  /** Sends the changes in `interest`. While the link is full they gather, and may cancel out. */
+  advertise(): void {
+    if (!this.interest.hasChanges || this.#interestIsWaiting) return;
+    if (!this.#isFull) return this.#sendInterest();
+    this.#interestIsWaiting = true;
+    this.#outbox.taken(this.#wiring.settings.maxPending / 2).then((taken) => {
+      this.#interestIsWaiting = false;
+      if (taken) this.advertise();
+    });
+  }
+
+  /** False means that the message was refused or dropped, which is counted and logged. */
+  sendLive(message: MessageView, queues: string, origin: Origin): boolean {
+    const { settings, counters, logger } = this.#wiring;
+    const refusal = this.#check(message, queues);
+    if (refusal) {
+      counters.refusedMessages++;
+      logger.warn(REFUSALS[refusal], { subject: fromWire(message.subject()), size: message.size });
+      return false;
+    }
+    if (this.#isFull) {
+      counters.droppedMessages++;
+      logger.warn("Dropped a live message: the uplink is too slow", { limit: "uplink.maxPending" });
+      return false;
+    }
+    this.#put(message, queues);
+    this.#pacer.onQueued();
+    if (this.#outbox.pendingBytes > settings.maxPending / 4) this.#slowDown(origin);
+    return true;
+  }
+
+  sendBackground(message: MessageView, queues: string): SendOutcome {
+    const refusal = this.#check(message, queues);
+    if (refusal) return refusal;
+    if (!this.#pacer.hasRoom) return "busy";
+    const before = this.#pacer.queuedBytes;
+    this.#put(message, queues);
+    this.#pacer.onQueued(this.#pacer.queuedBytes - before);
+    return "sent";
+  }
+
+  get #isFull(): boolean {
+    return this.#outbox.pendingBytes >= this.#wiring.settings.maxPending;
+  }
+
+  #check(message: MessageView, queues: string): keyof typeof REFUSALS | undefined {
+    if (message.size > this.maxPayload) return "too_large";
+    if (frameOverhead(message, queues) > MAX_LINE_BYTES) return "too_large";
+    return this.#permitted.get(message) ? undefined : "forbidden";
+  }
+
+  #put(message: MessageView, queues: string): void {
+    // A request must not arrive before the subscription for its reply.
+    if (this.interest.hasChanges) this.#sendInterest();
+    const block = this.#outbox.reserve(frameOverhead(message, queues) + message.size);
+    putLeafMessage(block, message, queues);
+    this.#wiring.counters.sentMessages++;
+  }
+
+  #sendInterest(): void {
+    this.interest.takeChanges((line) => {
+      this.#outbox.send(line);
+      this.#pacer.onQueued();
+    });
+  }
+
+  /** A burst waits for the link, but only for so long: the site must not run at the link's pace. */
+  #slowDown(origin: Origin): void {
+    if (!this.#lag) {
+      const outbox = this.#outbox;
+      const caughtUp = outbox.taken(outbox.pendingBytes / 8).then(() => this.#lag = undefined);
+      const lag: { released: Promise<void> | undefined } = this.#lag = {
+        released: settlesWithin(caughtUp, this.#wiring.settings.local.maxStallMs)
+          .then(() => lag.released = undefined),
+      };
+    }
+    if (this.#lag.released) origin.hold(this.#lag.released);
+  }
+}

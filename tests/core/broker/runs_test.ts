@@ -1,0 +1,212 @@
+import { Buffer } from "node:buffer";
+import { Registry } from "../../../src/core/registry/registry.ts";
+import { createPipe } from "../../../src/io/transport/pipe.ts";
+import { Server } from "../../../src/protocols/nats/server.ts";
+import { assert, assertEquals } from "../../support/assert.ts";
+import { seededRandom } from "../../support/random.ts";
+import { pub } from "../../support/raw_client.ts";
+import { times } from "../../support/test_relay.ts";
+import { until } from "../../support/wait.ts";
+
+const LIMITS = {
+  maxPayload: 8192,
+  maxControlLine: 4096,
+  maxConnections: 1000,
+  maxSubscriptions: 1000,
+  maxPending: 64 << 20,
+  maxTotalPending: 128 << 20,
+  connectTimeoutMs: 60_000,
+  maxStallMs: 60_000,
+  pingIntervalMs: 600_000,
+  maxPingsOut: 2,
+};
+const USERS = [
+  { token: "all" },
+  { token: "muted", permissions: { publish: { deny: ["a.y"] } } },
+  { token: "blind", permissions: { subscribe: { deny: ["a.y"] } } },
+];
+const turn = () => new Promise((resolve) => setImmediate(resolve));
+
+/** A server on pipes, where a test decides what comes in one chunk, and in which order. */
+function pipedServer(limits = {}) {
+  const quiet = () => {}, logger = { debug: quiet, info: quiet, warn: quiet, error: quiet };
+  const settings = { hostname: "127.0.0.1", port: 0, limits: { ...LIMITS, ...limits } };
+  const server = new Server({ ...settings, users: USERS }, new Registry(), logger);
+  const clients = [];
+  async function join(options = {}, commands = "") {
+    const [near, far] = createPipe(), peer = { transport: "tcp", hostname: "127.0.0.1", port: 0 };
+    const connection = server.open(far, { id: clients.length, peer }, false);
+    let reading;
+    const client = {
+      connection,
+      received: "",
+      /** Resolves when the server has acted on it. */
+      async send(text) {
+        let rest = Buffer.from(text, "latin1");
+        while (rest.length > 0) rest = rest.subarray(await near.write(rest).catch(() => Infinity));
+        await turn();
+      },
+      /** Until this is called, it is frozen. */
+      read: () =>
+        reading ??= (async () => {
+          const buffer = Buffer.alloc(64 << 10);
+          for (let count; (count = await near.read(buffer)) !== null;) {
+            client.received += buffer.toString("latin1", 0, count);
+          }
+          near.close();
+        })(),
+    };
+    clients.push(client);
+    await client.send(connect(options) + commands);
+    return client;
+  }
+  const close = () => Promise.all([server.close(), ...clients.map((client) => client.read())]);
+  return { server, clients, join, close, [Symbol.asyncDispose]: close };
+}
+
+function connect(options) {
+  const usual = { verbose: false, pedantic: false, headers: true, auth_token: "all" };
+  return `CONNECT ${JSON.stringify({ ...usual, ...options })}\r\n`;
+}
+
+/** Clients, and the chunks that they send in turn. */
+function scenario(seed) {
+  const { below, oneIn, pick } = seededRandom(seed);
+  // Whatever rules a burst out is rare, or there would be none to test.
+  const options = () => ({
+    verbose: oneIn(12),
+    pedantic: oneIn(2),
+    echo: !oneIn(3),
+    auth_token: oneIn(20) ? "blind" : oneIn(4) ? "muted" : "all",
+    ...oneIn(12) ? { headers: false, no_responders: false } : { no_responders: oneIn(2) },
+  });
+  const sids = times(4, (i) => String(i).padEnd(oneIn(20) ? 17 : pick([1, 1, 2, 7, 16]), "\xe9"));
+  const sub = (filter) => `SUB ${filter} ${oneIn(25) ? "workers " : ""}${pick(sids)}\r\n`;
+  const anyFilter = () => pick(["a.x", "a.x", "a.*", "a.>", "*.x", ">", "a.y", "b"]);
+  const clients = times(1 + below(9), () => ({ options: options(), first: sub(anyFilter()) }));
+
+  let serial = 0;
+  function message(subject, hasHeaders, usualSize) {
+    const size = oneIn(25) ? pick([0, 255, 2030, 2048, 2049, 5000]) : usualSize;
+    const body = `${serial++}\r\n\xff`.padEnd(size, ".").slice(0, size);
+    const gap = oneIn(15) ? pick(["  ", "\t"]) : " ", reply = oneIn(40) ? " b" : "";
+    const start = `${subject}${reply}${gap}`, end = oneIn(30) ? "\n" : "\r\n";
+    if (!hasHeaders) return `PUB ${start}${oneIn(30) ? "0" : ""}${size}${end}${body}\r\n`;
+    const head = oneIn(8) ? "" : `NATS/1.0\r\nN: ${serial}\r\n\r\n`;
+    return `HPUB ${start}${head.length} ${head.length + size}${end}${head}${body}\r\n`;
+  }
+  function run({ headers }) {
+    const subjects = pick([["a.x"], ["a.x"], ["a.x", "a.y"], ["a.y", "a.zz"], ["b"], ["a.*"]]);
+    const size = pick([0, 1, 16, 128, 300, 2000]), odds = pick([1, 5, 1e9, 1e9]);
+    const one = () => message(pick(subjects), headers !== false && oneIn(odds), size);
+    return times(pick([1, 2, 3, 10, 60]), one).join("");
+  }
+  function step(client) {
+    if (oneIn(150)) return pick(["NONSENSE\r\n", "PUB a.x 9000\r\n", "PUB a.x 1\r\nxyz\r\n"]);
+    if (!oneIn(3)) return run(client.options);
+    return pick([
+      () => "PING\r\n",
+      () => "PING\r\n",
+      () => sub(anyFilter()),
+      () => "SUB a..x 9\r\n",
+      () => `UNSUB ${pick(sids)}\r\n`,
+      () => `UNSUB ${pick(sids)} ${below(150)}\r\n`,
+      () => connect({ ...client.options, echo: oneIn(2) }),
+    ])();
+  }
+  // A frame that is cut may be finished only after other clients have had their turns.
+  const unsent = clients.map(() => "");
+  const chunks = times(12, () => {
+    const from = below(clients.length);
+    const text = unsent[from] + times(1 + below(6), () => step(clients[from])).join("");
+    const cut = oneIn(2) ? below(text.length) + 1 : text.length;
+    unsent[from] = text.slice(cut);
+    return { from, text: text.slice(0, cut) };
+  });
+  const limits = oneIn(3) ? { maxTotalPending: 16 << 20 } : {};
+  return { clients, chunks, limits, hubWants: pick([[], ["a.y"], ["a.x", "a.y", "a.zz", "b"]]) };
+}
+
+/** All that can be seen of a scenario, and how many of its messages went in bursts. */
+async function play({ clients, chunks, limits, hubWants }, usesBursts) {
+  const relay = pipedServer(limits), { server } = relay, { burst, registry } = server;
+  const add = burst.add.bind(burst), offered = [];
+  const addTrain = burst.addTrain.bind(burst);
+  let inBursts = 0, inTrains = 0;
+  burst.add = (...args) => usesBursts && add(...args) && ++inBursts > 0;
+  burst.addTrain = (leader, publisher) => {
+    const before = publisher.traffic.inMsgs;
+    addTrain(leader, publisher);
+    inTrains += publisher.traffic.inMsgs - before;
+  };
+  // It drops half of what it wants, as a full uplink does, and must still be offered the rest.
+  const wants = (subject) => hubWants.includes(subject);
+  registry.remote = {
+    wants,
+    offer: (message, _, served) =>
+      wants(message.subject()) &&
+      offered.push(`${message.subject()} ${message.size} ${served}`) % 2 === 0,
+    onInterest() {},
+  };
+  for (const { options, first } of clients) (await relay.join(options, first)).read();
+  for (const { from, text } of chunks) await relay.clients[from].send(text);
+  const counts = relay.clients.map(({ connection: { traffic, subscriptions } }) => ({
+    ...traffic,
+    delivered: [...subscriptions.values()].map(({ delivered }) => delivered),
+  }));
+  await relay.close();
+  assertEquals([server.backpressure.pool.lentBytes, registry.stats().subscriptions], [0, 0]);
+  const received = relay.clients.map((client) => client.received);
+  const totals = { ...server.counters, ...server.traffic() };
+  return { inBursts, inTrains, seen: { received, offered, counts, totals } };
+}
+
+Deno.test("Bursts give every connection the bytes and counts that single messages do", async () => {
+  let inBursts = 0, inTrains = 0, all = 0;
+  for (let seed = 1; seed <= 200; seed++) {
+    const script = scenario(seed);
+    const actual = await play(script, true), expected = await play(script, false);
+    assertEquals(actual.seen, expected.seen, `They differ for seed ${seed}`);
+    inBursts += actual.inBursts + actual.inTrains;
+    inTrains += actual.inTrains;
+    all += actual.seen.totals.inMsgs;
+  }
+  assert(inBursts > all / 5, `Only ${inBursts} of ${all} messages went in bursts`);
+  assert(inTrains > all / 50, `Only ${inTrains} of ${all} messages went in trains`);
+});
+
+/** Makes a client's read buffer grow, so that what it sends next is one chunk. */
+const widen = (client) => client.send(pub("nobody", ".".repeat(8000)).repeat(40));
+
+Deno.test("A publisher that its own burst cuts off leaves no subscription behind", async () => {
+  await using relay = pipedServer({ maxPending: 64 << 10, maxStallMs: 1 });
+  const client = await relay.join({}, "SUB a own\r\n"), { counters, registry } = relay.server;
+  for (let i = 0; i < 200 && counters.slowConsumers === 0; i++) {
+    await client.send(`${pub("a", "").repeat(2)}${pub("a", ".".repeat(400))}SUB b ${i}\r\n`);
+  }
+  assertEquals([counters.slowConsumers, registry.stats().subscriptions], [1, 0]);
+});
+
+Deno.test("Bursts stay within the total limit, so that no reader is cut off for it", async () => {
+  const maxTotalPending = 1 << 20;
+  for (let seed = 1; seed <= 40; seed++) {
+    const { below, pick } = seededRandom(seed);
+    await using relay = pipedServer({ maxTotalPending });
+    const readers = [], publisher = await relay.join();
+    for (let left = pick([5, 9, 19, 38, 75, 150]); left > 0; left--) {
+      readers.push(await relay.join({}, "SUB a 1\r\n"));
+    }
+    for (const reader of readers) reader.read();
+    const body = ".".repeat(pick([500, 2040])), longest = 2 + (400_000 / readers.length / 500 | 0);
+    const runs = times(6, () => 1 + below(Math.min(longest, 60)));
+    await widen(publisher);
+    publisher.read();
+    await publisher.send(runs.map((count) => `${pub("a", body).repeat(count)}PING\r\n`).join(""));
+    await until(() => publisher.received === "PONG\r\n".repeat(runs.length));
+    assertEquals(relay.server.counters.slowConsumers, 0, `A reader was cut off for seed ${seed}`);
+    await relay.close();
+    const count = runs.reduce((sum, run) => sum + run);
+    const expected = `MSG a 1 ${body.length}\r\n${body}\r\n`.repeat(count);
+    assert(readers.every(({ received }) => received === expected), `Loss for seed ${seed}`);
+  }
+});
