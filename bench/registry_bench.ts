@@ -1,7 +1,10 @@
+import type { Broker } from "../src/core/broker/broker.ts";
+import { Run } from "../src/core/message/run.ts";
 import { toWire, type WireText } from "../src/core/message/text.ts";
-import { Registry } from "../src/core/registry/registry.ts";
-import { INTERNAL, type Subscription } from "../src/core/registry/subscriber.ts";
-import { Counter, counters, MESSAGE, SUBJECT } from "./support/subscribers.ts";
+import { INTERNAL } from "../src/core/registry/origin.ts";
+import type { Registry } from "../src/core/registry/registry.ts";
+import type { Subscription } from "../src/core/registry/topic.ts";
+import { Counter, counters, MESSAGE, newBroker, publish, SUBJECT } from "./support/subscribers.ts";
 
 const FEW = 25_000, MANY = 250_000;
 
@@ -11,22 +14,25 @@ function lazy<T>(make: () => T): () => T {
   return () => value ??= make();
 }
 
-function filled(filters: WireText[]): { registry: Registry; members: Counter[] } {
-  const registry = new Registry(), members = counters(filters.length);
+function filled(filters: WireText[]): { broker: Broker; registry: Registry; members: Counter[] } {
+  const broker = newBroker(), { registry } = broker, members = counters(filters.length);
   members.forEach((member, i) => registry.subscribe(member, filters[i]));
-  return { registry, members };
+  return { broker, registry, members };
 }
 
 {
   const group = "fan out to 250,000 subscribers";
-  const array = lazy(() => filled(Array(MANY).fill(SUBJECT)).registry);
+  const array = lazy(() => filled(Array(MANY).fill(SUBJECT)).broker), run = new Run();
+  run.add(MESSAGE);
   const map = lazy(() =>
     new Map([[SUBJECT, new Map<number, Subscription>(counters(MANY).entries())]])
   );
 
-  Deno.bench("array", { group, baseline: true }, () => void array().publish(MESSAGE, INTERNAL));
+  Deno.bench("array", { group, baseline: true }, () => publish(array(), MESSAGE));
   Deno.bench("Map", { group }, () => {
-    for (const member of map().get(MESSAGE.subject())!.values()) member.deliver(MESSAGE, INTERNAL);
+    for (const member of map().get(MESSAGE.subject())!.values()) {
+      member.deliver(run, 0, 1, INTERNAL);
+    }
   });
 }
 
@@ -60,11 +66,11 @@ for (const [layout, filterOf] of Object.entries(LAYOUTS)) {
   const group = "publish 10,000, with a change elsewhere per 1,000 (target: under 1.2x)";
   const others = Array.from({ length: 1000 }, (_, i) => toWire(`job.${i}.${i % 2 ? "*" : "done"}`));
   for (const churn of [false, true]) {
-    const { registry } = filled([SUBJECT]);
+    const { broker, registry } = filled([SUBJECT]);
     let turn = 0, visitor = new Counter();
     Deno.bench(churn ? "with churn" : "quiet", { group, baseline: !churn }, () => {
       for (let round = 0; round < 10; round++) {
-        for (let i = 0; i < 1000; i++) registry.publish(MESSAGE, INTERNAL);
+        for (let i = 0; i < 1000; i++) publish(broker, MESSAGE);
         if (!churn) continue;
         registry.unsubscribe(visitor);
         registry.subscribe(visitor = new Counter(), others[turn++ % others.length]);

@@ -39,10 +39,8 @@ const MAY_IMPORT = {
 };
 
 /** Files that still break the rules below. The list may only shrink. */
-const UNTIDY =
-  /core\/(broker|registry)|nats\/(connection|server)|read_loop|logs\/receipt|relay\/stats/;
 const UNTIDY_TOO = /cli\/(connector|program)|log\/types|transport\/(tls_|websocket)/;
-const isTidy = (fault) => !UNTIDY.test(fault) && !UNTIDY_TOO.test(fault);
+const isTidy = (fault) => !UNTIDY_TOO.test(fault);
 
 const SOURCES = readdirSync(`${ROOT}src`, { recursive: true })
   .filter((path) => path.endsWith(".ts")).map((path) => `src/${path.replaceAll("\\", "/")}`);

@@ -5,7 +5,7 @@ import { Buffer } from "node:buffer";
 /** A payload starts with its publisher and its number in that publisher's sequence. */
 const STAMP_BYTES = 8;
 /** From this length on, one native comparison beats a loop over words. */
-const LONG_RUN_BYTES = 512;
+const LONG_RANGE_BYTES = 512;
 
 function wordsOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
@@ -58,7 +58,7 @@ export class Frames {
   }
 
   #same(words: DataView, at: number, model: number, count: number): boolean {
-    if (count >= LONG_RUN_BYTES) {
+    if (count >= LONG_RANGE_BYTES) {
       const run = new Uint8Array(words.buffer, words.byteOffset + at, count);
       return Buffer.compare(run, this.bytes.subarray(model, model + count)) === 0;
     }

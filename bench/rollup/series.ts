@@ -1,13 +1,12 @@
 // The memory of many series, and how long the event loop is held when all their windows close.
 import { toWire } from "../../src/core/message/text.ts";
-import { Registry } from "../../src/core/registry/registry.ts";
-import { INTERNAL } from "../../src/core/registry/subscriber.ts";
+import { INTERNAL } from "../../src/core/registry/origin.ts";
 import { yieldToEventLoop } from "../../src/core/time/waiting.ts";
 import { systemClock } from "../../src/io/storage/clock.ts";
 import { RollupService } from "../../src/services/rollup/service.ts";
 import { formatFigure, percentile, printRow } from "../support/report.ts";
-import { Counter } from "../support/subscribers.ts";
-import { logger, readingOf, rulesFor, SCALE, THREE_TIERS, valueOf } from "./setup.ts";
+import { Counter, newBroker } from "../support/subscribers.ts";
+import { readingOf, rulesFor, SCALE, THREE_TIERS, valueOf } from "./setup.ts";
 
 const SERIES = Math.ceil(100_000 * SCALE), SUMMARIES = THREE_TIERS.length * SERIES;
 const SIX_HOURS_MS = 6 * 36e5, PATIENCE_MS = 30_000;
@@ -22,15 +21,16 @@ function usedMiB(): number {
 
 let skippedMs = 0;
 const clock = { ...systemClock, wall: () => Date.now() + skippedMs };
-const registry = new Registry(), subscriber = new Counter();
+const broker = newBroker(), { registry } = broker, subscriber = new Counter();
 registry.subscribe(subscriber, toWire("rollup.>"));
 const rules = rulesFor(THREE_TIERS, { maxSeries: SERIES });
-const service = await RollupService.start({ rules, registry, logger, clock });
+const service = await RollupService.start({ rules, broker, clock });
 
 const before = usedMiB();
 // One route for all, since the registry caches the readings' routes with or without rollups.
-const route = registry.route(readingOf(0, ""));
-for (let i = 0; i < SERIES; i++) registry.dispatch(route, readingOf(i, valueOf(i)), INTERNAL);
+const route = registry.route(readingOf(0, ""))!;
+for (let i = 0; i < SERIES; i++) broker.send(route, readingOf(i, valueOf(i)), INTERNAL);
+broker.flush();
 const seriesMiB = usedMiB() - before;
 
 skippedMs = SIX_HOURS_MS;

@@ -8,6 +8,7 @@ import {
 import { RelayError } from "../core/message/errors.ts";
 import type { MessageView } from "../core/message/message_view.ts";
 import { fromWire, printable, type WireText } from "../core/message/text.ts";
+import type { ParsedMessage } from "../protocols/nats/wire/message_line.ts";
 import type { Endpoint } from "./dial.ts";
 import { Session, type SessionListener } from "./session.ts";
 import type { Settings } from "./settings.ts";
@@ -68,7 +69,7 @@ export class Dispatcher implements SessionListener {
     for (const [sid, receiver] of this.receivers) this.#subscribe(sid, receiver);
   }
 
-  onMessage(view: MessageView): void {
+  onMessage(view: ParsedMessage): void {
     const receiver = this.receivers.get(view.sid);
     if (receiver === undefined) return;
     if (isEnvelope(view) && this.session.takesEnvelopes) this.#expand(view.payload(), receiver);

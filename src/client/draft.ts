@@ -64,7 +64,7 @@ export class Draft {
   put(block: Block, data: Payload): void {
     const { headers, reply, size } = this, headerSize = headers ? headers.length : 0;
     if (headers) block.putByte(H);
-    block.putRun(this.#opening.words, 0, this.#opening.length);
+    block.putRange(this.#opening.words, 0, this.#opening.length);
     if (reply !== NO_TEXT) {
       block.putByte(SPACE);
       block.putWire(reply);
@@ -102,11 +102,11 @@ export function republish(
   const block = target.reserve(subjectEnd - subjectStart + reply.length + size + PUNCTUATION_BYTES);
   if (headerSize > 0) block.putByte(H);
   block.putUint32(PUB_SPACE);
-  block.putRun(words, subjectStart, subjectEnd);
+  block.putRange(words, subjectStart, subjectEnd);
   if (reply !== NO_TEXT) {
     block.putByte(SPACE);
     block.putWire(reply);
   }
   putSizes(block, headerSize, size);
-  block.putRun(words, message.headerStart, message.payloadEnd + 2);
+  block.putRange(words, message.headerStart, message.payloadEnd + 2);
 }

@@ -1,4 +1,4 @@
-/** Fewer letters than this are part of some key by chance. */
+/** Fewer letters than this are part of some key by chance, unless they are its whole first word. */
 const MIN_SHORTENED_LENGTH = 3;
 
 /** A key that `given` misspells, shortens ("pass"), lengthens ("username") or ends ("timeout"). */
@@ -7,7 +7,8 @@ export function meantKey(given: string, keys: readonly string[]): string | undef
   const isKin = (key: string): boolean =>
     key.startsWith(word) || word.startsWith(key) || key.endsWith(word);
   return nearestSpelling(given, keys) ??
-    keys.find((key) => word.length >= MIN_SHORTENED_LENGTH && isKin(key.toLowerCase()));
+    keys.find((key) => word.length >= MIN_SHORTENED_LENGTH && isKin(key.toLowerCase())) ??
+    keys.find((key) => key.split(/[A-Z]/)[0] === word);
 }
 
 /** The candidate that `word` is most likely a misspelling of, if any is near enough. */

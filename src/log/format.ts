@@ -97,8 +97,8 @@ export function putRecord(
   words.setUint8(at + ID_SIZE, id.length);
   block.length += RECORD_HEAD_BYTES;
   block.putWire(id);
-  block.putRun(message.words, message.subjectStart, message.subjectEnd);
-  block.putRun(message.words, message.headerStart, message.payloadEnd);
+  block.putRange(message.words, message.subjectStart, message.subjectEnd);
+  block.putRange(message.words, message.headerStart, message.payloadEnd);
   words.setUint32(at, crc32(block.bytes.subarray(at + MARKER, at + size)), true);
 }
 
@@ -179,7 +179,7 @@ export class LogRecord implements StoredRecord {
 
   copyTo(block: Block): void {
     block.grow(this.size);
-    block.putRun(this.words, this.#at, this.#at + this.size);
+    block.putRange(this.words, this.#at, this.#at + this.size);
   }
 }
 

@@ -1,7 +1,7 @@
 import type { Logger } from "../core/logger.ts";
 import { formatAddress, TcpListener } from "../io/transport/tcp.ts";
-import type { Server } from "../protocols/nats/server.ts";
-import type { Entrance } from "./entrances.ts";
+import type { NatsServer } from "../protocols/nats/server.ts";
+import type { Transport } from "./transports.ts";
 
 const LOOPBACK_OF = new Map([["0.0.0.0", "127.0.0.1"], ["::", "::1"]]);
 
@@ -13,13 +13,15 @@ export function localHostname(hostname: string): string {
 /** A port on which clients connect. */
 export class ClientListener {
   /** Replaced by a reload, which only later clients notice. */
-  entrance: Entrance;
+  transport: Transport;
   readonly #hostname: string;
   readonly #tcp: TcpListener;
+  readonly #logger: Logger;
 
-  constructor(address: { hostname: string; port: number }, entrance: Entrance, logger: Logger) {
-    this.entrance = entrance;
+  constructor(address: { hostname: string; port: number }, transport: Transport, logger: Logger) {
+    this.transport = transport;
     this.#hostname = address.hostname;
+    this.#logger = logger;
     this.#tcp = new TcpListener(address.hostname, address.port, logger);
   }
 
@@ -32,19 +34,19 @@ export class ClientListener {
     return this.#urlAt(localHostname(this.#hostname));
   }
 
-  serve(server: Server): void {
+  serve(server: NatsServer): void {
     this.#tcp.accept((conn) => {
-      const { transport, upgrade, checksCertificates: needsCertificate } = this.entrance;
+      const { name: transport, upgrade, checksCertificates: needsCertificate } = this.transport;
       const { hostname, port } = conn.remoteAddr;
       server.accept(conn, { transport, hostname, port, needsCertificate }, upgrade);
     });
-    server.logger.info("Listening", { url: this.#urlAt(this.#hostname) });
-    this.warnIfOpen(server);
+    this.#logger.info("Listening", { url: this.#urlAt(this.#hostname) });
   }
 
-  warnIfOpen({ users, logger }: Server): void {
-    if (users || this.entrance.checksCertificates || this.#tcp.isLoopback) return;
-    logger.warn("Anyone who can reach this address may publish and subscribe. Set auth", {
+  /** For a relay with no users. */
+  warnIfOpen(): void {
+    if (this.transport.checksCertificates || this.#tcp.isLoopback) return;
+    this.#logger.warn("Anyone who can reach this address may publish and subscribe. Set auth", {
       url: this.#urlAt(this.#hostname),
     });
   }
@@ -54,7 +56,7 @@ export class ClientListener {
   }
 
   #urlAt(hostname: string): string {
-    const { transport } = this.entrance;
-    return `${transport === "tcp" ? "nats" : transport}://${formatAddress(hostname, this.port)}`;
+    const { name } = this.transport;
+    return `${name === "tcp" ? "nats" : name}://${formatAddress(hostname, this.port)}`;
   }
 }

@@ -2,15 +2,15 @@ import type { Client, ConnectOptions } from "../client/types.ts";
 import { RelayError } from "../core/message/errors.ts";
 import { createPipe } from "../io/transport/pipe.ts";
 import type { Socket } from "../io/transport/socket.ts";
-import type { Server } from "../protocols/nats/server.ts";
+import type { NatsServer } from "../protocols/nats/server.ts";
 
 /** The clients in the relay's own process: ordinary ones, over an in-memory pipe. */
 export class LocalClients {
-  readonly #server: Server;
+  readonly #server: NatsServer;
   readonly #clients = new Set<Client>();
   #closed = false;
 
-  constructor(server: Server) {
+  constructor(server: NatsServer) {
     this.#server = server;
   }
 

@@ -1,7 +1,7 @@
 import type { Client, ConnectOptions } from "../client/types.ts";
-import { Registry } from "../core/registry/registry.ts";
-import { Server } from "../protocols/nats/server.ts";
-import { prepareEntrances } from "./entrances.ts";
+import { Broker } from "../core/broker/broker.ts";
+import { Connections } from "../core/broker/connections.ts";
+import { NatsServer } from "../protocols/nats/server.ts";
 import { ClientListener } from "./listeners.ts";
 import { LocalClients } from "./local_clients.ts";
 import { createLogger } from "./logger.ts";
@@ -9,7 +9,8 @@ import { toLimits } from "./options/limits.ts";
 import { checkOptions, type RelayOptions } from "./options/options.ts";
 import { Parts } from "./parts/parts.ts";
 import { checkReload } from "./reload.ts";
-import { type RelayStats, serverStats } from "./stats.ts";
+import { brokerStats, type RelayStats } from "./stats.ts";
+import { prepareTransports } from "./transports.ts";
 
 /** A running relay. */
 export interface Relay extends AsyncDisposable {
@@ -49,33 +50,37 @@ export interface Relay extends AsyncDisposable {
  */
 export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
   const settings = checkOptions(options), { name, hostname, auth: users } = settings;
-  const logger = createLogger(settings.logging), registry = new Registry();
-  const limits = toLimits(settings.limits, users !== undefined);
-  const entrances = await prepareEntrances(settings);
+  const logger = createLogger(settings.logging);
+  const broker = new Broker(toLimits(settings.limits, users !== undefined), logger);
+  const transports = await prepareTransports(settings);
 
   // Undone in reverse, also when a later step of the start fails.
   await using starting = new AsyncDisposableStack();
   const closeListener = (listener?: ClientListener): Promise<void> | undefined => listener?.close();
-  const main = starting.adopt(new ClientListener(settings, entrances.main, logger), closeListener);
+  const main = starting.adopt(new ClientListener(settings, transports.main, logger), closeListener);
   const websocket = starting.adopt(
-    settings.websocket && new ClientListener(settings.websocket, entrances.websocket!, logger),
+    settings.websocket && new ClientListener(settings.websocket, transports.websocket!, logger),
     closeListener,
   );
-  const server = new Server({ name, hostname, port: main.port, limits, users }, registry, logger);
-  const parts = new Parts(), localClients = new LocalClients(server);
-  const stats = (): RelayStats => ({ ...serverStats(server), ...parts.stats() });
-  starting.defer(() => server.close());
+  const connections = new Connections(broker, users);
+  const nats = new NatsServer({ name, hostname, port: main.port }, broker, connections);
+  const parts = new Parts(), localClients = new LocalClients(nats);
+  const stats = (): RelayStats => ({ ...brokerStats(broker, connections), ...parts.stats() });
+  starting.defer(() => connections.close());
+  starting.defer(() => nats.close());
   starting.defer(() => parts.close());
-  starting.defer(() => server.stopInput());
+  starting.defer(() => connections.stopInput());
   starting.defer(() => localClients.close());
 
-  const context = { settings, limits, registry, logger, server, stats };
+  const context = { settings, broker, logger, nats };
   await parts.start(context);
   const monitor = settings.monitor &&
-    (await import("./parts/monitor.ts")).startMonitor(context, main.port);
+    (await import("./parts/monitor.ts")).startMonitor(context, connections, stats, main.port);
   starting.defer(() => monitor?.close());
-  websocket?.serve(server);
-  main.serve(server);
+  for (const listener of [websocket, main]) {
+    listener?.serve(nats);
+    if (!users) listener?.warnIfOpen();
+  }
 
   const running = starting.move(), closed = Promise.withResolvers<void>();
   let closing: Promise<void> | undefined;
@@ -93,12 +98,12 @@ export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
 
   async function apply(options: RelayOptions): Promise<void> {
     const next = checkOptions(options);
-    const entrances = await prepareEntrances({ ...next, limits: settings.limits });
+    const transports = await prepareTransports({ ...next, limits: settings.limits });
     checkReload(settings, next, logger);
-    main.entrance = entrances.main;
-    if (websocket) websocket.entrance = entrances.websocket!;
-    await server.setUsers(next.auth);
-    for (const listener of [main, websocket]) listener?.warnIfOpen(server);
+    main.transport = transports.main;
+    if (websocket) websocket.transport = transports.websocket!;
+    await connections.setUsers(next.auth);
+    if (!next.auth) { for (const listener of [main, websocket]) listener?.warnIfOpen(); }
     logger.info("Reloaded users, permissions and certificates");
   }
 

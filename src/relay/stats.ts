@@ -1,4 +1,5 @@
-import type { Server } from "../protocols/nats/server.ts";
+import type { Broker } from "../core/broker/broker.ts";
+import type { Connections } from "../core/broker/connections.ts";
 import type { ForwardStats } from "./parts/forward.ts";
 import type { LogsStats } from "./parts/logs.ts";
 import type { RollupStats } from "./parts/rollups.ts";
@@ -62,12 +63,13 @@ export interface RelayStats extends PartStats {
   badBatches: number;
 }
 
-export function serverStats(server: Server): RelayStats {
+export function brokerStats(broker: Broker, connections: Connections): RelayStats {
+  const { registry, counters, backpressure: { pool } } = broker;
   return {
-    connections: server.connections.size,
-    pendingBytes: server.backpressure.pool.lentBytes,
-    ...server.registry.stats(),
-    ...server.traffic(),
-    ...server.counters,
+    connections: connections.open.size,
+    pendingBytes: pool.lentBytes,
+    ...registry.stats(),
+    ...connections.traffic(),
+    ...counters,
   };
 }

@@ -2,9 +2,8 @@
 import { Block } from "../../src/core/message/block.ts";
 import { ProtocolError } from "../../src/core/message/errors.ts";
 import { deliveryOverhead, putDelivery } from "../../src/protocols/nats/wire/delivery.ts";
-import { FROM_CLIENT, FROM_SERVER } from "../../src/protocols/nats/wire/dialect.ts";
+import { FROM_SERVER } from "../../src/protocols/nats/wire/dialect.ts";
 import { Parser } from "../../src/protocols/nats/wire/parser.ts";
-import { Train } from "../../src/protocols/nats/wire/train.ts";
 import { bytesOf, textOf } from "../core/message/batch/envelopes.ts";
 import { assert } from "../support/assert.ts";
 import { mutatedStream } from "./frames.ts";
@@ -83,22 +82,6 @@ function checkDelivery(view, message) {
   );
 }
 
-const train = new Train(LIMITS.maxPayload, LIMITS.maxControlLine);
-
-/** The messages that the train behind `leader` takes from the parser, as a subscriber reads them. */
-function readTrain(leader, roomBytes) {
-  if (!train.follows(leader)) return [];
-  train.gather(leader, roomBytes, 1);
-  if (train.count === 0) return [];
-  delivered.length = 0;
-  train.put(delivered, leader, "7");
-  assert(delivered.length === train.sizeFor(1) && delivered.length <= roomBytes, "A train's size");
-  const { frames, unread } = readFrames(textOf(delivered.view()), FROM_SERVER, Infinity);
-  const bodyBytes = frames.reduce((sum, { payload }) => sum + payload.length, 0);
-  assertSame([frames.length, bodyBytes, unread], [train.count, train.bodyBytes, 0]);
-  return frames.map((frame) => ({ ...frame, sid: 0 }));
-}
-
 function checkJson(parse, argument) {
   try {
     assert(typeof parse(argument) === "object");
@@ -117,7 +100,6 @@ export function wireTarget(dialect, corpus, jsonParsers) {
         onMessage(view) {
           frames.push(describe(view));
           checkDelivery(view, frames.at(-1));
-          if (dialect === FROM_CLIENT) frames.push(...readTrain(view, random.pick([0, 40, 1024])));
         },
         onControl(op, argument) {
           frames.push({ op, argument });

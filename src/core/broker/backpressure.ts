@@ -1,28 +1,30 @@
-import type { Outbox } from "../../io/transport/outbox.ts";
-import { putRest } from "../../protocols/nats/wire/delivery.ts";
 import { BlockPool, type PooledBlock } from "../message/block_pool.ts";
 import type { MessageView } from "../message/message_view.ts";
-import type { Origin } from "../registry/subscriber.ts";
-import { settlesWithin } from "../time/waiting.ts";
+import type { Origin } from "../registry/origin.ts";
+import { Lag } from "./lag.ts";
 import type { Counters, Limits } from "./settings.ts";
 
 /** After one subscriber has used up its time, others get a quarter of it for this long. */
 const IMPATIENT_MS = 10_000;
 /** When memory is short, bodies from this size on are shared instead of copied. */
 const MIN_SHARED_BYTES = 1024;
+const MAX_RUN_BYTES = 64 << 10;
+
+/** What flow control needs of an outbox. */
+export interface Output {
+  readonly pendingBytes: number;
+  /** For how long its socket has taken nothing. */
+  readonly stuckMs: number;
+  taken(leftBytes?: number): Promise<boolean>;
+  dropBacklog(): void;
+  discard(): void;
+}
 
 export interface Consumer {
-  readonly outbox: Outbox;
+  readonly outbox: Output;
   /** Set while it is above its mark. */
   lag: Lag | undefined;
   cutOff(limit: "maxPending" | "maxTotalPending"): void;
-}
-
-export interface Lag {
-  /** What publishers wait for. Unset once the consumer has had its time. */
-  released: Promise<void> | undefined;
-  /** The last publisher that was asked to wait, so that a fan-out asks it once. */
-  held: Origin | undefined;
 }
 
 /**
@@ -53,6 +55,16 @@ export class Backpressure {
     return this.pool.isStrained ? 0 : this.#highBytes / 4;
   }
 
+  /**
+   * How large a run for so many subscribers may get. No limit is looked at within a run, so it takes
+   * a small part of what each has left. A block may be twice the size of what it holds.
+   */
+  roomForRun(subscribers: number): number {
+    const { maxPending, maxTotalPending } = this.#limits, { isStrained, lentBytes } = this.pool;
+    const shareBytes = (maxTotalPending - lentBytes) / 3 / subscribers;
+    return isStrained ? 0 : Math.min(MAX_RUN_BYTES, maxPending / 8, shareBytes) | 0;
+  }
+
   /** Call after adding to a consumer's outbox. */
   check(consumer: Consumer, origin: Origin): void {
     const { pendingBytes } = consumer.outbox;
@@ -78,7 +90,7 @@ export class Backpressure {
     else queueMicrotask(() => this.#forgetSharedBody());
     const body = this.pool.take(message.payloadEnd + 2 - start);
     body.shared = true;
-    putRest(body, message, start);
+    message.putRest(body, start);
     this.#shared = { message, serial, start, body };
     return body;
   }
@@ -95,14 +107,10 @@ export class Backpressure {
 
   #relieve(consumer: Consumer, origin: Origin): void {
     if (consumer.outbox.pendingBytes > this.#limits.maxPending) {
-      return consumer.cutOff("maxPending");
+      return this.#cutOff(consumer, "maxPending");
     }
     const lag = consumer.lag ??= this.#beginLag(consumer);
-    if (lag.released && lag.held !== origin) {
-      this.#counters.stalls++;
-      lag.held = origin;
-      origin.hold(lag.released);
-    }
+    if (lag.slowDown(origin)) this.#counters.stalls++;
     if (this.pool.lentBytes > this.#limits.maxTotalPending) this.#shed();
   }
 
@@ -110,20 +118,19 @@ export class Backpressure {
     const { outbox } = consumer, now = performance.now();
     const patienceMs = this.#limits.maxStallMs / (now < this.#impatientUntil ? 4 : 1);
     // Time without progress counts, so that subscribers that froze together run out together.
-    const stuckMs = outbox.isWriting ? now - outbox.writeStartedAt : 0;
     const waitMs = Math.min(
       patienceMs,
-      Math.max(this.#limits.maxStallMs - stuckMs, patienceMs / 8),
+      Math.max(this.#limits.maxStallMs - outbox.stuckMs, patienceMs / 8),
     );
     // A block is freed only by its last byte, so when memory is short all must go.
     const leftBytes = this.pool.isStrained ? 0 : outbox.pendingBytes / 8;
     const caughtUp = outbox.taken(leftBytes).then(() => consumer.lag = undefined);
-    const released = settlesWithin(caughtUp, waitMs).then((inTime) => {
-      lag.released = undefined;
-      if (!inTime) this.#impatientUntil = performance.now() + IMPATIENT_MS;
-    });
-    const lag: Lag = { released, held: undefined };
-    return lag;
+    return new Lag(caughtUp, waitMs, () => this.#impatientUntil = performance.now() + IMPATIENT_MS);
+  }
+
+  #cutOff(consumer: Consumer, limit: "maxPending" | "maxTotalPending"): void {
+    this.consumers.delete(consumer);
+    consumer.cutOff(limit);
   }
 
   /** Cuts off the largest backlogs, and enough of them not to be needed again at once. */
@@ -132,7 +139,7 @@ export class Backpressure {
       .sort((a, b) => b.outbox.pendingBytes - a.outbox.pendingBytes);
     for (const consumer of largestFirst) {
       if (this.pool.lentBytes <= this.#limits.maxTotalPending * 7 / 8) break;
-      if (consumer.outbox.pendingBytes > 0) consumer.cutOff("maxTotalPending");
+      if (consumer.outbox.pendingBytes > 0) this.#cutOff(consumer, "maxTotalPending");
     }
   }
 }

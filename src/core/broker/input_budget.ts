@@ -1,3 +1,7 @@
+import type { Limits } from "./settings.ts";
+
+/** However little may wait to go out, this much may be on its way in. */
+const MIN_INPUT_BYTES = 16 << 20;
 /** A smaller message is gathered without asking: it is no larger than a read buffer. */
 export const MIN_CLAIMED_BYTES = 32 << 10;
 
@@ -9,7 +13,7 @@ const MAX_SLOW_TICKS = 2, MIN_BYTES_PER_TICK = 8 << 10;
 export interface Sender {
   readonly input: { readonly receivedBytes: number; readonly isHeld: boolean };
   /** It must `release` its claim. */
-  dropAsStalled(): void;
+  dropAsStale(why: string): void;
 }
 
 interface Claim {
@@ -33,8 +37,8 @@ export class InputBudget {
   #admissions = 0;
   #timer: ReturnType<typeof setInterval> | undefined;
 
-  constructor(maxBytes: number) {
-    this.#maxBytes = maxBytes;
+  constructor({ maxTotalPending }: Limits) {
+    this.#maxBytes = Math.max(maxTotalPending / 2, MIN_INPUT_BYTES);
   }
 
   /** Gives a promise if the sender must wait. It settles on admission, or on `release`. */
@@ -87,7 +91,8 @@ export class InputBudget {
       const isSlow = !isHeld && receivedBytes - claim.seenBytes < MIN_BYTES_PER_TICK;
       claim.slowTicks = isSlow ? claim.slowTicks + 1 : 0;
       claim.seenBytes = receivedBytes;
-      if (claim.slowTicks >= MAX_SLOW_TICKS && this.#waiting.length > 0) sender.dropAsStalled();
+      if (claim.slowTicks < MAX_SLOW_TICKS || this.#waiting.length === 0) continue;
+      sender.dropAsStale("Dropped a client that stalled in a large message while others waited");
     }
   }
 }

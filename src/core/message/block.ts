@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import { utf8Encoder } from "./text.ts";
 
 /** From this length on, making a view and calling `set` beats a loop over words. */
-export const LONG_RUN_BYTES = 256;
+export const LONG_RANGE_BYTES = 256;
 
 const CRLF = 0x0a0d;
 
@@ -78,11 +78,13 @@ export class Block {
   }
 
   /** Copies part of `source` without allocating, unless it is long. */
-  putRun(source: DataView, start: number, end: number): void {
+  putRange(source: DataView, start: number, end: number): void {
     const { words, length } = this;
     const count = end - start;
     this.length = length + count;
-    if (count < 8 || count >= LONG_RUN_BYTES) return this.#copyOddRun(source, start, count, length);
+    if (count < 8 || count >= LONG_RANGE_BYTES) {
+      return this.#copyOddRange(source, start, count, length);
+    }
     // Optimised code keeps these BigInts in registers. Floats could change the bits of a NaN.
     for (let i = 0; i < count - 8; i += 8) {
       words.setBigInt64(length + i, source.getBigInt64(start + i, true), true);
@@ -90,8 +92,8 @@ export class Block {
     words.setBigInt64(length + count - 8, source.getBigInt64(end - 8, true), true);
   }
 
-  // Kept apart, so that `putRun` is small enough to be inlined.
-  #copyOddRun(source: DataView, start: number, count: number, at: number): void {
+  // Kept apart, so that `putRange` is small enough to be inlined.
+  #copyOddRange(source: DataView, start: number, count: number, at: number): void {
     if (count >= 8) {
       this.bytes.set(new Uint8Array(source.buffer, source.byteOffset + start, count), at);
     } else for (let i = 0; i < count; i++) this.bytes[at + i] = source.getUint8(start + i);

@@ -1,4 +1,4 @@
-import { Block, byteSize, wordsOf } from "./block.ts";
+import { Block, byteSize, LONG_RANGE_BYTES, wordsOf } from "./block.ts";
 import { NO_TEXT, readWire, type WireText } from "./text.ts";
 
 const NO_BYTES = new Uint8Array(0);
@@ -20,26 +20,13 @@ export class MessageView {
   headerStart = 0;
   payloadStart = 0;
   payloadEnd = 0;
-  /** Where the parser will go on, which a `Train` may move up to the end of its input. */
-  frameEnd = 0;
-  inputEnd = 0;
-  /** Whether the bytes after the subject are spelled just as a MSG needs them after its sid. */
+  /** Whether the bytes between the subject and the body can be sent on as they are. */
   verbatim = false;
-  /** Whether it came in an HPUB or HMSG, whose headers may still be empty. */
-  headed = false;
-  /** From a server: the subscription it is for. */
-  sid = 0;
-  /** From a leaf link: the queue groups it is for, separated by blanks. */
-  queuesStart = 0;
-  queuesEnd = 0;
-  /** For a consumer's delivery: the inbox that it was sent to. Otherwise the end is 0. */
-  inboxStart = 0;
-  inboxEnd = 0;
   /** Counts the messages that this object has held, so that a cache can tell them apart. */
   serial = 0;
 
-  #run: Uint8Array = NO_BYTES;
-  #runStart = -1;
+  #rest: Uint8Array = NO_BYTES;
+  #restStart = -1;
 
   get hasReply(): boolean {
     return this.replyEnd > this.replyStart;
@@ -64,11 +51,6 @@ export class MessageView {
     return readWire(this.bytes, this.replyStart, this.replyEnd);
   }
 
-  queues(): WireText[] {
-    if (this.queuesEnd === this.queuesStart) return [];
-    return readWire(this.bytes, this.queuesStart, this.queuesEnd).split(/[ \t\r]+/) as WireText[];
-  }
-
   headers(): Uint8Array {
     return this.bytes.subarray(this.headerStart, this.payloadStart);
   }
@@ -77,13 +59,13 @@ export class MessageView {
     return this.bytes.subarray(this.payloadStart, this.payloadEnd);
   }
 
-  /** The bytes from `start` through the closing CRLF, in one view that all subscribers share. */
-  runFrom(start: number): Uint8Array {
-    if (start !== this.#runStart) {
-      this.#run = this.bytes.subarray(start, this.payloadEnd + 2);
-      this.#runStart = start;
-    }
-    return this.#run;
+  /** Copies the bytes from `start` through the closing CRLF. */
+  putRest(block: Block, start: number): void {
+    const end = this.payloadEnd + 2;
+    if (end - start < LONG_RANGE_BYTES) return block.putRange(this.words, start, end);
+    // All subscribers share one view.
+    if (start !== this.#restStart) this.#rest = this.bytes.subarray(this.#restStart = start, end);
+    block.putBytes(this.#rest);
   }
 
   /** Begins the next message. */
@@ -93,14 +75,19 @@ export class MessageView {
       this.bytes = bytes;
       this.words = words;
     }
-    this.serial = (this.serial + 1) | 0;
-    this.#runStart = -1;
+    this.advance();
+  }
+
+  /** Begins the next message in the same buffer. */
+  advance(): void {
+    this.serial = (this.serial + 1) & 0x3fffffff;
+    this.#restStart = -1;
   }
 
   /** Lets go of the buffer, which an idle owner would otherwise keep alive. */
   release(): void {
     this.point(NO_BYTES, NO_WORDS);
-    this.#run = NO_BYTES;
+    this.#rest = NO_BYTES;
   }
 }
 

@@ -57,6 +57,11 @@ export function overlaps(first: string, second: string): boolean {
   return a.length === b.length;
 }
 
+/** Whether one of `filters` matches some of the subjects of `whole`, but not all. */
+export function splits(filters: readonly string[], whole: string): boolean {
+  return filters.some((filter) => overlaps(filter, whole) && !covers(filter, whole));
+}
+
 const ACK_PREFIX = "$JS.ACK.";
 
 /** Only JetStream gives such a reply subject. A client's could pass for a delivery on any subject. */

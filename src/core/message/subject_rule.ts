@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
 import { FilterSet } from "./filter_set.ts";
 import type { MessageView } from "./message_view.ts";
-import { covers, overlaps, startsWith } from "./subject.ts";
+import { covers, overlaps, splits, startsWith } from "./subject.ts";
 import { toWire, type WireText } from "./text.ts";
 
 /** A gateway puts one of these, and hashes of a fixed length, before a request's reply subject. */
@@ -40,32 +40,26 @@ export class SubjectRule {
     return this.#judge(Buffer.from(subject, "latin1"), 0, subject.length);
   }
 
-  /** A consumer's delivery is allowed by the inbox that asked for it, and denied by either name. */
-  passesMessage({ bytes, subjectStart, subjectEnd, inboxStart, inboxEnd }: MessageView): boolean {
-    if (inboxEnd === 0) return this.#judge(bytes, subjectStart, subjectEnd);
-    return this.#judgeBoth(bytes, subjectStart, subjectEnd, inboxStart, inboxEnd);
+  passesMessage({ bytes, subjectStart, subjectEnd }: MessageView): boolean {
+    return this.#judge(bytes, subjectStart, subjectEnd);
+  }
+
+  denies({ bytes, subjectStart, subjectEnd }: MessageView): boolean {
+    return this.#denied?.matches(bytes, subjectStart, subjectEnd) ?? false;
+  }
+
+  /** Whether it might pass some subjects of `filter` and not others. */
+  splits(filter: WireText): boolean {
+    return GATEWAY_PREFIXES.some(([prefix]) => filter.startsWith(prefix)) ||
+      splits(this.#allow ?? [], filter) || splits(this.#deny, filter);
   }
 
   #judge(bytes: Uint8Array, start: number, end: number): boolean {
-    const first = bytes[start];
+    const first = bytes[start], allowed = this.#allowed, denied = this.#denied;
+    // A reply that crosses a gateway goes by two subjects.
     const inner = first === UNDERSCORE || first === DOLLAR ? afterGateway(bytes, start, end) : 0;
-    if (inner > 0) return this.#judgeBoth(bytes, start, end, inner, end);
-    return this.#allowed?.matches(bytes, start, end) !== false &&
-      !this.#denied?.matches(bytes, start, end);
-  }
-
-  /** For a message that goes by two subjects. */
-  #judgeBoth(
-    bytes: Uint8Array,
-    start: number,
-    end: number,
-    otherStart: number,
-    otherEnd: number,
-  ): boolean {
-    const hasEither = (filters: FilterSet): boolean =>
-      filters.matches(bytes, start, end) || filters.matches(bytes, otherStart, otherEnd);
-    return (!this.#allowed || hasEither(this.#allowed)) &&
-      !(this.#denied && hasEither(this.#denied));
+    if (denied && hasEither(denied, bytes, start, inner, end)) return false;
+    return !allowed || hasEither(allowed, bytes, start, inner, end);
   }
 
   /** The parts of `filter` that are worth asking for. One may still match a denied subject. */
@@ -97,6 +91,16 @@ function samplesOf(filter: WireText, maxTail: number): WireText[] {
     { length: isOpen ? maxTail : 1 },
     (_, i) => shortest + ". ".repeat(i) as WireText,
   );
+}
+
+function hasEither(
+  filters: FilterSet,
+  bytes: Uint8Array,
+  start: number,
+  inner: number,
+  end: number,
+): boolean {
+  return filters.matches(bytes, start, end) || (inner > 0 && filters.matches(bytes, inner, end));
 }
 
 /** Where the requester's own reply subject starts in one that crossed a gateway, or 0. */

@@ -1,32 +1,50 @@
 import type { MessageView } from "../message/message_view.ts";
-import { isLiteralSubject, matches } from "../message/subject.ts";
+import {
+  hasWildcard,
+  isAckSubject,
+  isLiteralSubject,
+  matches,
+  overlaps,
+  splits,
+} from "../message/subject.ts";
+import type { SubjectRule } from "../message/subject_rule.ts";
 import { NO_TEXT, type WireText } from "../message/text.ts";
-import { type Route, RouteCache } from "./route_cache.ts";
+import { NOBODY, type Remote, Route, type Tap } from "./route.ts";
+import { RouteCache } from "./route_cache.ts";
 import { SubjectTrie } from "./subject_trie.ts";
-import type { Origin, Remote, Subscriber, Subscription } from "./subscriber.ts";
-import { deliverToOne, type Topic } from "./topic.ts";
+import { idOf, type Subscription, type Topic } from "./topic.ts";
 
-const NONE: readonly never[] = [];
-const MAX_SHARED_ROUTES = 1024;
+const MAX_SHARED_ROUTES = 1024, MAX_SEEN_ONCE = 1024;
+const DOLLAR = 36, STAR = 42, DOT = 46, GREATER = 62, UNDERSCORE = 95;
+/** In place of the route of an inbox whose subjects do not all go the same way. */
+const SPLIT = new Route(NOBODY, true);
 
-/** Knows who wants which subjects, and fans messages out to them. Everything is synchronous. */
+/** Knows who wants which subjects, and compiles that into routes. Everything is synchronous. */
 export class Registry {
-  /** The uplink, while there is one. */
-  remote: Remote | undefined = undefined;
+  /** Counts the changes among subscriptions. */
+  version = 0;
 
   readonly #trie = new SubjectTrie();
-  readonly #cache = new RouteCache((subject) => this.#resolve(subject));
-  readonly #taps = new Map<Subscriber, readonly WireText[]>();
-  /** Subjects with the same receivers share one Route, which then stays in the CPU's cache. */
+  readonly #subjects = new RouteCache((subject) => this.resolve(subject), matches);
+  /** By all of a reply subject but its last token, which is new each time. */
+  readonly #inboxes = new RouteCache(
+    (stem) => this.#resolveInbox(stem),
+    (filter, stem) => overlaps(filter, `${stem}*`),
+  );
+  readonly #seenOnce = new Set<WireText>();
+  /** Subjects with the same receivers share one Route, and so can share a run. */
   readonly #sharedRoutes = new Map<string, Route>();
+  readonly #taps = new Set<Tap>();
+  #remote: Remote | undefined;
   /** Fan-outs under way. A subscriber may publish, so they nest. */
-  #depth = 0;
+  #fanOuts = 0;
   readonly #leaving: [Topic, Subscription][] = [];
   #subscriptions = 0;
+  #misses = 0;
 
   stats(): { subscriptions: number; cachedRoutes: number; routeMisses: number } {
-    const { size, misses } = this.#cache;
-    return { subscriptions: this.#subscriptions, cachedRoutes: size, routeMisses: misses };
+    const cachedRoutes = this.#subjects.size + this.#inboxes.size;
+    return { subscriptions: this.#subscriptions, cachedRoutes, routeMisses: this.#misses };
   }
 
   /** Every filter and queue that has a subscription. */
@@ -34,14 +52,19 @@ export class Registry {
     return this.#trie.all();
   }
 
-  /** `filter` must be valid. A subscription is used once: after it ends, make a new one. */
-  subscribe(subscription: Subscription, filter: WireText, queue: WireText = NO_TEXT): void {
-    const topic = this.#trie.obtain(filter, queue);
-    if (topic.members.length === 0) this.#cache.invalidate(filter);
-    subscription.topic = topic;
-    topic.add(subscription);
+  /**
+   * `filter` must be valid, and `rule` keeps from the subscription the subjects that do not pass.
+   * A subscription is used once: after it ends, make a new one.
+   */
+  subscribe(
+    subscription: Subscription,
+    filter: WireText,
+    queue: WireText = NO_TEXT,
+    rule?: SubjectRule,
+  ): void {
+    this.#join(this.#trie.obtain(filter, queue, rule), subscription);
     this.#subscriptions++;
-    this.remote?.onInterest(filter, queue, topic.members.length);
+    this.#remote?.onInterest(filter, queue, 1);
   }
 
   /** It gets nothing more from now on, even from a fan-out that is under way. */
@@ -50,107 +73,150 @@ export class Registry {
     if (!topic) return;
     subscription.topic = undefined;
     this.#subscriptions--;
-    if (this.#depth > 0) this.#leaving.push([topic, subscription]);
-    else this.#remove(topic, subscription);
+    if (this.#fanOuts > 0) this.#leaving.push([topic, subscription]);
+    else this.#leave(topic, subscription);
+    this.#remote?.onInterest(topic.filter, topic.queue, -1);
   }
 
-  /**
-   * Subscribes passively, as logs and rollups do: the uplink does not advertise it, and a message
-   * that several of the filters match arrives once. Returns a function that ends it.
-   */
-  tap(subscriber: Subscriber, filters: readonly WireText[]): () => void {
-    const invalidate = (): void => {
-      this.#sharedRoutes.clear();
-      for (const filter of filters) this.#cache.invalidate(filter);
-    };
-    this.#taps.set(subscriber, filters);
+  /** Not during a fan-out. */
+  changeRule(subscription: Subscription, rule: SubjectRule | undefined): void {
+    const topic = subscription.topic!;
+    if (topic.rule === rule) return;
+    this.#leave(topic, subscription);
+    this.#join(this.#trie.obtain(topic.filter, topic.queue, rule), subscription);
+  }
+
+  /** Returns a function that ends it. */
+  tap(tap: Tap): () => void {
+    const invalidate = (): void => tap.filters.forEach((filter) => this.invalidate(filter));
+    this.#taps.add(tap);
     invalidate();
     return () => {
-      this.#taps.delete(subscriber);
+      this.#taps.delete(tap);
       invalidate();
     };
   }
 
-  get isAnyTapCongested(): boolean {
-    return this.#taps.keys().some((tap) => tap.congestion);
+  /** Sets the uplink, which is first told of the interest that there is. */
+  setRemote(remote: Remote | undefined): void {
+    this.#remote = remote;
+    this.invalidate(">" as WireText);
+    for (const { filter, queue, members } of remote ? this.topics() : []) {
+      remote!.onInterest(filter, queue, members.length);
+    }
   }
 
-  route(message: MessageView): Route {
-    return this.#cache.get(message);
+  /** Forgets the routes of the subjects that `filter` matches, and no others. */
+  invalidate(filter: WireText): void {
+    if (hasWildcard(filter)) {
+      this.#subjects.forgetUnder(filter);
+      this.#inboxes.forgetUnder(filter);
+    } else {
+      this.#subjects.forget(filter);
+      this.#inboxes.forget(filter.slice(0, filter.lastIndexOf(".") + 1) as WireText);
+    }
+  }
+
+  /** Gives nothing if the subject does not pass its publisher's `rule`. */
+  route(message: MessageView, rule?: SubjectRule): Route | undefined {
+    const { bytes, subjectStart, subjectEnd } = message, first = bytes[subjectStart];
+    // Inboxes begin so by custom, and each acknowledgement to JetStream has a subject of its own.
+    if (
+      first === UNDERSCORE || (first === DOLLAR && isAckSubject(bytes, subjectStart, subjectEnd))
+    ) {
+      if (rule?.passesMessage(message) === false) return undefined;
+      return first === DOLLAR ? this.resolve(message.subject()) : this.routeOfReply(message);
+    }
+    const cache = this.#subjects, id = cache.idOf(message, subjectEnd);
+    return rule === undefined || cache.passes(id, message, rule) ? cache.routeAt(id) : undefined;
   }
 
   routeOf(subject: WireText): Route {
-    return this.#cache.getByText(subject);
+    return this.#subjects.routeAt(this.#subjects.idOfText(subject));
   }
 
-  /** Delivers `message` to all who want it. False means that nobody could answer it. */
-  publish(message: MessageView, origin: Origin): boolean {
-    return this.dispatch(this.#cache.get(message), message, origin);
-  }
-
-  /** Like `publish`, for a subject that will not come again soon. It leaves the cache alone. */
-  publishOnce(message: MessageView, origin: Origin): boolean {
-    return this.dispatch(this.#resolve(message.subject()), message, origin);
-  }
-
-  /** Like `publish`, along a route that the caller has chosen or narrowed. */
-  dispatch(route: Route, message: MessageView, origin: Origin): boolean {
-    this.#depth++;
-    try {
-      return this.#fanOut(route, message, origin);
-    } finally {
-      if (--this.#depth === 0 && this.#leaving.length > 0) this.#removeLeavers();
+  /** For a subject whose last token is likely to be used once, and should get no cache entry. */
+  routeOfReply(message: MessageView): Route {
+    const { bytes, subjectStart: start, subjectEnd: end } = message, last = bytes[end - 1];
+    let stemEnd = end;
+    while (stemEnd > start && bytes[stemEnd - 1] !== DOT) stemEnd--;
+    if (stemEnd > start && last !== DOT && last !== STAR && last !== GREATER) {
+      const route = this.#inboxes.routeAt(this.#inboxes.idOf(message, stemEnd));
+      if (route !== SPLIT) return route;
     }
+    if (this.#subjects.has(message)) {
+      return this.#subjects.routeAt(this.#subjects.idOf(message, end));
+    }
+    // A consumer's inbox, unlike a request's, comes again.
+    const subject = message.subject(), seen = this.#seenOnce;
+    if (seen.delete(subject)) return this.routeOf(subject);
+    if (seen.size === MAX_SEEN_ONCE) seen.clear();
+    seen.add(subject);
+    return this.resolve(subject);
   }
 
-  #fanOut({ topics, groups, taps }: Route, message: MessageView, origin: Origin): boolean {
-    let taken = false, served: WireText[] | undefined;
-    for (let i = 0; i < topics.length; i++) {
-      if (topics[i].fanOut(message, origin)) taken = true;
-    }
-    for (let i = 0; i < groups.length; i++) {
-      if (!deliverToOne(groups[i], message, origin)) continue;
-      taken = true;
-      if (this.remote) (served ??= []).push(groups[i][0].queue);
-    }
-    for (let i = 0; i < taps.length; i++) {
-      if (taps[i].deliver(message, origin)) taken = true;
-    }
-    if (this.remote?.offer(message, origin, served ?? NONE)) taken = true;
-    return taken;
-  }
-
-  #removeLeavers(): void {
-    for (const [topic, subscription] of this.#leaving.splice(0)) this.#remove(topic, subscription);
-  }
-
-  #remove(topic: Topic, subscription: Subscription): void {
-    topic.remove(subscription);
-    if (topic.members.length === 0) {
-      this.#trie.delete(topic);
-      this.#cache.invalidate(topic.filter);
-    }
-    this.remote?.onInterest(topic.filter, topic.queue, topic.members.length);
-  }
-
-  #resolve(subject: WireText): Route {
-    const found = this.#trie.match(subject), isLiteral = isLiteralSubject(subject);
-    const taps: Subscriber[] = [];
-    let key = `${isLiteral} ${found.map((topic) => topic.id)} `;
-    for (const [tap, filters] of this.#taps) {
-      const wanted = filters.some((filter) => matches(filter, subject));
-      if (wanted) taps.push(tap);
-      key += Number(wanted);
-    }
+  /** Works a route out, and leaves the cache alone. */
+  resolve(subject: WireText): Route {
+    this.#misses++;
+    const found = this.#trie.match(subject).filter(({ rule }) => rule?.passes(subject) ?? true);
+    const taps = [...this.#taps].flatMap((tap) => {
+      const target = tap.filters.some((filter) => matches(filter, subject)) && tap.select(subject);
+      return target ? [{ tap, target }] : [];
+    });
+    const link = this.#remote,
+      target = link?.select(subject),
+      isLiteral = isLiteralSubject(subject);
+    const tapped = taps.map(({ tap, target }) => `${idOf(tap)}:${idOf(target)}`);
+    const key = `${isLiteral} ${found.map(({ id }) => id)} ${tapped} ${target && idOf(target)}`;
     let route = this.#sharedRoutes.get(key);
     if (!route) {
-      const queued = found.filter((topic) => topic.queue);
-      const groups = queued.length ? [...Map.groupBy(queued, ({ queue }) => queue).values()] : NONE;
-      const topics = found.filter((topic) => !topic.queue);
-      route = { isLiteral, topics, groups, taps: taps.length ? taps : NONE };
+      const topics = found.filter(({ queue }) => !queue),
+        queued = found.filter(({ queue }) => queue);
+      const groups = [...Map.groupBy(queued, ({ queue }) => queue).values()];
+      route = new Route(
+        { topics, groups, taps, remote: target && { link: link!, target } },
+        isLiteral,
+      );
       if (this.#sharedRoutes.size >= MAX_SHARED_ROUTES) this.#sharedRoutes.clear();
       this.#sharedRoutes.set(key, route);
     }
     return route;
+  }
+
+  /** Whether a subscription, or its rule, tells apart some subjects of `filter`, which ends in `*`. */
+  splits(filter: WireText): boolean {
+    return this.#trie.namesLastToken(filter) ||
+      this.#trie.match(filter).some(({ rule }) => rule?.splits(filter));
+  }
+
+  /** Until the matching `endFanOut`, no topic's array loses a member. */
+  beginFanOut(): void {
+    this.#fanOuts++;
+  }
+
+  endFanOut(): void {
+    if (--this.#fanOuts > 0 || this.#leaving.length === 0) return;
+    for (const [topic, subscription] of this.#leaving.splice(0)) this.#leave(topic, subscription);
+  }
+
+  #resolveInbox(stem: WireText): Route {
+    const all = `${stem}*` as WireText;
+    const isSplit = this.splits(all) || this.#remote?.splits(all) ||
+      this.#taps.values().some(({ filters }) => splits(filters, all));
+    return isSplit ? SPLIT : this.resolve(`${stem}any` as WireText);
+  }
+
+  #join(topic: Topic, subscription: Subscription): void {
+    if (topic.members.length === 0) this.invalidate(topic.filter);
+    topic.add(subscription);
+    this.version++;
+  }
+
+  #leave(topic: Topic, subscription: Subscription): void {
+    topic.remove(subscription);
+    this.version++;
+    if (topic.members.length > 0) return;
+    this.#trie.delete(topic);
+    this.invalidate(topic.filter);
   }
 }

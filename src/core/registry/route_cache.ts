@@ -1,94 +1,87 @@
 import { Block } from "../message/block.ts";
 import type { MessageView } from "../message/message_view.ts";
-import { hasWildcard, matches } from "../message/subject.ts";
 import { NOT_FOUND, SubjectIndex } from "../message/subject_index.ts";
-import type { WireText } from "../message/text.ts";
-import type { Subscriber } from "./subscriber.ts";
-import type { Topic } from "./topic.ts";
-
-/** Who gets a subject. It names topics, so it outlasts changes among their members. */
-export interface Route {
-  /** Whether the subject is valid and has no wildcard, which a pedantic client wants to be told. */
-  readonly isLiteral: boolean;
-  readonly topics: readonly Topic[];
-  /** For each queue name, the topics that share it. */
-  readonly groups: readonly (readonly Topic[])[];
-  readonly taps: readonly Subscriber[];
-}
-
-/** What to wait for, if one of the route's taps is too far behind for another message. */
-export function congestionOf({ taps }: Route): Promise<void> | undefined {
-  for (let i = 0; i < taps.length; i++) {
-    const { congestion } = taps[i];
-    if (congestion) return congestion;
-  }
-  return undefined;
-}
+import type { SubjectRule } from "../message/subject_rule.ts";
+import { readWire, type WireText } from "../message/text.ts";
+import type { Route } from "./route.ts";
 
 export const MAX_ROUTES = 131_072;
 const MAX_KEY_BYTES = 8 << 20;
 /** A route that has missed more changes than this is worked out anew, not checked against each. */
 const REMEMBERED_CHANGES = 32;
 
+const spelling = new Block(64);
+
 /**
- * Routes by the bytes of their subjects. When it is full it starts over, which costs each busy
- * subject one match per MAX_ROUTES new ones and needs no bookkeeping on a hit. A change under a
- * wildcard is only noted, and each route is checked against it when it is next used.
+ * Routes by the bytes of their keys. When it is full it starts over, which costs each busy subject
+ * one match per MAX_ROUTES new ones and needs no bookkeeping on a hit. A change under a wildcard is
+ * only noted, and each route is checked against it when it is next used.
  */
 export class RouteCache {
-  readonly #resolve: (subject: WireText) => Route;
-  readonly #scratch = new Block(64);
+  readonly #resolve: (key: WireText) => Route;
+  readonly #affects: (filter: WireText, key: WireText) => boolean;
   #index = new SubjectIndex();
-  #subjects: WireText[] = [];
+  #keys: WireText[] = [];
   #routes: (Route | undefined)[] = [];
+  /** For each key, the rule that last let it be published. */
+  #passed: (SubjectRule | undefined)[] = [];
   /** For each route, the count of changes when it was last known to be right. */
   #checkedAt: number[] = [];
   #changes = 0;
   /** A ring of the latest changes' filters. */
   readonly #changed: WireText[] = [];
-  /** How often a route had to be worked out. */
-  misses = 0;
 
-  constructor(resolve: (subject: WireText) => Route) {
+  constructor(
+    resolve: (key: WireText) => Route,
+    affects: (filter: WireText, key: WireText) => boolean,
+  ) {
     this.#resolve = resolve;
+    this.#affects = affects;
   }
 
   get size(): number {
     return this.#index.size;
   }
 
-  get(message: MessageView): Route {
-    return this.#get(message.words, message.subjectStart, message.subjectEnd, message);
+  has(message: MessageView): boolean {
+    return this.#index.findSubject(message) !== NOT_FOUND;
   }
 
-  getByText(subject: WireText): Route {
-    return this.#get(this.#spell(subject), 0, subject.length, subject);
+  /** The id of the key that is the message's subject up to `end`. It holds until the next call. */
+  idOf({ bytes, words, subjectStart: start }: MessageView, end: number): number {
+    const id = this.#index.find(words, start, end);
+    return id === NOT_FOUND ? this.#add(readWire(bytes, start, end)) : id;
   }
 
-  /** Forgets the routes of the subjects that `filter` matches, and no others. */
-  invalidate(filter: WireText): void {
-    if (hasWildcard(filter)) this.#changed[this.#changes++ % REMEMBERED_CHANGES] = filter;
-    else {
-      const id = this.#index.find(this.#spell(filter), 0, filter.length);
-      if (id !== NOT_FOUND) this.#routes[id] = undefined;
-    }
+  idOfText(key: WireText): number {
+    const id = this.#find(key);
+    return id === NOT_FOUND ? this.#add(key) : id;
   }
 
-  #get(words: DataView, start: number, end: number, source: MessageView | WireText): Route {
-    let id = this.#index.find(words, start, end);
-    if (id === NOT_FOUND) {
-      id = this.#add(words, start, end, typeof source === "string" ? source : source.subject());
-    }
+  routeAt(id: number): Route {
     const route = this.#routes[id];
     return route !== undefined && this.#checkedAt[id] === this.#changes ? route : this.#refresh(id);
   }
 
+  passes(id: number, message: MessageView, rule: SubjectRule): boolean {
+    if (this.#passed[id] === rule) return true;
+    if (!rule.passesMessage(message)) return false;
+    this.#passed[id] = rule;
+    return true;
+  }
+
+  forget(key: WireText): void {
+    const id = this.size > 0 ? this.#find(key) : NOT_FOUND;
+    if (id !== NOT_FOUND) this.#routes[id] = undefined;
+  }
+
+  forgetUnder(filter: WireText): void {
+    this.#changed[this.#changes++ % REMEMBERED_CHANGES] = filter;
+  }
+
   #refresh(id: number): Route {
     let route = this.#routes[id];
-    if (!route || this.#isAffected(id)) {
-      this.misses++;
-      route = this.#routes[id] = this.#resolve(this.#subjects[id]);
-    }
+    if (!route || this.#isAffected(id)) route = this.#routes[id] = this.#resolve(this.#keys[id]);
     this.#checkedAt[id] = this.#changes;
     return route;
   }
@@ -96,29 +89,34 @@ export class RouteCache {
   #isAffected(id: number): boolean {
     if (this.#changes - this.#checkedAt[id] > REMEMBERED_CHANGES) return true;
     for (let change = this.#checkedAt[id]; change < this.#changes; change++) {
-      if (matches(this.#changed[change % REMEMBERED_CHANGES], this.#subjects[id])) return true;
+      if (this.#affects(this.#changed[change % REMEMBERED_CHANGES], this.#keys[id])) return true;
     }
     return false;
   }
 
-  #add(words: DataView, start: number, end: number, subject: WireText): number {
-    if (this.#index.size >= MAX_ROUTES || this.#index.keyBytes >= MAX_KEY_BYTES) {
-      this.#index = new SubjectIndex();
-      this.#subjects = [];
-      this.#routes = [];
-      this.#checkedAt = [];
-    }
-    const id = this.#index.add(words, start, end);
-    this.#subjects.push(subject);
-    this.#routes.push(undefined);
-    this.#checkedAt.push(0);
-    return id;
+  #find(key: WireText): number {
+    return this.#index.find(spell(key), 0, key.length);
   }
 
-  #spell(text: WireText): DataView {
-    this.#scratch.length = 0;
-    this.#scratch.grow(text.length);
-    this.#scratch.putWire(text);
-    return this.#scratch.words;
+  #add(key: WireText): number {
+    if (this.#index.size >= MAX_ROUTES || this.#index.keyBytes >= MAX_KEY_BYTES) {
+      this.#index = new SubjectIndex();
+      this.#keys = [];
+      this.#routes = [];
+      this.#passed = [];
+      this.#checkedAt = [];
+    }
+    this.#keys.push(key);
+    this.#routes.push(undefined);
+    this.#passed.push(undefined);
+    this.#checkedAt.push(0);
+    return this.#index.add(spell(key), 0, key.length);
   }
+}
+
+function spell(text: WireText): DataView {
+  spelling.length = 0;
+  spelling.grow(text.length);
+  spelling.putWire(text);
+  return spelling.words;
 }

@@ -1,11 +1,13 @@
+import type { SubjectRule } from "../message/subject_rule.ts";
 import type { WireText } from "../message/text.ts";
-import { Topic } from "./topic.ts";
+import { idOf, Topic } from "./topic.ts";
 
 class Node {
   readonly parent: Node | undefined;
   readonly token: string;
-  plain: Topic | undefined = undefined;
-  queues: Map<WireText, Topic> | undefined = undefined;
+  /** Most nodes have one topic at most. */
+  first: Topic | undefined = undefined;
+  others: Map<string, Topic> | undefined = undefined;
   /** Most nodes have one child at most, and a Map would be four times their size. */
   #children: Node | Map<string, Node> | undefined = undefined;
 
@@ -15,7 +17,7 @@ class Node {
   }
 
   get isEmpty(): boolean {
-    return !this.plain && !this.#children && !this.queues?.size;
+    return !this.first && !this.#children && !this.others?.size;
   }
 
   children(): Iterable<Node> {
@@ -44,8 +46,8 @@ class Node {
   }
 
   collect(topics: Topic[]): void {
-    if (this.plain) topics.push(this.plain);
-    for (const topic of this.queues?.values() ?? []) topics.push(topic);
+    if (this.first) topics.push(this.first);
+    for (const topic of this.others?.values() ?? []) topics.push(topic);
   }
 }
 
@@ -53,29 +55,42 @@ class Node {
 export class SubjectTrie {
   readonly #root = new Node(undefined, "");
 
-  /** The topic for a filter and a queue. If there was none, it is new and has no members. */
-  obtain(filter: WireText, queue: WireText): Topic {
-    const node = this.#reach(filter);
-    if (!queue) return node.plain ??= new Topic(filter, queue);
-    const queues = node.queues ??= new Map<WireText, Topic>();
-    if (!queues.has(queue)) queues.set(queue, new Topic(filter, queue));
-    return queues.get(queue)!;
+  /** If there was no such topic, it is new and has no members. */
+  obtain(filter: WireText, queue: WireText, rule: SubjectRule | undefined): Topic {
+    const node = this.#reach(filter), { first, others } = node;
+    if (first?.queue === queue && first.rule === rule) return first;
+    if (!first && !others?.size) return node.first = new Topic(filter, queue, rule);
+    return (node.others ??= new Map<string, Topic>())
+      .getOrInsertComputed(keyOf(queue, rule), () => new Topic(filter, queue, rule));
   }
 
   /** Also frees the nodes that only led to it. */
   delete(topic: Topic): void {
     let node = this.#reach(topic.filter);
-    if (topic.queue) node.queues!.delete(topic.queue);
-    else node.plain = undefined;
+    if (node.first === topic) node.first = undefined;
+    else node.others!.delete(keyOf(topic.queue, topic.rule));
     for (; node.parent && node.isEmpty; node = node.parent) node.parent.removeChild(node);
   }
 
   /** The topics whose filters match `subject`. One with an empty token matches none. */
   match(subject: WireText): Topic[] {
-    const topics: Topic[] = [];
+    const topics: Topic[] = [], tokens = subject.split(".");
+    if (tokens.includes("")) return topics;
+    for (const node of this.#walk(tokens, topics)) node.collect(topics);
+    return topics;
+  }
+
+  /** Whether a filter that overlaps `filter`, which ends in `*`, may have a literal in that place. */
+  namesLastToken(filter: WireText): boolean {
+    return this.#walk(filter.split(".").slice(0, -1), []).some((node) =>
+      Iterator.from(node.children()).some(({ token }) => token !== "*" && token !== ">")
+    );
+  }
+
+  /** Gives the nodes that `tokens` lead to, and adds the topics that end in `>` on the way. */
+  #walk(tokens: string[], topics: Topic[]): Node[] {
     let level = [this.#root];
-    for (const token of subject.split(".")) {
-      if (token === "") return [];
+    for (const token of tokens) {
       const next: Node[] = [];
       for (const node of level) {
         node.child(">")?.collect(topics);
@@ -86,8 +101,7 @@ export class SubjectTrie {
       }
       level = next;
     }
-    for (const node of level) node.collect(topics);
-    return topics;
+    return level;
   }
 
   all(): Topic[] {
@@ -110,4 +124,8 @@ export class SubjectTrie {
     }
     return node;
   }
+}
+
+function keyOf(queue: WireText, rule: SubjectRule | undefined): string {
+  return rule ? `${queue} ${idOf(rule)}` : queue;
 }

@@ -1,30 +1,74 @@
-import type { MessageView } from "../message/message_view.ts";
+import type { Envelope } from "../message/batch/envelope.ts";
+import type { Run } from "../message/run.ts";
+import type { SubjectRule } from "../message/subject_rule.ts";
 import type { WireText } from "../message/text.ts";
-import type { Origin, Subscription } from "./subscriber.ts";
+import type { Origin } from "./origin.ts";
 
 const MIN_COMPACTED = 64;
 
+const ids = new WeakMap<object, number>();
 let lastId = 0;
 
-/** The subscriptions that share a filter and a queue name, side by side in one array. */
+/** A number that stands for `thing` in a key. */
+export function idOf(thing: object): number {
+  return ids.getOrInsertComputed(thing, () => ++lastId);
+}
+
+/** A subscriber on one filter, which the uplink advertises. */
+export abstract class Subscription {
+  /** The connection that it belongs to, if any. */
+  readonly owner: Origin | undefined;
+  /** Set while it is subscribed. */
+  topic: Topic | undefined = undefined;
+  /** Its place in the topic's array. */
+  slot = -1;
+
+  constructor(owner?: Origin) {
+    this.owner = owner;
+  }
+
+  /**
+   * Takes the messages from index `from` up to `to`, or only the first so many, and gives their
+   * count. It copies what it keeps, and never awaits.
+   */
+  abstract deliver(run: Run, from: number, to: number, origin: Origin): number;
+
+  /**
+   * Offered outside queue groups, when it is to get all the envelope's subjects. True means that
+   * it has dealt with the envelope. Otherwise it gets the messages inside.
+   */
+  deliverEnvelope(_envelope: Envelope, _origin: Origin): boolean {
+    return false;
+  }
+}
+
+/** The subscriptions that share a filter, a queue name and a rule, side by side in one array. */
 export class Topic {
   readonly id: number = ++lastId;
   readonly filter: WireText;
   /** Empty outside a queue group. */
   readonly queue: WireText;
+  /** What their user may be shown. */
+  readonly rule: SubjectRule | undefined;
   /** During a fan-out this may hold subscriptions that have ended, whose `topic` is unset. */
-  members: Subscription[];
+  members: Subscription[] = [];
   /** Whose turn it is in a queue group. */
   turn = 0;
   #peak = 0;
 
-  constructor(filter: WireText, queue: WireText, members: Subscription[] = []) {
+  constructor(filter: WireText, queue: WireText, rule: SubjectRule | undefined) {
     this.filter = filter;
     this.queue = queue;
-    this.members = members;
+    this.rule = rule;
+  }
+
+  /** A stand-in with only some of its members, for a narrowed route. */
+  with(members: Subscription[]): Topic {
+    return Object.assign(new Topic(this.filter, this.queue, this.rule), { members });
   }
 
   add(subscription: Subscription): void {
+    subscription.topic = this;
     subscription.slot = this.members.length;
     // Most topics have one member, and a first push would reserve room for seventeen.
     if (this.members.length === 0) this.members = [subscription];
@@ -44,34 +88,27 @@ export class Topic {
       this.#peak = this.members.length;
     }
   }
-
-  /** Delivers to every member that was there at the start and has not left since. */
-  fanOut(message: MessageView, origin: Origin): boolean {
-    const { members } = this;
-    let taken = false;
-    for (let i = 0, count = members.length; i < count; i++) {
-      const member = members[i];
-      if (member.topic !== undefined && member.deliver(message, origin)) taken = true;
-    }
-    return taken;
-  }
 }
 
-/** Delivers to the next member in turn that takes it. A group spans all topics with its name. */
-export function deliverToOne(
-  group: readonly Topic[],
-  message: MessageView,
-  origin: Origin,
-): boolean {
-  let total = 0;
+/**
+ * Deals a run out in even slices to the members of a queue group, who take turns, and gives how
+ * many messages were taken. A group spans all topics with its name.
+ */
+export function shareOut(group: readonly Topic[], run: Run, origin: Origin): number {
+  const keeper = group[0], { count } = run;
+  let total = 0, taken = 0;
   for (let i = 0; i < group.length; i++) total += group[i].members.length;
-  const keeper = group[0];
-  for (let tries = 0; tries < total; tries++) {
+  for (let left = total, declined = 0; taken < count && declined < total;) {
     let index = keeper.turn % total, topic = 0;
     keeper.turn = (keeper.turn + 1) & 0x3fffffff;
     while (index >= group[topic].members.length) index -= group[topic++].members.length;
-    const member = group[topic].members[index];
-    if (member.topic !== undefined && member.deliver(message, origin)) return true;
+    const member = group[topic].members[index], to = taken + Math.ceil((count - taken) / left);
+    const slice = member.topic === undefined ? 0 : member.deliver(run, taken, to, origin);
+    declined = slice === 0 ? declined + 1 : 0;
+    taken += slice;
+    left = left > 1 ? left - 1 : total;
   }
-  return false;
+  // The first slices are the larger ones, so the next run begins after them.
+  if (count > total && total > 0) keeper.turn += count % total;
+  return taken;
 }

@@ -1,4 +1,4 @@
-// The monitor's HTTP. `Deno.serve` can limit neither its connections nor how long one may take.
+// `Deno.serve` can limit neither its connections nor how long one may take.
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { Logger } from "../../core/logger.ts";
 import { Layer } from "./layer.ts";
@@ -14,7 +14,7 @@ const MAX_INPUT_BYTES = 128 << 10;
 type Handler = (request: Request) => Promise<Response>;
 
 /** Answers one request on each connection, so that a single deadline bounds all that a peer does. */
-export class MonitorListener extends TcpListener {
+export class HttpListener extends TcpListener {
   /** The oldest first, each with the timer of its deadline. */
   readonly #open = new Map<Layer, ReturnType<typeof setTimeout>>();
   readonly #maxConnectionMs: number;

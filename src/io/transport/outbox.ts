@@ -54,9 +54,6 @@ interface Waiter {
  * limit of its own: its owner watches `pendingBytes`.
  */
 export class Outbox {
-  /** When the write in flight began, on the monotonic clock. */
-  writeStartedAt = 0;
-
   readonly #pool: BlockPool;
   readonly #minBlockBytes: number;
   readonly #isPatient: boolean;
@@ -71,6 +68,7 @@ export class Outbox {
   #offset = 0;
   /** The size of the last flush, as a guess at the next. */
   #lastFlushBytes = 0;
+  #writeStartedAt = 0;
   #touched = false;
   #writing = false;
   #failed = false;
@@ -94,6 +92,11 @@ export class Outbox {
 
   get isWriting(): boolean {
     return this.#writing;
+  }
+
+  /** For how long the write in flight has been so. */
+  get stuckMs(): number {
+    return this.#writing ? performance.now() - this.#writeStartedAt : 0;
   }
 
   /** Gives a block with room for `maxBytes`. Write whole frames to it at once, and keep no hold. */
@@ -193,7 +196,7 @@ export class Outbox {
       while (this.#socket && this.#blocks.length > 0) {
         const block = this.#blocks[0];
         if (block === this.#open) this.#seal();
-        this.writeStartedAt = performance.now();
+        this.#writeStartedAt = performance.now();
         const count = await this.#socket.write(block.bytes.subarray(this.#offset, block.length));
         if (this.#failed) break;
         this.#sentBytes += count;

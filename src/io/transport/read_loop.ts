@@ -1,8 +1,20 @@
+import { Holds } from "../../core/time/holds.ts";
 import { yieldToEventLoop } from "../../core/time/waiting.ts";
-import type { Parser } from "../../protocols/nats/wire/parser.ts";
 import { beginGathering, flushTouched, turnsToFlush } from "./outbox.ts";
 import { ReadBuffer } from "./read_buffer.ts";
 import type { Socket } from "./socket.ts";
+
+/** The parser of any protocol. It does no I/O, and calls its own handler for each frame. */
+export interface ChunkParser {
+  /** Whether it has gathered a message that was put back, so that `feed` needs no new bytes. */
+  readonly hasWholeFrame: boolean;
+  /** Parses `chunk` from `start`, and returns how far it got: to the end, unless it was halted. */
+  feed(chunk: Uint8Array, start: number): number;
+  /** Makes the running `feed` return after the current frame. */
+  halt(): void;
+  /** Makes it return before the current message, so that the next `feed` begins with that. */
+  putBack(): void;
+}
 
 /** A socket's input as a byte stream. Unlike `conn.readable`, its end leaves the socket open. */
 class SocketSource implements UnderlyingByteSource {
@@ -26,14 +38,15 @@ export class ReadLoop {
   /** All that has been read. */
   receivedBytes = 0;
 
-  readonly #parser: Parser;
-  #holds: Promise<unknown>[] | undefined;
+  #running: Promise<void> | undefined;
+  readonly #parser: ChunkParser;
+  readonly #holds = new Holds();
   /** The rest of a frame's work, which goes on when no hold is left. */
   #unfinished: { step: () => boolean; done: () => void } | undefined;
   #held = false;
   #discarding = false;
 
-  constructor(parser: Parser) {
+  constructor(parser: ChunkParser) {
     this.#parser = parser;
   }
 
@@ -42,10 +55,21 @@ export class ReadLoop {
     return this.#held;
   }
 
+  /** Resolves when `run` is over, however it ends. */
+  get ended(): Promise<unknown> {
+    return Promise.allSettled([this.#running]);
+  }
+
   /** Parses no further frame until `released` settles. An unread socket slows its sender. */
   hold(released: Promise<unknown>): void {
     this.#parser.halt();
-    (this.#holds ??= []).push(released);
+    this.#holds.add(released);
+  }
+
+  /** Like `hold`, but the message that is being handled is parsed again afterwards. */
+  putBack(released: Promise<unknown>): void {
+    this.#parser.putBack();
+    this.hold(released);
   }
 
   /**
@@ -67,7 +91,11 @@ export class ReadLoop {
    * Runs until the input ends, and rejects if the socket fails. What the parser or its handler
    * throws goes to `onError`, and the rest of the input is discarded.
    */
-  async run(socket: Socket, onError: (error: unknown) => void): Promise<void> {
+  run(socket: Socket, onError: (error: unknown) => void): Promise<void> {
+    return this.#running = this.#read(socket, onError);
+  }
+
+  async #read(socket: Socket, onError: (error: unknown) => void): Promise<void> {
     const reader = new ReadableStream(new SocketSource(socket)).getReader({ mode: "byob" });
     const buffer = new ReadBuffer(), parser = this.#parser;
     try {
@@ -83,7 +111,7 @@ export class ReadLoop {
           load += flushTouched();
           // Reading on at once would queue many small writes behind those of a wide fan-out.
           for (let i = 0; i < turns; i++) await yieldToEventLoop();
-          if (this.#holds) await this.#awaitHolds(onError);
+          if (!this.#holds.isEmpty) await this.#awaitHolds(onError);
         }
         // A socket that has more resolves the next read at once, and would starve all others.
         if (buffer.recycle(chunk, load)) await yieldToEventLoop();
@@ -105,10 +133,9 @@ export class ReadLoop {
 
   async #awaitHolds(onError: (error: unknown) => void): Promise<void> {
     this.#held = true;
-    for (let holds; (holds = this.#holds);) {
-      this.#holds = undefined;
-      await Promise.allSettled(holds);
-      if (this.#unfinished && !this.#holds) this.#resume(onError);
+    while (!this.#holds.isEmpty) {
+      await this.#holds.released();
+      if (this.#unfinished && this.#holds.isEmpty) this.#resume(onError);
     }
     this.#held = false;
   }
@@ -127,7 +154,7 @@ export class ReadLoop {
 
   /** True means that no step is left. */
   #stepUntilHeld(step: () => boolean): boolean {
-    while (step()) if (this.#holds) return false;
+    while (step()) if (!this.#holds.isEmpty) return false;
     return true;
   }
 }

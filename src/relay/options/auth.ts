@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { isBcryptHash, type UserSettings } from "../../core/broker/auth.ts";
+import { isBcryptHash, type UserSettings } from "../../core/broker/users.ts";
 import { isUserKey } from "../../protocols/nats/wire/nkey.ts";
 import { filters, section, text } from "./values.ts";
 

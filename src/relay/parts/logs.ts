@@ -2,7 +2,7 @@ import { toWire } from "../../core/message/text.ts";
 import { openStore } from "../../log/store.ts";
 import type { LogSettings, LogStorage } from "../../log/types.ts";
 import { Answers } from "../../services/logs/answers.ts";
-import { FetchService, SERVICE_FILTER } from "../../services/logs/fetch_service.ts";
+import { FetchService } from "../../services/logs/fetch_service.ts";
 import { Log } from "../../services/logs/log.ts";
 import type { LogsStats } from "../../services/logs/stats.ts";
 import { LogTap } from "../../services/logs/tap.ts";
@@ -17,7 +17,7 @@ export interface LogsPart extends Part<LogsStats> {
 
 /** Opens and recovers the logs, then lets them take messages and serve readers. */
 export async function startLogs(context: PartContext): Promise<LogsPart> {
-  const { settings, limits, registry, logger } = context;
+  const { settings, broker } = context, { limits, registry, logger } = broker;
   const options = Object.entries(settings.logs ?? {});
   const storageSettings = options.map(([name, log]): [string, LogSettings] => [name, {
     maxBytes: log.maxBytes,
@@ -36,14 +36,12 @@ export async function startLogs(context: PartContext): Promise<LogsPart> {
     });
   }
 
+  const answers = new Answers(broker);
   const logs = options.map(([name, log]) =>
-    new Log(store.logs.get(name)!, log.subjects.map(toWire))
+    new Log(store.logs.get(name)!, log.subjects.map(toWire), answers)
   );
-  const answers = new Answers(registry);
   const service = new FetchService(logs, answers, limits.maxPayload, logger);
-  const untap = registry.tap(new LogTap(logs, answers), logs.flatMap((log) => log.filters));
-  // A tap, so that the uplink does not offer this site's logs to the whole cluster.
-  const unserve = registry.tap(service, [SERVICE_FILTER]);
+  const untap = registry.tap(new LogTap(logs, answers)), unserve = registry.tap(service);
 
   return {
     logs: store.logs,

@@ -1,13 +1,16 @@
+import type { Connections } from "../../core/broker/connections.ts";
 import { describe } from "../../core/message/errors.ts";
-import { MonitorListener } from "../../io/transport/http_listener.ts";
+import { HttpListener } from "../../io/transport/http_listener.ts";
 import { formatAddress } from "../../io/transport/tcp.ts";
+import { VERSION } from "../../protocols/nats/wire/handshake.ts";
+import { clientsOf } from "../../services/monitor/broker_source.ts";
 import { Gate, refusal } from "../../services/monitor/gate.ts";
 import { Monitor } from "../../services/monitor/monitor.ts";
 import type { Overview } from "../../services/monitor/overview.ts";
 import { respond } from "../../services/monitor/routes.ts";
+import type { Source } from "../../services/monitor/source.ts";
 import type { Table } from "../../services/monitor/tables.ts";
 import { localHostname } from "../listeners.ts";
-import { monitorSource } from "./monitor_source.ts";
 import type { PartContext } from "./part.ts";
 
 export type { Overview, Table };
@@ -19,10 +22,25 @@ interface MonitorPart {
 }
 
 /** `clientPort` is the port that the relay's clients connect to. */
-export function startMonitor(context: PartContext, clientPort: number): MonitorPart {
-  const { logger } = context, options = context.settings.monitor!, { hostname } = options;
-  const listener = new MonitorListener(hostname, options.port, logger), { port } = listener;
-  const monitor = new Monitor(monitorSource(context, clientPort));
+export function startMonitor(
+  { settings, broker: { limits }, logger, nats }: PartContext,
+  connections: Connections,
+  stats: Source["stats"],
+  clientPort: number,
+): MonitorPart {
+  const options = settings.monitor!, { hostname } = options;
+  const listener = new HttpListener(hostname, options.port, logger), { port } = listener;
+  const identity: Source["identity"] = () => ({
+    id: nats.id,
+    name: settings.name,
+    version: VERSION,
+    hostname: settings.hostname,
+    port: clientPort,
+    authRequired: connections.users !== undefined,
+    tlsRequired: settings.tls !== undefined,
+    limits,
+  });
+  const monitor = new Monitor({ identity, stats, ...clientsOf(connections) });
   const gate = new Gate(options, listener.isLoopback);
   monitor.start();
   listener.serve((request) =>

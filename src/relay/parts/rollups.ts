@@ -5,7 +5,7 @@ import type { Part, PartContext } from "./part.ts";
 export type { RollupStats };
 
 export function startRollups(context: PartContext): Promise<Part<RollupStats>> {
-  const { settings: { rollups = [], dataDir }, registry, logger } = context;
+  const { settings: { rollups = [], dataDir }, broker } = context;
   const directory = dataDir === undefined ? undefined : `${dataDir}/rollups`;
-  return RollupService.start({ rules: rollups, registry, logger, directory });
+  return RollupService.start({ rules: rollups, broker, directory });
 }

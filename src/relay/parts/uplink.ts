@@ -1,10 +1,10 @@
 import { IMPORTED_REPLIES, SubjectRule, withReplies } from "../../core/message/subject_rule.ts";
 import { NATS_VERSION } from "../../protocols/nats/wire/handshake.ts";
 import { randomToken } from "../../services/uplink/link/inbound.ts";
-import { Link } from "../../services/uplink/link/link.ts";
 import type { LinkSettings } from "../../services/uplink/link/settings.ts";
 import type { UplinkStats } from "../../services/uplink/link/stats.ts";
 import type { HubLink } from "../../services/uplink/link/types.ts";
+import { Uplink } from "../../services/uplink/link/uplink.ts";
 import { checkUplinkFiles } from "../certificates.ts";
 import type { Part, PartContext } from "./part.ts";
 
@@ -17,12 +17,12 @@ export interface UplinkPart extends Part<UplinkStats> {
 /** Does not wait for the hub: a relay must start, and serve its site, while the link is down. */
 export async function startUplink(context: PartContext): Promise<UplinkPart> {
   await checkUplinkFiles(context.settings);
-  const link = new Link(toLinkSettings(context), context.registry, context.logger);
-  link.watch({ onUp: () => context.server.natsVersion = link.hubVersion ?? NATS_VERSION });
+  const link = new Uplink(toLinkSettings(context), context.broker);
+  link.watch({ onUp: () => context.nats.version = link.hubVersion ?? NATS_VERSION });
   return { link, stats: () => link.stats(), close: () => link.close() };
 }
 
-function toLinkSettings({ settings, limits }: PartContext): LinkSettings {
+function toLinkSettings({ settings, broker: { limits } }: PartContext): LinkSettings {
   const { urls, allow, deny, timeout, ...rest } = settings.uplink!;
   const { token, user, password, nkeySeed, credsFile, ...same } = rest;
   return {

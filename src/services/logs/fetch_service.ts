@@ -1,8 +1,10 @@
 import type { Logger } from "../../core/logger.ts";
 import { describe, RelayError } from "../../core/message/errors.ts";
 import type { MessageView } from "../../core/message/message_view.ts";
+import type { Run } from "../../core/message/run.ts";
 import { fromWire, type WireText } from "../../core/message/text.ts";
-import type { Origin, Subscriber } from "../../core/registry/subscriber.ts";
+import type { Origin } from "../../core/registry/origin.ts";
+import type { Tap } from "../../core/registry/route.ts";
 import { Serial } from "../../log/serial.ts";
 import {
   encodePage,
@@ -10,12 +12,14 @@ import {
   INFO_PREFIX,
   type Page,
 } from "../../protocols/nats/wire/log_page.ts";
-import type { Answers, Asker } from "./answers.ts";
+import type { Answers } from "./answers.ts";
 import { type FetchRequest, parseFetchRequest } from "./fetch_request.ts";
 import type { Log } from "./log.ts";
 import { readPage } from "./page_reader.ts";
+import type { Asker } from "./receipt.ts";
 
-export const SERVICE_FILTER = "$SKERRY.LOG.>" as WireText;
+const REQUESTS = [{ prefix: FETCH_PREFIX }, { prefix: INFO_PREFIX }] as const;
+type Request = typeof REQUESTS[number];
 
 /** Fetches that wait for data or for their turn: of one connection, and of all. */
 export const MAX_FETCHES_EACH = 256, MAX_FETCHES = 16_384;
@@ -28,8 +32,12 @@ interface Reader {
   readonly turns: Serial;
 }
 
-/** Answers requests to read logs. It keeps nothing about a reader between two requests. */
-export class FetchService implements Subscriber {
+/**
+ * Answers requests to read logs, and keeps nothing about a reader between two of them. It is a tap,
+ * so that the uplink does not offer this site's logs to the whole cluster.
+ */
+export class FetchService implements Tap<Request> {
+  readonly filters = REQUESTS.map(({ prefix }) => `${prefix}>` as WireText);
   readonly #logs: ReadonlyMap<string, Log>;
   readonly #answers: Answers;
   readonly #maxPayload: number;
@@ -48,12 +56,19 @@ export class FetchService implements Subscriber {
     this.#logger = logger;
   }
 
-  deliver(message: MessageView, origin: Origin): boolean {
-    if (!message.hasReply || origin.isRemote) return false;
-    const subject = fromWire(message.subject());
-    const prefix = [FETCH_PREFIX, INFO_PREFIX].find((prefix) => subject.startsWith(prefix));
-    if (!prefix) return false;
-    const asker = { origin, reply: message.reply() };
+  select(subject: WireText): Request | undefined {
+    return REQUESTS.find(({ prefix }) => subject.startsWith(prefix));
+  }
+
+  deliver(run: Run, request: Request, origin: Origin): boolean {
+    if (origin.isRemote) return false;
+    for (let i = 0; i < run.count; i++) this.#serve(run.at(i), request, origin);
+    return true;
+  }
+
+  #serve(message: MessageView, { prefix }: Request, origin: Origin): void {
+    if (!message.hasReply) return;
+    const subject = fromWire(message.subject()), asker = { origin, reply: message.reply() };
     try {
       const log = this.#find(subject.slice(prefix.length));
       if (prefix === INFO_PREFIX) this.#answers.send(asker, JSON.stringify(infoOf(log)));
@@ -61,7 +76,6 @@ export class FetchService implements Subscriber {
     } catch (error) {
       this.#answers.refuse(asker, this.#explain(error));
     }
-    return true;
   }
 
   /** Ends all waits, and resolves when no read is under way. */

@@ -2,7 +2,7 @@ import { RelayError } from "../../core/message/errors.ts";
 import type { MessageView } from "../../core/message/message_view.ts";
 import { matches } from "../../core/message/subject.ts";
 import type { WireText } from "../../core/message/text.ts";
-import type { Origin } from "../../core/registry/subscriber.ts";
+import type { Origin } from "../../core/registry/origin.ts";
 import {
   type CommitWatcher,
   FROM_HUB,
@@ -12,7 +12,7 @@ import {
   MAX_SUBJECT_BYTES,
   TOO_LARGE,
 } from "../../log/types.ts";
-import type { Receipt } from "./receipt.ts";
+import type { Answerer, Receipt } from "./receipt.ts";
 import type { LogStats } from "./stats.ts";
 
 /** Duplicates wait without adding to the disk's backlog, so receipts need a bound of their own. */
@@ -28,6 +28,7 @@ export class Log implements CommitWatcher {
   readonly filters: readonly WireText[];
   readonly counts = { duplicates: 0, stalls: 0, fetches: 0, repacked: 0, readExpansions: 0 };
 
+  readonly #answers: Answerer;
   /** In order of arrival, each beside the offset that it waits for. */
   readonly #receipts: Receipt[] = [];
   readonly #offsets: number[] = [];
@@ -35,7 +36,8 @@ export class Log implements CommitWatcher {
   /** Made once, as a full log may refuse a great many. */
   readonly #refusals = new Map<number, RelayError>();
 
-  constructor(storage: LogStorage, filters: readonly WireText[]) {
+  constructor(storage: LogStorage, filters: readonly WireText[], answers: Answerer) {
+    this.#answers = answers;
     this.name = storage.name;
     this.storage = storage;
     this.filters = filters;
@@ -81,6 +83,7 @@ export class Log implements CommitWatcher {
     let synced = 0;
     while (synced < this.#offsets.length && this.#offsets[synced] <= lastOffset) synced++;
     for (const receipt of this.#dequeue(synced)) receipt.settle();
+    this.#answers.flush();
   }
 
   failed(error: RelayError): void {
@@ -90,6 +93,7 @@ export class Log implements CommitWatcher {
       if (isLost[i]) receipt.fail(error);
       receipt.settle();
     }
+    this.#answers.flush();
   }
 
   stats(): LogStats {

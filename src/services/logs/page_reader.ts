@@ -1,7 +1,7 @@
 // Reads one page of a log, as one reader may see it.
 import { expandEnvelope } from "../../core/message/batch/expansion.ts";
 import { inspectEnvelope } from "../../core/message/batch/format.ts";
-import type { Origin } from "../../core/registry/subscriber.ts";
+import type { Origin } from "../../core/registry/origin.ts";
 import type { ReadResult, StoredRecord } from "../../log/types.ts";
 import {
   damagedEntry,

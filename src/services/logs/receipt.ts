@@ -2,8 +2,20 @@ import { Block } from "../../core/message/block.ts";
 import type { RelayError } from "../../core/message/errors.ts";
 import type { MessageView } from "../../core/message/message_view.ts";
 import { readWire, type WireText } from "../../core/message/text.ts";
-import type { Origin } from "../../core/registry/subscriber.ts";
-import type { Answers, Asker } from "./answers.ts";
+import type { Origin } from "../../core/registry/origin.ts";
+
+/** Who wants an answer, and where. */
+export interface Asker {
+  readonly origin: Origin;
+  readonly reply: WireText;
+}
+
+export interface Answerer {
+  acknowledge(receipt: Receipt, log: string, offset: number, duplicate: boolean): void;
+  refuse(asker: Asker, error: RelayError): void;
+  /** Call after a round of acknowledgements. */
+  flush(): void;
+}
 
 /** Small, since one receipt that waits for a stalled disk keeps a whole slab alive. */
 const SLAB_BYTES = 1 << 10;
@@ -18,7 +30,7 @@ export class Receipt implements Asker {
   readonly #slab: Block;
   readonly #replyStart: number;
   readonly #replyEnd: number;
-  readonly #answers: Answers;
+  readonly #answers: Answerer;
   /** One for each log still to sync, and one for the tap until it has been to them all. */
   #awaited = 1;
   #log: string | undefined = undefined;
@@ -26,14 +38,14 @@ export class Receipt implements Asker {
   #duplicate = false;
   #error: RelayError | undefined = undefined;
 
-  constructor(answers: Answers, origin: Origin, { words, replyStart, replyEnd }: MessageView) {
+  constructor(answers: Answerer, origin: Origin, { words, replyStart, replyEnd }: MessageView) {
     this.#answers = answers;
     this.origin = origin;
     const bytes = replyEnd - replyStart;
     if (slab.room < bytes) slab = new Block(Math.max(bytes, SLAB_BYTES));
     this.#slab = slab;
     this.#replyStart = slab.length;
-    slab.putRun(words, replyStart, replyEnd);
+    slab.putRange(words, replyStart, replyEnd);
     this.#replyEnd = slab.length;
   }
 
@@ -41,9 +53,12 @@ export class Receipt implements Asker {
     return readWire(this.#slab.bytes, this.#replyStart, this.#replyEnd);
   }
 
+  get replyBytes(): number {
+    return this.#replyEnd - this.#replyStart;
+  }
+
   putReply(block: Block): void {
-    block.grow(this.#replyEnd - this.#replyStart);
-    block.putRun(this.#slab.words, this.#replyStart, this.#replyEnd);
+    block.putRange(this.#slab.words, this.#replyStart, this.#replyEnd);
   }
 
   /** Notes that a log has it, and will call `settle`. The answer names the first such log. */

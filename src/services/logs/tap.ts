@@ -1,62 +1,69 @@
+import type { Envelope } from "../../core/message/batch/envelope.ts";
 import { AT, CODECS, ENVELOPE_SUBJECT } from "../../core/message/batch/format.ts";
 import { Packer } from "../../core/message/batch/packer.ts";
 import { RelayError } from "../../core/message/errors.ts";
 import { composeMessage, type MessageView } from "../../core/message/message_view.ts";
-import { SubjectMemo } from "../../core/message/subject_memo.ts";
+import type { Run } from "../../core/message/run.ts";
 import { fromWire, type WireText } from "../../core/message/text.ts";
-import type { Envelope, Origin, Subscriber } from "../../core/registry/subscriber.ts";
-import type { Answers } from "./answers.ts";
+import type { Origin } from "../../core/registry/origin.ts";
+import type { Tap } from "../../core/registry/route.ts";
 import { type Log, PLAIN } from "./log.ts";
 import { readPublishHeaders } from "./publish_headers.ts";
-import { Receipt } from "./receipt.ts";
+import { type Answerer, Receipt } from "./receipt.ts";
 
-const MAX_REMEMBERED_BYTES = 1 << 20;
-const DOLLAR = 36;
+const MAX_COMBINATIONS = 1024;
+
+type Logs = readonly Log[];
 
 /** Hands each message to the logs that store it. There is one for all, so a publish has one answer. */
-export class LogTap implements Subscriber {
-  readonly #logs: readonly Log[];
-  readonly #answers: Answers;
-  readonly #byMessage = new SubjectMemo((subject) => this.#match(subject));
-  /** The same for the subjects of envelopes, which are text already. Full, it starts over. */
-  readonly #bySubject = new Map<WireText, readonly Log[]>();
-  #rememberedBytes = 0;
+export class LogTap implements Tap<Logs> {
+  readonly filters: readonly WireText[];
+  readonly #logs: Logs;
+  readonly #answers: Answerer;
+  /** Each combination that a subject has had, by the names in it. */
+  readonly #combinations = new Map<string, Logs>();
 
-  constructor(logs: readonly Log[], answers: Answers) {
+  constructor(logs: Logs, answers: Answerer) {
+    this.filters = logs.flatMap((log) => log.filters);
     this.#logs = logs;
     this.#answers = answers;
   }
 
-  get congestion(): Promise<void> | undefined {
-    for (let i = 0; i < this.#logs.length; i++) {
-      const { congestion } = this.#logs[i].storage;
+  /** Even a log of ">" leaves the relay's own subjects alone, or it would answer every fetch. */
+  select(subject: WireText): Logs | undefined {
+    if (subject.startsWith("$SKERRY.")) return undefined;
+    const logs = this.#logs.filter((log) => log.covers(subject));
+    if (this.#combinations.size === MAX_COMBINATIONS) this.#combinations.clear();
+    return this.#combinations.getOrInsert(logs.map(({ name }) => name).join(" "), logs);
+  }
+
+  congestion(logs: Logs): Promise<void> | undefined {
+    for (let i = 0; i < logs.length; i++) {
+      const { congestion } = logs[i].storage;
       if (congestion) return congestion;
     }
     return undefined;
   }
 
-  deliver(message: MessageView, origin: Origin): boolean {
-    // The registry has matched some log's filter, so a lone log needs no second look.
-    const isSettled = this.#logs.length === 1 && message.bytes[message.subjectStart] !== DOLLAR;
-    const logs = isSettled ? this.#logs : this.#byMessage.get(message);
-    if (logs.length === 0) return false;
-    const receipt = this.#receiptFor(message, origin);
-    const { id, refusal } = readPublishHeaders(message, logs);
-    // Where nobody can be told of a refusal, the message is stored rather than lost.
-    if (receipt && refusal) receipt.fail(refusal);
-    else for (let i = 0; i < logs.length; i++) logs[i].take(message, PLAIN, origin, id, receipt);
-    receipt?.settle();
-    return receipt !== undefined;
+  deliver(run: Run, logs: Logs, origin: Origin): boolean {
+    for (let i = 0; i < run.count; i++) {
+      const message = run.at(i), receipt = this.#receiptFor(message, origin);
+      const { id, refusal } = readPublishHeaders(message, logs);
+      // Where nobody can be told of a refusal, the message is stored rather than lost.
+      if (receipt && refusal) receipt.fail(refusal);
+      else for (let j = 0; j < logs.length; j++) logs[j].take(message, PLAIN, origin, id, receipt);
+      receipt?.settle();
+    }
+    this.#answers.flush();
+    return !origin.isRemote;
   }
 
-  deliverEnvelope(envelope: Envelope, origin: Origin): boolean {
+  deliverEnvelope(envelope: Envelope, takers: (Logs | undefined)[], origin: Origin): boolean {
     const { carrier, subjects } = envelope;
-    const takers = subjects.map((subject) => this.#logsOf(subject));
-    const logs = this.#logs.filter((log) => takers.some((logs) => logs.includes(log)));
-    if (logs.length === 0) return false;
-    const takesAll = (log: Log): boolean => takers.every((logs) => logs.includes(log));
-    // One that proves damaged on opening is stored nowhere, and the server tells its sender.
-    if (!logs.every(takesAll) && !envelope.forEach(() => {})) return true;
+    const logs = this.#logs.filter((log) => takers.some((logs) => logs?.includes(log)));
+    const takesAll = (log: Log): boolean => takers.every((logs) => logs?.includes(log));
+    // One that proves damaged on opening is stored nowhere, and the broker tells its sender.
+    if (!logs.every(takesAll) && !envelope.open()) return true;
 
     const receipt = this.#receiptFor(carrier, origin);
     const { id, refusal } = readPublishHeaders(carrier, logs);
@@ -65,16 +72,17 @@ export class LogTap implements Subscriber {
       for (const log of logs) {
         if (takesAll(log)) log.take(carrier, envelope.count, origin, id, receipt);
         else {
-          const part = repack(envelope, takers.map((logs) => logs.includes(log)));
+          const part = repack(envelope, takers.map((logs) => !!logs?.includes(log)));
           log.counts.repacked++;
           if (part) log.take(part.carrier, part.count, origin, id, receipt);
           else receipt?.fail(new RelayError("bad_batch", "Invalid Batch: a subject is unused"));
         }
       }
-      const unlogged = takers.findIndex((logs) => logs.length === 0);
+      const unlogged = takers.indexOf(undefined);
       if (unlogged >= 0) receipt?.fail(notAllLogged(subjects[unlogged]));
     }
     receipt?.settle();
+    this.#answers.flush();
     return true;
   }
 
@@ -82,22 +90,6 @@ export class LogTap implements Subscriber {
   #receiptFor(message: MessageView, origin: Origin): Receipt | undefined {
     if (!message.hasReply || origin.isRemote) return undefined;
     return new Receipt(this.#answers, origin, message);
-  }
-
-  #logsOf(subject: WireText): readonly Log[] {
-    let logs = this.#bySubject.get(subject);
-    if (logs) return logs;
-    if ((this.#rememberedBytes += subject.length + 32) > MAX_REMEMBERED_BYTES) {
-      this.#bySubject.clear();
-      this.#rememberedBytes = 0;
-    }
-    this.#bySubject.set(subject, logs = this.#match(subject));
-    return logs;
-  }
-
-  /** Even a log of ">" leaves the relay's own subjects alone, or it would answer every fetch. */
-  #match(subject: WireText): readonly Log[] {
-    return subject.startsWith("$SKERRY.") ? [] : this.#logs.filter((log) => log.covers(subject));
   }
 }
 
@@ -107,7 +99,7 @@ function repack(
   wanted: boolean[],
 ): { carrier: MessageView; count: number } | undefined {
   const packer = new Packer(), { carrier, subjects } = envelope;
-  envelope.forEach((message, i) => {
+  envelope.open()!.forEach((message, i) => {
     if (wanted[i]) packer.add(subjects[i], message.payload(), message.headers());
   });
   if (packer.count === 0) return undefined;

@@ -1,29 +1,35 @@
 import type { Logger } from "../../core/logger.ts";
 import { composeMessage, type MessageView } from "../../core/message/message_view.ts";
-import type { Origin, Subscriber } from "../../core/registry/subscriber.ts";
+import type { Run } from "../../core/message/run.ts";
+import { matches } from "../../core/message/subject.ts";
+import { toWire, type WireText } from "../../core/message/text.ts";
+import type { Origin } from "../../core/registry/origin.ts";
+import type { Tap } from "../../core/registry/route.ts";
 import { yieldToEventLoop } from "../../core/time/waiting.ts";
 import type { Clock } from "../../io/storage/clock.ts";
 import { Rollup, type RollupContext } from "./rollup.ts";
-import { type Rule, shapeOf } from "./rule.ts";
-import { NO_RULE, RuleMatcher } from "./rule_matcher.ts";
+import { OUTPUT_PREFIX, type Rule, shapeOf } from "./rule.ts";
 import type { SavedRule, SavedState } from "./state_format.ts";
 import type { RollupStats } from "./stats.ts";
 import type { SummarySink } from "./summary.ts";
 import { Tally } from "./tally.ts";
 import { Timeline } from "./timeline.ts";
 
+/** Never readings, even under `>`: summaries from here or elsewhere, our own traffic, replies. */
+const IGNORED = [OUTPUT_PREFIX, "$SKERRY.", "_INBOX."];
 /** Past this many messages waiting for a decoder, their publisher waits for them. */
 const MAX_UNDECODED = 1024;
 
 /** All the rules of a relay. It has no timer and does no I/O: its owner runs its long jobs. */
-export class RollupEngine implements Subscriber {
+export class RollupEngine implements Tap<Rule> {
+  readonly filters: readonly WireText[];
   readonly time: Timeline;
   readonly tally: Tally;
 
   readonly #context: RollupContext;
   readonly #logger: Logger;
   readonly #rollups: Rollup[];
-  readonly #matcher: RuleMatcher;
+  readonly #rules: readonly Rule[];
   readonly #undecoded: [Rollup, MessageView][] = [];
   /** The last backlog that decoded readings added to. */
   #decodedBacklog: Promise<void> | undefined;
@@ -34,7 +40,8 @@ export class RollupEngine implements Subscriber {
     this.#context = { time: this.time, tally: this.tally, sink };
     this.#logger = logger;
     this.#rollups = rules.map((rule) => new Rollup(rule, this.#context));
-    this.#matcher = new RuleMatcher(rules);
+    this.#rules = rules;
+    this.filters = rules.flatMap(({ subjects }) => subjects.map(toWire));
   }
 
   stats(): RollupStats {
@@ -42,15 +49,23 @@ export class RollupEngine implements Subscriber {
     return { series, ...this.tally.counts, clockAheadMs: this.time.aheadMs };
   }
 
-  /** Takes a message that one of the rules matches. A rollup is no responder. */
-  deliver(message: MessageView, origin: Origin): false {
-    const index = this.#matcher.choose(message);
-    if (index === NO_RULE) return false;
-    const rollup = this.#rollups[index];
-    if (rollup.rule.decode) this.#decodeLater(rollup, message, origin);
-    else {
-      const backlog = this.#take(rollup, message);
-      if (backlog) origin.hold(backlog);
+  /** The first rule that matches. */
+  select(subject: WireText): Rule | undefined {
+    if (IGNORED.some((prefix) => subject.startsWith(prefix))) return undefined;
+    return this.#rules.find(({ subjects }) =>
+      subjects.some((each) => matches(toWire(each), subject))
+    );
+  }
+
+  /** A rollup is no responder. */
+  deliver(run: Run, rule: Rule, origin: Origin): false {
+    const rollup = this.#rollups[this.#rules.indexOf(rule)];
+    for (let i = 0; i < run.count; i++) {
+      if (rule.decode) this.#decodeLater(rollup, run.at(i), origin);
+      else {
+        const backlog = this.#take(rollup, run.at(i));
+        if (backlog) origin.hold(backlog);
+      }
     }
     return false;
   }
@@ -126,8 +141,7 @@ export class RollupEngine implements Subscriber {
       rollup.partialUntil = Math.max(rollup.partialUntil, partialUntil);
     }
     for (const one of series) {
-      const message = composeMessage(one[0], "");
-      const heir = this.#rollups.find((_, index) => this.#matcher.matches(index, message));
+      const chosen = this.select(one[0]), heir = this.#rollups.find(({ rule }) => rule === chosen);
       if (heir && alike.includes(heir) && heir.hasRoom) heir.restore(one);
       else {
         retired.restore(one);

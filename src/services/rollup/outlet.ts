@@ -1,5 +1,6 @@
-import type { Registry } from "../../core/registry/registry.ts";
-import { INTERNAL, type Origin } from "../../core/registry/subscriber.ts";
+import type { Broker } from "../../core/broker/broker.ts";
+import { INTERNAL, type Origin } from "../../core/registry/origin.ts";
+import { Holds } from "../../core/time/holds.ts";
 import { yieldToEventLoop } from "../../core/time/waiting.ts";
 import type { Summary, SummarySink } from "./summary.ts";
 
@@ -11,16 +12,16 @@ const SUMMARIES_PER_TURN = 128;
  * which bounds it by what one batch of readings can close for each publisher.
  */
 export class Outlet implements SummarySink {
-  readonly #registry: Registry;
-  readonly #holds = new Set<Promise<void>>();
+  readonly #broker: Broker;
+  readonly #holds = new Holds();
   readonly #origin: Origin = { ...INTERNAL, hold: (released) => this.#holds.add(released) };
   #waiting: Summary[] = [];
   #cleared: PromiseWithResolvers<void> | undefined;
   #allowance = SUMMARIES_PER_TURN;
   #pacing: Promise<void> | undefined;
 
-  constructor(registry: Registry) {
-    this.#registry = registry;
+  constructor(broker: Broker) {
+    this.#broker = broker;
   }
 
   get backlog(): Promise<void> | undefined {
@@ -40,12 +41,15 @@ export class Outlet implements SummarySink {
   }
 
   get #mayPublish(): boolean {
-    return this.#allowance > 0 && this.#holds.size === 0;
+    return this.#allowance > 0 && this.#holds.isEmpty;
   }
 
   #publish(summary: Summary): void {
     this.#allowance--;
-    this.#registry.publishOnce(summary.format.compose(summary), this.#origin);
+    const broker = this.#broker, message = summary.format.compose(summary);
+    // Its subject comes again only with the next window, so it would evict routes for nothing.
+    broker.send(broker.registry.resolve(message.subject()), message, this.#origin);
+    broker.flush();
   }
 
   async #pace(): Promise<void> {
@@ -70,8 +74,7 @@ export class Outlet implements SummarySink {
 
   async #nextTurn(): Promise<void> {
     await yieldToEventLoop();
-    await Promise.allSettled(this.#holds);
-    this.#holds.clear();
+    await this.#holds.released();
     this.#allowance = SUMMARIES_PER_TURN;
   }
 }

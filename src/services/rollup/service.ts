@@ -1,7 +1,6 @@
+import type { Broker } from "../../core/broker/broker.ts";
 import type { Logger } from "../../core/logger.ts";
 import { describe } from "../../core/message/errors.ts";
-import { toWire } from "../../core/message/text.ts";
-import type { Registry } from "../../core/registry/registry.ts";
 import { yieldToEventLoop } from "../../core/time/waiting.ts";
 import { type Clock, systemClock } from "../../io/storage/clock.ts";
 import { RollupEngine } from "./engine.ts";
@@ -21,8 +20,7 @@ const NOTABLE_JUMP_MS = 1000;
 
 interface RollupServiceOptions {
   readonly rules: readonly Rule[];
-  readonly registry: Registry;
-  readonly logger: Logger;
+  readonly broker: Broker;
   /** Where open windows are kept across restarts. */
   readonly directory?: string;
   readonly clock?: Clock;
@@ -42,20 +40,19 @@ export class RollupService {
   #aheadMs = 0;
 
   private constructor(options: RollupServiceOptions, store: StateStore | undefined) {
-    const { rules, registry, logger, clock = systemClock } = options;
-    this.#outlet = new Outlet(registry);
+    const { rules, broker, clock = systemClock } = options, { logger } = broker;
+    this.#outlet = new Outlet(broker);
     this.#engine = new RollupEngine(rules, this.#outlet, logger, clock);
     this.#logger = logger;
     this.#store = store;
   }
 
   static async start(options: RollupServiceOptions): Promise<RollupService> {
-    const { rules, registry, directory } = options;
+    const { rules, broker: { registry }, directory } = options;
     const store = directory === undefined ? undefined : await StateStore.open(directory);
     const service = new RollupService(options, store);
     if (store) await service.#recover(store);
-    const filters = rules.flatMap(({ subjects }) => subjects.map(toWire));
-    service.#untap = registry.tap(service.#engine, filters);
+    service.#untap = registry.tap(service.#engine);
     const tickMs = Math.min(...rules.map(({ windows }) => windows[0].ms)) / TICKS_PER_WINDOW;
     service.#timer = setInterval(
       () => service.#tick(),

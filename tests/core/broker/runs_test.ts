@@ -1,8 +1,9 @@
 import { Buffer } from "node:buffer";
-import { Registry } from "../../../src/core/registry/registry.ts";
+import { Connections } from "../../../src/core/broker/connections.ts";
 import { createPipe } from "../../../src/io/transport/pipe.ts";
-import { Server } from "../../../src/protocols/nats/server.ts";
+import { NatsConnection } from "../../../src/protocols/nats/connection.ts";
 import { assert, assertEquals } from "../../support/assert.ts";
+import { newBroker } from "../../support/broker.ts";
 import { seededRandom } from "../../support/random.ts";
 import { pub } from "../../support/raw_client.ts";
 import { times } from "../../support/test_relay.ts";
@@ -29,13 +30,16 @@ const turn = () => new Promise((resolve) => setImmediate(resolve));
 
 /** A server on pipes, where a test decides what comes in one chunk, and in which order. */
 function pipedServer(limits = {}) {
-  const quiet = () => {}, logger = { debug: quiet, info: quiet, warn: quiet, error: quiet };
-  const settings = { hostname: "127.0.0.1", port: 0, limits: { ...LIMITS, ...limits } };
-  const server = new Server({ ...settings, users: USERS }, new Registry(), logger);
+  const broker = newBroker(undefined, { ...LIMITS, ...limits });
+  const connections = new Connections(broker, USERS);
   const clients = [];
   async function join(options = {}, commands = "") {
     const [near, far] = createPipe(), peer = { transport: "tcp", hostname: "127.0.0.1", port: 0 };
-    const connection = server.open(far, { id: clients.length, peer }, false);
+    const connection = new NatsConnection(broker, connections, far, {
+      id: clients.length,
+      ...peer,
+    });
+    connections.add(connection);
     let reading;
     const client = {
       connection,
@@ -60,8 +64,8 @@ function pipedServer(limits = {}) {
     await client.send(connect(options) + commands);
     return client;
   }
-  const close = () => Promise.all([server.close(), ...clients.map((client) => client.read())]);
-  return { server, clients, join, close, [Symbol.asyncDispose]: close };
+  const close = () => Promise.all([connections.close(), ...clients.map((client) => client.read())]);
+  return { broker, connections, clients, join, close, [Symbol.asyncDispose]: close };
 }
 
 function connect(options) {
@@ -72,7 +76,7 @@ function connect(options) {
 /** Clients, and the chunks that they send in turn. */
 function scenario(seed) {
   const { below, oneIn, pick } = seededRandom(seed);
-  // Whatever rules a burst out is rare, or there would be none to test.
+  // Whatever ends a run is rare, or there would be no long ones to test.
   const options = () => ({
     verbose: oneIn(12),
     pedantic: oneIn(2),
@@ -81,7 +85,10 @@ function scenario(seed) {
     ...oneIn(12) ? { headers: false, no_responders: false } : { no_responders: oneIn(2) },
   });
   const sids = times(4, (i) => String(i).padEnd(oneIn(20) ? 17 : pick([1, 1, 2, 7, 16]), "\xe9"));
-  const sub = (filter) => `SUB ${filter} ${oneIn(25) ? "workers " : ""}${pick(sids)}\r\n`;
+  // Each group has one member, since slices and single messages are dealt out differently.
+  let groups = 0;
+  const sub = (filter) =>
+    `SUB ${filter} ${oneIn(25) ? `workers${groups++} ` : ""}${pick(sids)}\r\n`;
   const anyFilter = () => pick(["a.x", "a.x", "a.*", "a.>", "*.x", ">", "a.y", "b"]);
   const clients = times(1 + below(9), () => ({ options: options(), first: sub(anyFilter()) }));
 
@@ -127,27 +134,19 @@ function scenario(seed) {
   return { clients, chunks, limits, hubWants: pick([[], ["a.y"], ["a.x", "a.y", "a.zz", "b"]]) };
 }
 
-/** All that can be seen of a scenario, and how many of its messages went in bursts. */
-async function play({ clients, chunks, limits, hubWants }, usesBursts) {
-  const relay = pipedServer(limits), { server } = relay, { burst, registry } = server;
-  const add = burst.add.bind(burst), offered = [];
-  const addTrain = burst.addTrain.bind(burst);
-  let inBursts = 0, inTrains = 0;
-  burst.add = (...args) => usesBursts && add(...args) && ++inBursts > 0;
-  burst.addTrain = (leader, publisher) => {
-    const before = publisher.traffic.inMsgs;
-    addTrain(leader, publisher);
-    inTrains += publisher.traffic.inMsgs - before;
-  };
+/** All that can be seen of a scenario, and the number of its runs. */
+async function play({ clients, chunks, limits, hubWants }, isOneByOne) {
+  const relay = pipedServer(limits), { broker, connections } = relay, { registry } = broker;
+  const offered = [];
+  if (isOneByOne) broker.backpressure.roomForRun = () => 0;
   // It drops half of what it wants, as a full uplink does, and must still be offered the rest.
-  const wants = (subject) => hubWants.includes(subject);
-  registry.remote = {
-    wants,
+  registry.setRemote({
+    select: (subject) => hubWants.includes(subject) ? hubWants : undefined,
+    splits: () => true,
     offer: (message, _, served) =>
-      wants(message.subject()) &&
       offered.push(`${message.subject()} ${message.size} ${served}`) % 2 === 0,
     onInterest() {},
-  };
+  });
   for (const { options, first } of clients) (await relay.join(options, first)).read();
   for (const { from, text } of chunks) await relay.clients[from].send(text);
   const counts = relay.clients.map(({ connection: { traffic, subscriptions } }) => ({
@@ -155,39 +154,37 @@ async function play({ clients, chunks, limits, hubWants }, usesBursts) {
     delivered: [...subscriptions.values()].map(({ delivered }) => delivered),
   }));
   await relay.close();
-  assertEquals([server.backpressure.pool.lentBytes, registry.stats().subscriptions], [0, 0]);
+  assertEquals([broker.backpressure.pool.lentBytes, registry.stats().subscriptions], [0, 0]);
   const received = relay.clients.map((client) => client.received);
-  const totals = { ...server.counters, ...server.traffic() };
-  return { inBursts, inTrains, seen: { received, offered, counts, totals } };
+  const totals = { ...broker.counters, ...connections.traffic() };
+  return { runs: broker.runs, seen: { received, offered, counts, totals } };
 }
 
-Deno.test("Bursts give every connection the bytes and counts that single messages do", async () => {
-  let inBursts = 0, inTrains = 0, all = 0;
+Deno.test("Runs give every connection the bytes and counts that single messages do", async () => {
+  let runs = 0, singles = 0;
   for (let seed = 1; seed <= 200; seed++) {
     const script = scenario(seed);
-    const actual = await play(script, true), expected = await play(script, false);
+    const actual = await play(script, false), expected = await play(script, true);
     assertEquals(actual.seen, expected.seen, `They differ for seed ${seed}`);
-    inBursts += actual.inBursts + actual.inTrains;
-    inTrains += actual.inTrains;
-    all += actual.seen.totals.inMsgs;
+    runs += actual.runs;
+    singles += expected.runs;
   }
-  assert(inBursts > all / 5, `Only ${inBursts} of ${all} messages went in bursts`);
-  assert(inTrains > all / 50, `Only ${inTrains} of ${all} messages went in trains`);
+  assert(runs < 0.7 * singles, `${singles} messages took ${runs} runs`);
 });
 
 /** Makes a client's read buffer grow, so that what it sends next is one chunk. */
 const widen = (client) => client.send(pub("nobody", ".".repeat(8000)).repeat(40));
 
-Deno.test("A publisher that its own burst cuts off leaves no subscription behind", async () => {
+Deno.test("A publisher that its own run cuts off leaves no subscription behind", async () => {
   await using relay = pipedServer({ maxPending: 64 << 10, maxStallMs: 1 });
-  const client = await relay.join({}, "SUB a own\r\n"), { counters, registry } = relay.server;
+  const client = await relay.join({}, "SUB a own\r\n"), { counters, registry } = relay.broker;
   for (let i = 0; i < 200 && counters.slowConsumers === 0; i++) {
     await client.send(`${pub("a", "").repeat(2)}${pub("a", ".".repeat(400))}SUB b ${i}\r\n`);
   }
   assertEquals([counters.slowConsumers, registry.stats().subscriptions], [1, 0]);
 });
 
-Deno.test("Bursts stay within the total limit, so that no reader is cut off for it", async () => {
+Deno.test("Runs stay within the total limit, so that no reader is cut off for it", async () => {
   const maxTotalPending = 1 << 20;
   for (let seed = 1; seed <= 40; seed++) {
     const { below, pick } = seededRandom(seed);
@@ -203,7 +200,7 @@ Deno.test("Bursts stay within the total limit, so that no reader is cut off for 
     publisher.read();
     await publisher.send(runs.map((count) => `${pub("a", body).repeat(count)}PING\r\n`).join(""));
     await until(() => publisher.received === "PONG\r\n".repeat(runs.length));
-    assertEquals(relay.server.counters.slowConsumers, 0, `A reader was cut off for seed ${seed}`);
+    assertEquals(relay.broker.counters.slowConsumers, 0, `A reader was cut off for seed ${seed}`);
     await relay.close();
     const count = runs.reduce((sum, run) => sum + run);
     const expected = `MSG a 1 ${body.length}\r\n${body}\r\n`.repeat(count);

@@ -1,9 +1,12 @@
 import * as fc from "fast-check";
 import { composeMessage } from "../../../src/core/message/message_view.ts";
+import { SubjectRule } from "../../../src/core/message/subject_rule.ts";
+import { INTERNAL } from "../../../src/core/registry/origin.ts";
 import { Registry } from "../../../src/core/registry/registry.ts";
 import { MAX_ROUTES } from "../../../src/core/registry/route_cache.ts";
-import { INTERNAL, Subscription } from "../../../src/core/registry/subscriber.ts";
+import { Subscription } from "../../../src/core/registry/topic.ts";
 import { assert, assertEquals, assertThrows } from "../../support/assert.ts";
+import { newBroker, request } from "../../support/broker.ts";
 import { filters, naiveMatch, subjects } from "../message/subjects.ts";
 
 class Probe extends Subscription {
@@ -11,67 +14,78 @@ class Probe extends Subscription {
   willing = true;
   onDelivery = () => {};
 
-  deliver() {
-    if (!this.willing) return false;
-    this.got++;
+  deliver(_run, from, to) {
+    if (!this.willing) return 0;
+    this.got += to - from;
     this.onDelivery();
-    return true;
+    return to - from;
   }
 }
 
 function setUp() {
-  const registry = new Registry();
-  const subscribe = (filter, queue = "") => {
+  const broker = newBroker(), { registry } = broker;
+  const subscribe = (filter, queue = "", rule?) => {
     const probe = new Probe();
-    registry.subscribe(probe, filter, queue);
+    registry.subscribe(probe, filter, queue, rule);
     return probe;
   };
-  const publish = (subject) => registry.publish(composeMessage(subject, ""), INTERNAL);
-  return { registry, subscribe, publish };
+  const publish = (subject) => request(broker, subject);
+  return { broker, registry, subscribe, publish };
 }
 
 const counts = (probes) => probes.map((probe) => probe.got);
 
-Deno.test("Registry agrees with a naive matcher under random changes", () => {
-  const step = fc.oneof(
-    fc.record({ filter: filters, queue: fc.constantFrom("", "", "q", "r") }),
-    fc.record({ tap: fc.array(filters, { minLength: 1, maxLength: 2 }) }),
-    fc.record({ end: fc.nat() }),
-    fc.record({ subject: subjects }),
-    fc.record({ subject: subjects }),
-  );
-  fc.assert(
-    fc.property(fc.array(step, { maxLength: 120, size: "max" }), (steps) => {
-      const { registry, subscribe, publish } = setUp(), all = [];
-      for (const { filter, queue, tap, end, subject } of steps) {
-        if (filter) {
-          const probe = subscribe(filter, queue);
-          all.push({ probe, queue, wants: [filter], end: () => registry.unsubscribe(probe) });
-        } else if (tap) {
-          const probe = new Probe();
-          all.push({ probe, wants: tap, end: registry.tap(probe, tap) });
-        } else if (subject) {
-          for (const { probe } of all) probe.got = 0;
-          const taken = publish(subject);
-          const due = all.filter(({ wants }) => wants.some((want) => naiveMatch(want, subject)));
-          const served = all.filter(({ probe }) => probe.got > 0);
-          assertEquals(taken, due.length > 0);
-          assert(served.every((entry) => due.includes(entry) && entry.probe.got === 1));
-          const groups = new Set(due.map((entry) => entry.queue || entry));
-          assertEquals(new Set(served.map((entry) => entry.queue || entry)).size, groups.size);
-          assertEquals(served.length, groups.size);
-        } else if (all.length > 0) {
-          const entry = all[end % all.length];
-          entry.end();
-          entry.wants = [];
+/** Under "_", where subjects are taken for replies, routes are kept by all but the last token. */
+for (const root of ["", "_INBOX."]) {
+  Deno.test(`Registry agrees with a naive matcher on ${root}>`, () => {
+    const rooted = (texts) => texts.map((text) => root + text), filter = rooted(filters);
+    const step = fc.oneof(
+      fc.record({
+        filter,
+        queue: fc.constantFrom("", "", "q", "r"),
+        denied: fc.option(filter, { freq: 2 }),
+      }),
+      fc.record({ tap: fc.array(filter, { minLength: 1, maxLength: 2 }) }),
+      fc.record({ end: fc.nat() }),
+      fc.record({ subject: rooted(subjects) }),
+      fc.record({ subject: rooted(subjects) }),
+    );
+    fc.assert(
+      fc.property(fc.array(step, { maxLength: 120, size: "max" }), (steps) => {
+        const { registry, subscribe, publish } = setUp(), all = [];
+        for (const { filter, queue, denied, tap, end, subject } of steps) {
+          if (filter) {
+            const rule = denied ? new SubjectRule(undefined, [denied]) : undefined;
+            const probe = subscribe(filter, queue, rule), end = () => registry.unsubscribe(probe);
+            all.push({ probe, queue, denied, wants: [filter], end });
+          } else if (tap) {
+            const probe = new Probe(), deliver = (run) => probe.deliver(run, 0, run.count) > 0;
+            const end = registry.tap({ filters: tap, select: () => probe, deliver });
+            all.push({ probe, wants: tap, end });
+          } else if (subject) {
+            for (const { probe } of all) probe.got = 0;
+            const taken = publish(subject);
+            const due = all.filter(({ wants }) => wants.some((want) => naiveMatch(want, subject)))
+              .filter(({ denied }) => !denied || !naiveMatch(denied, subject));
+            const served = all.filter(({ probe }) => probe.got > 0);
+            assertEquals(taken, due.length > 0);
+            assert(served.every((entry) => due.includes(entry) && entry.probe.got === 1));
+            const groups = new Set(due.map((entry) => entry.queue || entry));
+            assertEquals(new Set(served.map((entry) => entry.queue || entry)).size, groups.size);
+            assertEquals(served.length, groups.size);
+          } else if (all.length > 0) {
+            const entry = all[end % all.length];
+            entry.end();
+            entry.wants = [];
+          }
         }
-      }
-      for (const entry of all) entry.end();
-      assertEquals([registry.topics(), registry.stats().subscriptions], [[], 0]);
-    }),
-    { seed: 2, numRuns: 300 },
-  );
-});
+        for (const entry of all) entry.end();
+        assertEquals([registry.topics(), registry.stats().subscriptions], [[], 0]);
+      }),
+      { seed: 2, numRuns: 300 },
+    );
+  });
+}
 
 Deno.test("A fan-out reaches those who were there at its start and have not left", () => {
   const { registry, subscribe, publish } = setUp();
@@ -176,4 +190,36 @@ Deno.test("A route is right however many wildcards came and went since its last 
     publish("s.a");
     assertEquals(counts([gone, come]), [1, 1], `after ${others} others`);
   }
+});
+
+Deno.test("A queue group shares runs of any length evenly, and loses none to a decliner", () => {
+  for (const length of [1, 2, 3, 5, 7, 64]) {
+    const { broker, registry, subscribe } = setUp(), message = composeMessage("a", "");
+    const probes = Array.from({ length: 4 }, () => subscribe("a", "q"));
+    function publishRuns() {
+      for (let run = 0; run < 8; run++) {
+        for (let i = 0; i < length; i++) broker.send(registry.route(message), message, INTERNAL);
+        broker.flush();
+      }
+    }
+    publishRuns();
+    assertEquals([broker.runs, counts(probes)], [8, Array(4).fill(2 * length)]);
+    probes[1].willing = probes[3].willing = false;
+    publishRuns();
+    assertEquals(probes[0].got + probes[2].got, 12 * length);
+  }
+});
+
+Deno.test("Subjects that are used once make no cache entries", () => {
+  const { registry, subscribe, publish } = setUp();
+  const shared = subscribe("_INBOX.client.*"), acks = subscribe("$JS.ACK.>");
+  for (let i = 0; i < 100; i++) {
+    const single = subscribe(`_INBOX.${i}`);
+    for (const stem of ["_INBOX.client", "_INBOX", "$JS.ACK.stream.reader"]) {
+      publish(`${stem}.${i}`);
+    }
+    registry.unsubscribe(single);
+    assertEquals(single.got, 1);
+  }
+  assertEquals([counts([shared, acks]), registry.stats().cachedRoutes], [[100, 100], 2]);
 });

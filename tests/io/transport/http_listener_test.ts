@@ -1,11 +1,11 @@
-import { MonitorListener } from "../../../src/io/transport/http_listener.ts";
+import { HttpListener } from "../../../src/io/transport/http_listener.ts";
 import { writeAll } from "../../../src/io/transport/socket.ts";
 import { assert, assertEquals, assertMatch } from "../../support/assert.ts";
 
 const GET = "GET /a HTTP/1.1\r\nHost: localhost\r\n\r\n";
 
 function listening({ maxMs, body = "hello", ready } = {}) {
-  const listener = new MonitorListener("127.0.0.1", 0, console, maxMs), paths = [];
+  const listener = new HttpListener("127.0.0.1", 0, console, maxMs), paths = [];
   listener.serve(async ({ url, method }) => {
     paths.push(new URL(url).pathname);
     if (method === "GET") await ready;

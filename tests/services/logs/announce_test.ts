@@ -1,6 +1,6 @@
 // The writer tells of a sync only once its next write has started, which must change no outcome.
 import { composeMessage } from "../../../src/core/message/message_view.ts";
-import { INTERNAL } from "../../../src/core/registry/subscriber.ts";
+import { INTERNAL } from "../../../src/core/registry/origin.ts";
 import { Log, PLAIN } from "../../../src/services/logs/log.ts";
 import { Receipt } from "../../../src/services/logs/receipt.ts";
 import { gate, nextFailure, open, range, RECORD_BYTES, seeded, textOf } from "../../log/harness.ts";
@@ -9,11 +9,13 @@ import { assert, assertEquals } from "../../support/assert.ts";
 
 /** Publishes as the tap does, and lists each answer as its reply subject and its offset or error. */
 function publisher(storage, onAnswer = (_offset) => {}) {
-  const log = new Log(storage, []), answers = [];
+  const answers = [];
   const answerer = {
     acknowledge: ({ reply }, _log, offset) => (answers.push([reply, offset]), onAnswer(offset)),
     refuse: ({ reply }, { code }) => (answers.push([reply, code]), onAnswer(undefined)),
+    flush() {},
   };
+  const log = new Log(storage, [], answerer);
   function publish(reply, id?) {
     const message = composeMessage("s", reply, { reply });
     const receipt = new Receipt(answerer, INTERNAL, message);

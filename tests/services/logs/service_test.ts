@@ -1,20 +1,17 @@
-// The tap and the fetch service on a registry, with origins and a disk that the test controls.
-import { ArrivedEnvelope } from "../../../src/core/broker/envelope_router.ts";
+// The tap and the fetch service on a broker, with origins and a disk that the test controls.
+import { Envelope } from "../../../src/core/message/batch/envelope.ts";
 import { encodeHeaders } from "../../../src/core/message/headers.ts";
 import { composeMessage } from "../../../src/core/message/message_view.ts";
-import { Registry } from "../../../src/core/registry/registry.ts";
+import { NOBODY, Route } from "../../../src/core/registry/route.ts";
 import { realDisk } from "../../../src/io/storage/disk.ts";
 import { openStore } from "../../../src/log/store.ts";
 import { decodePage } from "../../../src/protocols/nats/wire/log_page.ts";
 import { Answers } from "../../../src/services/logs/answers.ts";
-import {
-  FetchService,
-  MAX_FETCHES_EACH,
-  SERVICE_FILTER,
-} from "../../../src/services/logs/fetch_service.ts";
+import { FetchService, MAX_FETCHES_EACH } from "../../../src/services/logs/fetch_service.ts";
 import { Log, MAX_RECEIPTS } from "../../../src/services/logs/log.ts";
 import { LogTap } from "../../../src/services/logs/tap.ts";
 import { assert, assertEquals, assertFalse } from "../../support/assert.ts";
+import { newBroker, request } from "../../support/broker.ts";
 import { tempDir } from "../../support/processes.ts";
 import { until } from "../../support/wait.ts";
 import { pack, range, readings } from "./helpers.ts";
@@ -33,8 +30,9 @@ class Caller {
   maySee() {
     return true;
   }
-  answer(message) {
-    return this.replies.push(message.payload().slice()) > 0;
+  privateRoute(_, answer) {
+    this.replies.push(answer.payload().slice());
+    return new Route(NOBODY, true);
   }
   get answers() {
     return this.replies.map((bytes) => JSON.parse(new TextDecoder().decode(bytes)));
@@ -43,7 +41,7 @@ class Caller {
 
 /** Logs "a" and "b" both store `e.>`. `beforeSync[name]` may delay or fail that log's syncs. */
 async function startBench(names = ["a"]) {
-  const dir = await tempDir(), beforeSync = {}, registry = new Registry();
+  const dir = await tempDir(), beforeSync = {}, broker = newBroker();
   const disk = {
     ...realDisk,
     async openToAppend(path) {
@@ -53,11 +51,11 @@ async function startBench(names = ["a"]) {
   };
   const settings = Object.fromEntries(names.map((name) => [name, { maxBytes: 1 << 30 }]));
   const store = await openStore(dir.path, settings, { logger, disk });
-  const logs = [...store.logs.values()].map((storage) => new Log(storage, ["e.>"]));
-  const answers = new Answers(registry), tap = new LogTap(logs, answers);
-  const service = new FetchService(logs, answers, 1 << 20, logger);
-  registry.tap(tap, ["e.>"]);
-  registry.tap(service, [SERVICE_FILTER]);
+  const answers = new Answers(broker);
+  const logs = [...store.logs.values()].map((storage) => new Log(storage, ["e.>"], answers));
+  const tap = new LogTap(logs, answers), service = new FetchService(logs, answers, 1 << 20, logger);
+  broker.registry.tap(tap);
+  broker.registry.tap(service);
   const gates = [];
   const bench = {
     logs,
@@ -71,12 +69,17 @@ async function startBench(names = ["a"]) {
     },
     request(origin, subject, payload = "", id?) {
       const headers = id && encodeHeaders({ "Nats-Msg-Id": id });
-      return registry.publish(composeMessage(subject, payload, { reply: "r", headers }), origin);
+      return request(broker, subject, payload, origin, headers);
     },
     async store(messages) {
       const carrier = composeMessage("$SKERRY.BATCH", pack(messages));
       const last = logs[0].storage.lastOffset + messages.length;
-      tap.deliverEnvelope(new ArrivedEnvelope(carrier, 1 << 20), new Caller());
+      const envelope = new Envelope(carrier, 1 << 20);
+      tap.deliverEnvelope(
+        envelope,
+        envelope.subjects.map((each) => tap.select(each)),
+        new Caller(),
+      );
       await logs[0].storage.waitFor(last);
     },
     async fetch(origin, request) {

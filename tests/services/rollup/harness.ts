@@ -1,10 +1,9 @@
 import * as v from "valibot";
-import { composeMessage } from "../../../src/core/message/message_view.ts";
 import { fromWire, toWire, utf8Decoder } from "../../../src/core/message/text.ts";
-import { Registry } from "../../../src/core/registry/registry.ts";
-import { INTERNAL } from "../../../src/core/registry/subscriber.ts";
+import { INTERNAL } from "../../../src/core/registry/origin.ts";
 import { rollupsSchema } from "../../../src/relay/options/rollups.ts";
 import { RollupEngine } from "../../../src/services/rollup/engine.ts";
+import { newBroker, request, tapOf } from "../../support/broker.ts";
 
 export const SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE;
 /** A midnight, so that every window used here starts at it. */
@@ -14,22 +13,22 @@ export const iso = (time) => new Date(time).toISOString();
 export const finish = (job) => [...job].length;
 export const toRules = (options) => v.parse(rollupsSchema, options);
 
-/** A registry, with a clock that the test moves and a record of what is published and logged. */
+/** A broker, with a clock that the test moves and a record of what is published and logged. */
 export function surroundings(start = T0) {
   let wall = start, elapsed = 5;
-  const registry = new Registry(), summaries = [], logged = [];
+  const summaries = [], logged = [];
   const log = (message, fields) => logged.push({ message, ...fields });
   const deliver = (message) => {
     const body = JSON.parse(utf8Decoder.decode(message.payload()));
     summaries.push({ subject: fromWire(message.subject()), ...body });
-    return false;
   };
-  registry.tap({ deliver }, [toWire("rollup.>")]);
+  const logger = { info: log, warn: log, error: log }, broker = newBroker(logger);
+  broker.registry.tap(tapOf(["rollup.>"], deliver));
   return {
-    registry,
+    broker,
     summaries,
     logged,
-    logger: { info: log, warn: log, error: log },
+    logger,
     clock: { wall: () => wall, elapsed: () => elapsed },
     /** Time passes. */
     pass(ms) {
@@ -40,8 +39,7 @@ export function surroundings(start = T0) {
     jump: (ms) => wall += ms,
     publish(subject, body, origin = INTERNAL) {
       const isRaw = typeof body === "string" || body instanceof Uint8Array;
-      const message = composeMessage(toWire(subject), isRaw ? body : JSON.stringify(body));
-      return registry.publish(message, origin);
+      return request(broker, toWire(subject), isRaw ? body : JSON.stringify(body), origin);
     },
   };
 }
@@ -49,9 +47,12 @@ export function surroundings(start = T0) {
 /** An engine with no timer: `wait` lets time pass and then sweeps. */
 export function engineWith(options, start = T0) {
   const site = surroundings(start), rules = toRules(options);
-  const send = (summary) => site.registry.publish(summary.format.compose(summary), INTERNAL);
+  function send(summary) {
+    const message = summary.format.compose(summary);
+    request(site.broker, message.subject(), message.payload());
+  }
   const engine = new RollupEngine(rules, { send }, site.logger, site.clock);
-  site.registry.tap(engine, rules.flatMap(({ subjects }) => subjects.map(toWire)));
+  site.broker.registry.tap(engine);
   return {
     ...site,
     engine,

@@ -1,8 +1,8 @@
-import { toWire } from "../../../src/core/message/text.ts";
-import { INTERNAL } from "../../../src/core/registry/subscriber.ts";
+import { INTERNAL } from "../../../src/core/registry/origin.ts";
 import { yieldToEventLoop } from "../../../src/core/time/waiting.ts";
 import { RollupService } from "../../../src/services/rollup/service.ts";
 import { assert, assertEquals } from "../../support/assert.ts";
+import { tapOf } from "../../support/broker.ts";
 import { until } from "../../support/wait.ts";
 import { SECOND, surroundings, toRules } from "./harness.ts";
 
@@ -68,7 +68,7 @@ Deno.test("Summaries wait for a subscriber that is behind", async () => {
   const caughtUp = Promise.withResolvers();
   let behind = true;
   const deliver = (_, origin) => void (behind && origin.hold(caughtUp.promise));
-  site.registry.tap({ deliver }, [toWire("rollup.>")]);
+  site.broker.registry.tap(tapOf(["rollup.>"], deliver));
   site.pass(SECOND);
   await until(() => site.summaries.length > 0);
   for (let turn = 0; turn < 100; turn++) await yieldToEventLoop();

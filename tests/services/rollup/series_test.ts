@@ -1,8 +1,5 @@
-import * as fc from "fast-check";
 import { composeMessage } from "../../../src/core/message/message_view.ts";
-import { matches } from "../../../src/core/message/subject.ts";
 import { toWire } from "../../../src/core/message/text.ts";
-import { RuleMatcher } from "../../../src/services/rollup/rule_matcher.ts";
 import { SeriesTable } from "../../../src/services/rollup/series_table.ts";
 import { assert, assertEquals, assertFalse } from "../../support/assert.ts";
 import { engineWith, HOUR, MINUTE } from "./harness.ts";
@@ -22,18 +19,6 @@ Deno.test("The first rule that matches wins, and windows are spelled as they wer
   assertEquals(subjectsOf(site), ["rollup.60s.s.a.fast", "rollup.60s.s.é", "rollup.1m.s.b"]);
   site.wait(MINUTE);
   assertEquals(subjectsOf(site).slice(3), ["rollup.120000.s.a.fast", "rollup.120000.s.é"]);
-});
-
-Deno.test("Matching on bytes agrees with matching on text", () => {
-  const tokens = (...choices) =>
-    fc.array(fc.constantFrom(...choices), { minLength: 1, maxLength: 3 });
-  const cases = [tokens("a", "ab", "*"), fc.constantFrom("", ".>"), tokens("a", "ab", "b")];
-  const property = fc.property(...cases, (wanted, tail, given) => {
-    const filter = wanted.join(".") + tail, subject = given.join(".");
-    const matcher = new RuleMatcher([{ subjects: [filter] }]);
-    assertEquals(matcher.matches(0, composeMessage(subject, ".a")), matches(filter, subject));
-  });
-  fc.assert(property, { seed: 3, numRuns: 2000 });
 });
 
 Deno.test("Output never feeds a rollup again, nor do replies and the relay's own traffic", () => {

@@ -8,6 +8,9 @@ import { badBatch, type Codec, type EnvelopeHeader, MAX_EXPANDED_BYTES, zlib } f
 /** With its subjects spelled out. A long subject used many times would otherwise multiply it. */
 const MAX_SPELLED_OUT_BYTES = 2 * MAX_EXPANDED_BYTES;
 
+/** Messages are laid out for their views in this much at a time. */
+const SCRATCH_BYTES = 64 << 10;
+
 /** For each message: its subject's index, and where its reply, headers and payload start and end. */
 const FIELDS = 5;
 
@@ -98,31 +101,41 @@ export class Expansion {
     while (next());
   }
 
-  /** Gives a function that shows the next message, and returns false when none was left. */
-  stepper(visit: (message: MessageView, subjectIndex: number) => void): () => boolean {
+  /**
+   * Gives a function that shows the next message, and returns false when none was left. The bytes
+   * of those it has shown stay as they are until it calls `beforeReuse`.
+   */
+  stepper(
+    visit: (message: MessageView, subjectIndex: number) => void,
+    beforeReuse?: () => void,
+  ): () => boolean {
     const fields = this.#fields, words = wordsOf(this.#body), message = new MessageView();
-    // A view needs all its parts in one buffer: the table first, then one message at a time.
+    // A view needs all its parts in one buffer: the table first, then some messages.
     const scratch = new Block(0), starts = [0];
     for (const subject of this.#subjects) starts.push(starts.at(-1)! + subject.length);
     const tableEnd = starts.at(-1)!;
-    scratch.grow(tableEnd + 256);
+    scratch.grow(tableEnd + (beforeReuse ? Math.min(2 * words.byteLength, SCRATCH_BYTES) : 256));
     for (const subject of this.#subjects) scratch.putWire(subject);
 
     let i = 0;
     return () => {
       if (i === fields.length) return false;
       const index = fields[i], start = fields[i + 1], end = fields[i + 4];
-      scratch.length = tableEnd;
-      scratch.grow(end - start + 2);
-      scratch.putRun(words, start, end);
+      if (scratch.room < end - start + 2) {
+        beforeReuse?.();
+        scratch.length = tableEnd;
+        scratch.grow(end - start + 2);
+      }
+      const shift = scratch.length - start;
+      scratch.putRange(words, start, end);
       scratch.putLineEnd();
       message.point(scratch.bytes, scratch.words);
       message.subjectStart = starts[index];
       message.subjectEnd = starts[index + 1];
-      message.replyStart = tableEnd;
-      message.replyEnd = message.headerStart = tableEnd + fields[i + 2] - start;
-      message.payloadStart = tableEnd + fields[i + 3] - start;
-      message.payloadEnd = tableEnd + end - start;
+      message.replyStart = start + shift;
+      message.replyEnd = message.headerStart = fields[i + 2] + shift;
+      message.payloadStart = fields[i + 3] + shift;
+      message.payloadEnd = end + shift;
       i += FIELDS;
       visit(message, index);
       return true;

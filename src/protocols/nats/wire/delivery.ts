@@ -1,5 +1,5 @@
 // Encodes the MSG or HMSG frame that takes a message to a subscriber.
-import { type Block, LONG_RUN_BYTES } from "../../../core/message/block.ts";
+import type { Block } from "../../../core/message/block.ts";
 import type { MessageView } from "../../../core/message/message_view.ts";
 import type { WireText } from "../../../core/message/text.ts";
 
@@ -21,12 +21,12 @@ export function putDelivery(
   sid: WireText,
   takesHeaders: boolean,
 ): void {
-  if (message.verbatim && (takesHeaders || !message.headed)) {
+  if (message.verbatim && (takesHeaders || message.headerSize === 0)) {
     // What follows the subject in a PUB is exactly what follows the sid in a MSG.
-    putAddress(block, message, sid, message.headed);
-    putRest(block, message, message.subjectEnd);
+    putAddress(block, message, sid, message.headerSize > 0);
+    message.putRest(block, message.subjectEnd);
   } else {
-    putRest(block, message, putDeliveryLine(block, message, sid, takesHeaders));
+    message.putRest(block, putDeliveryLine(block, message, sid, takesHeaders));
   }
 }
 
@@ -41,7 +41,7 @@ export function putDeliveryLine(
   putAddress(block, message, sid, headed);
   if (message.hasReply) {
     block.putByte(SPACE);
-    block.putRun(message.words, message.replyStart, message.replyEnd);
+    block.putRange(message.words, message.replyStart, message.replyEnd);
   }
   const bodyStart = headed ? message.headerStart : message.payloadStart;
   putSizes(block, message.payloadStart - bodyStart, message.payloadEnd - bodyStart);
@@ -59,15 +59,8 @@ export function putSizes(block: Block, headerSize: number, totalSize: number): v
   block.putLineEnd();
 }
 
-/** Copies `message` from `start` through its closing CRLF. */
-export function putRest(block: Block, message: MessageView, start: number): void {
-  const end = message.payloadEnd + 2;
-  if (end - start < LONG_RUN_BYTES) block.putRun(message.words, start, end);
-  else block.putBytes(message.runFrom(start));
-}
-
 /** Writes the operation, the subject and the sid. */
-export function putAddress(
+function putAddress(
   block: Block,
   message: MessageView,
   sid: WireText,
@@ -75,7 +68,7 @@ export function putAddress(
 ): void {
   if (headed) block.putByte(H);
   block.putUint32(MSG_SPACE);
-  block.putRun(message.words, message.subjectStart, message.subjectEnd);
+  block.putRange(message.words, message.subjectStart, message.subjectEnd);
   block.putByte(SPACE);
   block.putWire(sid);
 }

@@ -1,7 +1,8 @@
 // Reads the line that starts a message. This is the hottest code in the project: it makes no
-// string and no object, and leaves its results in the MessageView.
+// string and no object, and leaves its results in the view.
 import { ProtocolError } from "../../../core/message/errors.ts";
-import type { MessageView } from "../../../core/message/message_view.ts";
+import { MessageView } from "../../../core/message/message_view.ts";
+import { readWire, type WireText } from "../../../core/message/text.ts";
 import type { Dialect } from "./dialect.ts";
 
 export const INCOMPLETE = -1;
@@ -13,6 +14,22 @@ const MAX_SIZE_DIGITS = 9;
 const fields = new Int32Array(10);
 const FIRST = 0, SECOND = 2, THIRD_LAST = 4, SECOND_LAST = 6, LAST = 8;
 
+/** A message, with what only its NATS frame says of it. */
+export class ParsedMessage extends MessageView {
+  /** Whether it came in an HPUB or HMSG, whose headers may still be empty. */
+  headed = false;
+  /** From a server: the subscription it is for. */
+  sid = 0;
+  /** From a leaf link: the queue groups it is for, separated by blanks. */
+  queuesStart = 0;
+  queuesEnd = 0;
+
+  queues(): WireText[] {
+    if (this.queuesEnd === this.queuesStart) return [];
+    return readWire(this.bytes, this.queuesStart, this.queuesEnd).split(/[ \t\r]+/) as WireText[];
+  }
+}
+
 export function isBlank(byte: number): boolean {
   return byte === SPACE || byte === TAB;
 }
@@ -22,7 +39,7 @@ export function isBlank(byte: number): boolean {
  * line, or INCOMPLETE if there is no line end before `end`.
  */
 export function readMessageLine(
-  message: MessageView,
+  message: ParsedMessage,
   start: number,
   end: number,
   dialect: Dialect,
@@ -47,7 +64,7 @@ export function readMessageLine(
   return readAnyForm(message, at, end, dialect);
 }
 
-function readShortForm(message: MessageView, at: number, end: number, hasSid: boolean): number {
+function readShortForm(message: ParsedMessage, at: number, end: number, hasSid: boolean): number {
   const { bytes } = message;
   if (hasSid) {
     const sidStart = at;
@@ -76,7 +93,7 @@ function readShortForm(message: MessageView, at: number, end: number, hasSid: bo
   return at + 2;
 }
 
-function readAnyForm(message: MessageView, at: number, end: number, dialect: Dialect): number {
+function readAnyForm(message: ParsedMessage, at: number, end: number, dialect: Dialect): number {
   const { bytes } = message;
   let count = 0, tidy = true;
   while (true) {
@@ -114,7 +131,7 @@ function readAnyForm(message: MessageView, at: number, end: number, dialect: Dia
 }
 
 /** Makes sense of the `count` fields between the subject and the sizes. */
-function readAddress(message: MessageView, count: number, dialect: Dialect): void {
+function readAddress(message: ParsedMessage, count: number, dialect: Dialect): void {
   const { bytes } = message;
   let reply = -1;
   message.queuesStart = message.queuesEnd = 0;

@@ -1,21 +1,18 @@
 import { Block, wordsOf } from "../../../core/message/block.ts";
 import { NotAuthorized, ProtocolError } from "../../../core/message/errors.ts";
-import { MessageView } from "../../../core/message/message_view.ts";
 import { readWire, type WireText } from "../../../core/message/text.ts";
 import type { Dialect } from "./dialect.ts";
-import { INCOMPLETE, isBlank, readMessageLine } from "./message_line.ts";
+import { INCOMPLETE, isBlank, ParsedMessage, readMessageLine } from "./message_line.ts";
 
 export interface FrameHandler {
-  /** `message` is borrowed until this returns. */
-  onMessage(message: MessageView): void;
+  /** `message` is borrowed until this returns, and its bytes until `onBytesDone`. */
+  onMessage(message: ParsedMessage): void;
   /** Any other line: the operation in capitals, and the rest without its outer blanks. */
   onControl(op: string, argument: WireText): void;
   /** A message of this many bytes goes past the end of the chunk, and will be gathered. */
   onCutMessage?(bytes: number): void;
-  /** A frame that was gathered has been handled, and its buffer is free. */
-  onCutFrameDone?(): void;
-  /** Called as `feed` returns or throws. */
-  onFed?(): void;
+  /** Called after a frame that was gathered, and as `feed` returns or throws. */
+  onBytesDone?(wereGathered: boolean): void;
 }
 
 interface ParserLimits {
@@ -45,11 +42,12 @@ export class Parser {
   readonly #handler: FrameHandler;
   readonly #plainOp: number;
   readonly #headedOp: number;
-  readonly #message = new MessageView();
+  readonly #message = new ParsedMessage();
   #carry: Block | undefined;
   /** The length of the frame that is cut, or 0 while its first line is not complete. */
   #frameBytes = 0;
   #halted = false;
+  #isPutBack = false;
 
   constructor(dialect: Dialect, limits: ParserLimits, handler: FrameHandler) {
     this.#dialect = dialect;
@@ -66,7 +64,7 @@ export class Parser {
 
   /** From `onMessage`: halts before that message, so that the next `feed` begins with it. */
   putBack(): void {
-    this.#message.frameEnd = PUT_BACK;
+    this.#isPutBack = true;
     this.halt();
   }
 
@@ -84,13 +82,13 @@ export class Parser {
       return this.#frames(chunk, start);
     } finally {
       this.#message.release();
-      this.#handler.onFed?.();
+      this.#handler.onBytesDone?.(false);
     }
   }
 
   #frames(chunk: Uint8Array, at: number): number {
     const words = wordsOf(chunk), end = chunk.length;
-    this.#halted = false;
+    this.#halted = this.#isPutBack = false;
     if (this.#carry) at = this.#finishCutFrame(this.#carry, chunk, at);
     while (at < end && !this.#halted) {
       const next = this.#frame(chunk, words, at, end);
@@ -108,7 +106,6 @@ export class Parser {
       this.#carry = spareCarry ?? new Block(0);
       spareCarry = undefined;
     }
-    // It grows with the bytes that have come, never with the size that was only declared.
     this.#carry.grow(part.length);
     this.#carry.putBytes(part);
   }
@@ -119,6 +116,8 @@ export class Parser {
         ? at + this.#frameBytes - carry.length
         : chunk.indexOf(LF, at) + 1 || chunk.length;
       const until = Math.min(wanted, chunk.length);
+      // Doubling its way up would leave as much again to the garbage collector.
+      if (this.#frameBytes < MAX_SPARE_BYTES) carry.grow(this.#frameBytes - carry.length);
       this.#keep(chunk.subarray(at, until));
       at = until;
       if (carry.length < this.#frameBytes) break;
@@ -131,10 +130,10 @@ export class Parser {
   }
 
   #freeCarry(carry: Block): void {
+    this.#handler.onBytesDone?.(true);
     carry.length = 0;
     if (carry.bytes.length <= MAX_SPARE_BYTES) spareCarry = carry;
     this.#carry = undefined;
-    this.#handler.onCutFrameDone?.();
   }
 
   /** Handles the frame at `at`, and returns the offset after it. */
@@ -170,10 +169,8 @@ export class Parser {
       return INCOMPLETE;
     }
     if (message.words.getUint16(message.payloadEnd, true) !== CRLF) throw unknownOperation();
-    message.frameEnd = frameEnd;
-    message.inputEnd = end;
     this.#handler.onMessage(message);
-    return message.frameEnd;
+    return this.#isPutBack ? PUT_BACK : frameEnd;
   }
 
   #controlFrame(bytes: Uint8Array, at: number, end: number): number {

@@ -3,7 +3,7 @@ import type { Block } from "../../../core/message/block.ts";
 import type { MessageView } from "../../../core/message/message_view.ts";
 import { isAckSubject } from "../../../core/message/subject.ts";
 import type { WireText } from "../../../core/message/text.ts";
-import { putRest, putSizes } from "../../../protocols/nats/wire/delivery.ts";
+import { putSizes } from "../../../protocols/nats/wire/delivery.ts";
 
 /** nats-server's default. A much longer line makes it close the link. */
 export const MAX_LINE_BYTES = 4096;
@@ -21,18 +21,18 @@ export function frameOverhead(message: MessageView, queues: string): number {
 export function putLeafMessage(block: Block, message: MessageView, queues: string): void {
   block.putUint32(message.headerSize > 0 ? HMSG : LMSG);
   block.putByte(SPACE);
-  block.putRun(message.words, message.subjectStart, message.subjectEnd);
+  block.putRange(message.words, message.subjectStart, message.subjectEnd);
   if (queues) block.putWire(message.hasReply ? " +" : " |");
   if (message.hasReply) {
     block.putByte(SPACE);
-    block.putRun(message.words, message.replyStart, message.replyEnd);
+    block.putRange(message.words, message.replyStart, message.replyEnd);
   }
   if (queues) {
     block.putByte(SPACE);
     block.putWire(queues);
   }
   putSizes(block, message.headerSize, message.size);
-  putRest(block, message, message.headerStart);
+  message.putRest(block, message.headerStart);
 }
 
 /** The line that says how many subscribe to `key`: a filter, or a filter and a queue name. */
@@ -52,8 +52,6 @@ export function unwrapDelivery(message: MessageView): boolean {
   for (let at = replyStart, dots = 0; at < replyEnd - 1; at++) {
     if (bytes[at] === DOT) dots++;
     else if (bytes[at] === AT && dots >= ACK_DOTS) {
-      message.inboxStart = message.subjectStart;
-      message.inboxEnd = message.subjectEnd;
       message.replyEnd = at;
       message.subjectStart = at + 1;
       message.subjectEnd = replyEnd;

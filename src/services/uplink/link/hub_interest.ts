@@ -1,9 +1,8 @@
-import type { MessageView } from "../../../core/message/message_view.ts";
 import { isValidFilter } from "../../../core/message/subject.ts";
 import { NO_TEXT, type WireText } from "../../../core/message/text.ts";
 import { Registry } from "../../../core/registry/registry.ts";
-import type { Route } from "../../../core/registry/route_cache.ts";
-import { Subscription } from "../../../core/registry/subscriber.ts";
+import type { Route } from "../../../core/registry/route.ts";
+import { Subscription } from "../../../core/registry/topic.ts";
 
 export const MAX_HUB_SUBSCRIPTIONS = 500_000;
 
@@ -15,18 +14,18 @@ const UNSPOKEN = [["$KV.>"], ["$OBJ.>"], ["$JS.API.DIRECT.GET.>", "_sys_"]] as W
 
 /** Only holds a place in the table. The link sends one frame for all that match. */
 class Placeholder extends Subscription {
-  deliver(): boolean {
-    return false;
+  deliver(): number {
+    return 0;
   }
 }
 
 /** What the hub has asked for on one connection. */
 export class HubInterest {
-  readonly #table = new Registry();
+  readonly table: Registry = new Registry();
   readonly #entries = new Map<string, Placeholder>();
 
   constructor() {
-    for (const [filter, queue] of UNSPOKEN) this.#table.subscribe(new Placeholder(), filter, queue);
+    for (const [filter, queue] of UNSPOKEN) this.table.subscribe(new Placeholder(), filter, queue);
   }
 
   get size(): number {
@@ -39,27 +38,15 @@ export class HubInterest {
     if (wanted === (known !== undefined) || !isValidFilter(filter)) return "same";
     if (known) {
       this.#entries.delete(key);
-      this.#table.unsubscribe(known);
+      this.table.unsubscribe(known);
     } else {
       if (this.size >= MAX_HUB_SUBSCRIPTIONS) return "full";
       const entry = new Placeholder();
       this.#entries.set(key, entry);
-      this.#table.subscribe(entry, filter, queue);
+      this.table.subscribe(entry, filter, queue);
     }
     return "changed";
   }
-
-  route(message: MessageView): Route {
-    return this.#table.route(message);
-  }
-
-  routeOf(subject: WireText): Route {
-    return this.#table.routeOf(subject);
-  }
-}
-
-export function isWanted({ topics, groups }: Route): boolean {
-  return topics.length > 0 || groups.length > 0;
 }
 
 /** The route's queue groups, but for those in `served`, separated by blanks. */

@@ -14,7 +14,7 @@ export class LocalInterest {
   readonly #site: SubjectRule;
   readonly #granted: SubjectRule;
   readonly #onRefused: (filter: WireText) => void;
-  /** The members of each local topic. Outside a queue group, any number counts as one. */
+  /** The local subscriptions on each filter and queue. */
   readonly #topics = new Map<string, number>();
   /** Their sums by what is advertised, since `allow` can narrow several topics to one filter. */
   readonly #totals = new Map<WireText, number>();
@@ -35,12 +35,14 @@ export class LocalInterest {
     return this.#unsent.size > 0;
   }
 
-  update(filter: WireText, queue: WireText, members: number): void {
+  update(filter: WireText, queue: WireText, change: number): void {
     if (filter.startsWith(OWN_PREFIX)) return;
     const suffix = queue ? ` ${queue}` : "", topic = filter + suffix;
-    const before = this.#topics.get(topic) ?? 0, now = queue ? members : Math.min(members, 1);
+    const had = this.#topics.get(topic) ?? 0, most = queue ? Infinity : 1;
+    store(this.#topics, topic, had + change);
+    // Outside a queue group, any number counts as one.
+    const before = Math.min(had, most), now = Math.min(had + change, most);
     if (now === before) return;
-    store(this.#topics, topic, now);
     for (const part of this.#site.narrow(filter)) {
       if (part.startsWith(OWN_PREFIX)) continue;
       if (this.#isSafe(part, suffix)) this.#adjust(part + suffix as WireText, now - before);

@@ -1,14 +1,15 @@
+import { Lag } from "../../../core/broker/lag.ts";
 import type { Logger } from "../../../core/logger.ts";
 import type { MessageView } from "../../../core/message/message_view.ts";
 import { isValidFilter } from "../../../core/message/subject.ts";
-import { SubjectMemo } from "../../../core/message/subject_memo.ts";
 import type { SubjectRule } from "../../../core/message/subject_rule.ts";
-import { fromWire } from "../../../core/message/text.ts";
-import type { Origin } from "../../../core/registry/subscriber.ts";
-import { settlesWithin } from "../../../core/time/waiting.ts";
+import { fromWire, type WireText } from "../../../core/message/text.ts";
+import type { Origin } from "../../../core/registry/origin.ts";
+import type { Route } from "../../../core/registry/route.ts";
 import type { Outbox } from "../../../io/transport/outbox.ts";
 import { frameOverhead, MAX_LINE_BYTES, putLeafMessage } from "./frames.ts";
 import { ALWAYS_TAKEN, type HubInfo, toRule } from "./hub_info.ts";
+import { unservedQueues } from "./hub_interest.ts";
 import { LocalInterest } from "./local_interest.ts";
 import type { Pacer } from "./pacer.ts";
 import type { LinkCounters, LinkSettings } from "./settings.ts";
@@ -18,6 +19,8 @@ const REFUSALS = {
   forbidden: "Kept a message from the hub, which does not permit its subject",
   too_large: "Kept a message from the hub, which takes none so large",
 };
+
+type Queues = readonly WireText[];
 
 interface Wiring {
   readonly settings: LinkSettings;
@@ -34,12 +37,8 @@ export class Outbound {
   readonly #outbox: Outbox;
   readonly #pacer: Pacer;
   readonly #granted: SubjectRule;
-  /** A wildcard may pass: the request that creates a consumer ends in that consumer's filter. */
-  readonly #permitted = new SubjectMemo((subject) =>
-    isValidFilter(subject) && this.#granted.passes(subject)
-  );
-  /** Set while the link is behind. `released` is unset once publishers have waited their time. */
-  #lag: { released: Promise<void> | undefined } | undefined;
+  /** Set while the link is behind. */
+  #lag: Lag | undefined;
   #interestIsWaiting = false;
 
   constructor(wiring: Wiring, info: HubInfo, outbox: Outbox, pacer: Pacer) {
@@ -67,10 +66,11 @@ export class Outbound {
     });
   }
 
-  /** False means that the message was refused or dropped, which is counted and logged. */
-  sendLive(message: MessageView, queues: string, origin: Origin): boolean {
-    const { settings, counters, logger } = this.#wiring;
-    const refusal = this.#check(message, queues);
+  /** `route` is the hub's. A message that is refused or dropped is counted and logged. */
+  sendLive(message: MessageView, route: Route, served: Queues, origin: Origin): boolean {
+    const { settings, counters, logger } = this.#wiring, queues = unservedQueues(route, served);
+    if (route.topics.length === 0 && !queues) return false;
+    const refusal = this.#check(message, route, queues);
     if (refusal) {
       counters.refusedMessages++;
       logger.warn(REFUSALS[refusal], { subject: fromWire(message.subject()), size: message.size });
@@ -87,8 +87,8 @@ export class Outbound {
     return true;
   }
 
-  sendBackground(message: MessageView, queues: string): SendOutcome {
-    const refusal = this.#check(message, queues);
+  sendBackground(message: MessageView, route: Route, served: Queues): SendOutcome {
+    const queues = unservedQueues(route, served), refusal = this.#check(message, route, queues);
     if (refusal) return refusal;
     if (!this.#pacer.hasRoom) return "busy";
     const before = this.#pacer.queuedBytes;
@@ -101,10 +101,12 @@ export class Outbound {
     return this.#outbox.pendingBytes >= this.#wiring.settings.maxPending;
   }
 
-  #check(message: MessageView, queues: string): keyof typeof REFUSALS | undefined {
+  #check(message: MessageView, route: Route, queues: string): keyof typeof REFUSALS | undefined {
     if (message.size > this.maxPayload) return "too_large";
     if (frameOverhead(message, queues) > MAX_LINE_BYTES) return "too_large";
-    return this.#permitted.get(message) ? undefined : "forbidden";
+    // A wildcard may pass: the request that creates a consumer ends in that consumer's filter.
+    const isValid = route.isLiteral || isValidFilter(message.subject());
+    return isValid && this.#granted.passesMessage(message) ? undefined : "forbidden";
   }
 
   #put(message: MessageView, queues: string): void {
@@ -124,14 +126,11 @@ export class Outbound {
 
   /** A burst waits for the link, but only for so long: the site must not run at the link's pace. */
   #slowDown(origin: Origin): void {
-    if (!this.#lag) {
-      const outbox = this.#outbox;
-      const caughtUp = outbox.taken(outbox.pendingBytes / 8).then(() => this.#lag = undefined);
-      const lag: { released: Promise<void> | undefined } = this.#lag = {
-        released: settlesWithin(caughtUp, this.#wiring.settings.local.maxStallMs)
-          .then(() => lag.released = undefined),
-      };
-    }
-    if (this.#lag.released) origin.hold(this.#lag.released);
+    const outbox = this.#outbox, { maxStallMs } = this.#wiring.settings.local;
+    this.#lag ??= new Lag(
+      outbox.taken(outbox.pendingBytes / 8).then(() => this.#lag = undefined),
+      maxStallMs,
+    );
+    this.#lag.slowDown(origin);
   }
 }

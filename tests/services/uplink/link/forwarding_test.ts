@@ -2,25 +2,28 @@
 import { headers } from "@nats-io/transport-node";
 import { encodeHeaders } from "../../../../src/core/message/headers.ts";
 import { composeMessage } from "../../../../src/core/message/message_view.ts";
-import { Registry } from "../../../../src/core/registry/registry.ts";
-import { INTERNAL } from "../../../../src/core/registry/subscriber.ts";
-import { createLogger } from "../../../../src/relay/logger.ts";
-import { toLimits } from "../../../../src/relay/options/limits.ts";
+import { INTERNAL } from "../../../../src/core/registry/origin.ts";
 import { checkOptions } from "../../../../src/relay/options/options.ts";
 import { startUplink } from "../../../../src/relay/parts/uplink.ts";
 import { assert, assertEquals } from "../../../support/assert.ts";
+import { newBroker, tapOf } from "../../../support/broker.ts";
 import { natsTest } from "../../../support/nats_server.ts";
 import { until } from "../../../support/wait.ts";
 import { gather, World } from "./hub.ts";
 
 async function linkBehindProxy(world, uplink = {}) {
-  const hub = await world.hub(), proxy = world.proxy(hub), registry = new Registry();
+  const hub = await world.hub(),
+    proxy = world.proxy(hub),
+    broker = newBroker(),
+    { registry } = broker;
   const settings = checkOptions({ uplink: { urls: [proxy.leafUrl], ...uplink } });
-  const logger = createLogger({ level: "off" }), limits = toLimits(settings.limits, false);
-  const { link, close } = await startUplink({ settings, limits, registry, logger });
+  const { link, close } = await startUplink({ settings, broker, nats: {} });
   world.use({ [Symbol.asyncDispose]: close });
   await until(() => link.isUp);
-  const publish = (subject, body) => registry.publish(composeMessage(subject, body), INTERNAL);
+  function publish(subject, body) {
+    broker.send(registry.routeOf(subject), composeMessage(subject, body), INTERNAL);
+    broker.flush();
+  }
   return { proxy, link, registry, publish, centre: await world.client(hub) };
 }
 
@@ -35,7 +38,7 @@ natsTest(
       onDown: () => events.push(`down ${link.send("echo", "")} ${link.hasInterest("echo")}`),
       onInterest: (filter, wanted) => events.push(`${filter} ${wanted}`),
     });
-    registry.tap({ deliver: (message) => tapped.push(message.subject()) }, [">"]);
+    registry.tap(tapOf([">"], (message) => tapped.push(message.subject())));
     centre.subscribe("echo", { queue: "g", callback: (_, m) => m.respond(m.headers.get("Tag")) });
     const { prefix } = link.openInbox((m) => answers.push(new TextDecoder().decode(m.payload())));
     for (const round of [1, 2]) {
@@ -79,7 +82,7 @@ natsTest("The hub's messages come from a remote origin, unless a test drops them
   await using world = new World();
   const { link, registry, centre } = await linkBehindProxy(world);
   const seen = [], head = headers();
-  const deliver = (message, origin) => seen.push([message.subject(), origin.isRemote]);
+  const deliver = (run, from, _, origin) => seen.push([run.at(from).subject(), origin.isRemote]);
   registry.subscribe({ deliver }, "a.*");
   link.dropInbound((message) => message.subject() === "a.own");
   await link.flush();

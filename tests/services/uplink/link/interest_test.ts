@@ -45,7 +45,8 @@ Deno.test("However changes are gathered, the hub ends up with what a new link wo
       };
       const old = start(), fresh = start(), topics = new Map();
       for (const [subject, queue, members, flush] of steps) {
-        old.interest.update(subject, queue, members);
+        const [, , before = 0] = topics.get(`${subject} ${queue}`) ?? [];
+        old.interest.update(subject, queue, members - before);
         topics.set(`${subject} ${queue}`, [subject, queue, members]);
         if (flush) old.tell();
       }

@@ -1,10 +1,8 @@
-// Shows the relay to the monitor as plain data.
+// Shows the broker's clients to the monitor as plain data.
+import type { ClientSubscription, Connection } from "../../core/broker/connection.ts";
+import type { Connections } from "../../core/broker/connections.ts";
 import { matches } from "../../core/message/subject.ts";
 import { fromWire, toWire } from "../../core/message/text.ts";
-import type { ClientSubscription } from "../../protocols/nats/client_subscription.ts";
-import type { Connection } from "../../protocols/nats/connection.ts";
-import type { Server } from "../../protocols/nats/server.ts";
-import { VERSION } from "../../protocols/nats/wire/handshake.ts";
 import type {
   ClientInfo,
   ClientOrder,
@@ -14,8 +12,7 @@ import type {
   Source,
   SubscriptionInfo,
   Traffic,
-} from "../../services/monitor/source.ts";
-import type { PartContext } from "./part.ts";
+} from "./source.ts";
 
 /** For all the clients of one page together. */
 const MAX_LISTED_SUBSCRIPTIONS = 4096;
@@ -62,8 +59,7 @@ const ORDERS: Record<ClientOrder, (a: Row, b: Row) => number> = {
   reason: (a, b) => a.info.stop!.reason.localeCompare(b.info.stop!.reason) || oldest(a, b),
 };
 
-export function monitorSource(context: PartContext, port: number): Source {
-  const { server, settings, limits, stats } = context;
+export function clientsOf(connections: Connections): Omit<Source, "identity" | "stats"> {
   const closed: Row[] = [], activities = new WeakMap<Connection, Activity>();
   // Found by comparing counts, so that no message pays for a look at the clock.
   function activeAt(connection: Connection, now: number): number {
@@ -72,41 +68,30 @@ export function monitorSource(context: PartContext, port: number): Source {
     if (activity?.count !== count) activities.set(connection, activity = { count, at: now });
     return activity.at;
   }
-  server.onClosed = (connection, reason = "Client Closed") => {
+  connections.onClosed = (connection, reason = "Client Closed") => {
     const info = { ...describeClient(connection), stop: { time: Date.now(), reason } };
     closed.push({ info, activeAt: activeAt(connection, performance.now()) });
     if (closed.length > MAX_CLOSED) closed.shift();
   };
   return {
-    identity: () => ({
-      id: server.id,
-      name: settings.name,
-      version: VERSION,
-      hostname: settings.hostname,
-      port,
-      authRequired: server.users !== undefined,
-      tlsRequired: settings.tls !== undefined,
-      limits,
-    }),
-    stats,
     clients(query) {
       const now = performance.now();
-      const open = query.state === "closed" ? [] : [...server.connections].map((connection) => (
+      const open = query.state === "closed" ? [] : [...connections.open].map((connection) => (
         { info: describeClient(connection), activeAt: activeAt(connection, now), connection }
       ));
       return clients(query.state === "open" ? open : [...open, ...closed], query);
     },
-    subscriptions: (page, subject) => subscriptions(server, page, subject),
+    subscriptions: (page, subject) => subscriptions(connections, page, subject),
     sample() {
       const now = performance.now();
-      for (const connection of server.connections) activeAt(connection, now);
+      for (const connection of connections.open) activeAt(connection, now);
     },
     laggingClients() {
       let count = 0;
-      for (const { lag } of server.connections) if (lag && !lag.released) count++;
+      for (const { lag } of connections.open) if (lag?.isOverdue) count++;
       return count;
     },
-    recentCutOffs: () => server.recentCutOffs,
+    recentCutOffs: () => connections.recentCutOffs,
   };
 }
 
@@ -119,7 +104,9 @@ function clients(rows: Row[], query: ClientQuery): Listing<ClientInfo> {
   const items = wanted.sort(ORDERS[order]).slice(offset, offset + limit).map(
     ({ info, connection }) => {
       const listed = Iterator.from(connection?.subscriptions.values() ?? [])
-        .take(Math.min(room, query.maxListedEach)).map(describeSubscription).toArray();
+        .take(Math.min(room, query.maxListedEach)).map((each) =>
+          describeSubscription(each, info.cid)
+        ).toArray();
       room -= listed.length;
       return { ...info, listed };
     },
@@ -128,19 +115,19 @@ function clients(rows: Row[], query: ClientQuery): Listing<ClientInfo> {
 }
 
 function describeClient(connection: Connection): ClientInfo {
-  const { greeting: { id, peer }, request, traffic, lag } = connection;
+  const { peer, about, traffic, lag } = connection;
   return {
-    cid: id,
+    cid: peer.id,
     transport: peer.transport,
     ip: peer.hostname,
     port: peer.port,
     startedAt: connection.started.time,
-    name: request?.name,
-    lang: request?.lang,
-    version: request?.version,
+    name: about?.name,
+    lang: about?.lang,
+    version: about?.version,
     user: connection.user.name,
     pendingBytes: connection.outbox.pendingBytes,
-    isLagging: lag !== undefined && !lag.released,
+    isLagging: lag?.isOverdue ?? false,
     subscriptions: connection.subscriptions.size,
     listed: [],
     ...traffic,
@@ -148,33 +135,35 @@ function describeClient(connection: Connection): ClientInfo {
 }
 
 function subscriptions(
-  server: Server,
+  connections: Connections,
   { offset, limit }: Page,
   subject?: string,
 ): Listing<SubscriptionInfo> {
   const items: SubscriptionInfo[] = [], wire = subject && toWire(subject);
   let total = 0;
-  for (const { subscriptions: table } of server.connections) {
+  for (const { subscriptions: table, peer } of connections.open) {
     if (!wire && (items.length === limit || total + table.size <= offset)) {
       total += table.size;
       continue;
     }
     for (const subscription of table.values()) {
       if (wire && !matches(subscription.topic!.filter, wire)) continue;
-      if (total++ >= offset && items.length < limit) items.push(describeSubscription(subscription));
+      if (total++ >= offset && items.length < limit) {
+        items.push(describeSubscription(subscription, peer.id));
+      }
     }
   }
   return { items, total };
 }
 
-function describeSubscription(subscription: ClientSubscription): SubscriptionInfo {
-  const { topic, sid, delivered, max, connection } = subscription;
+function describeSubscription(subscription: ClientSubscription, cid: number): SubscriptionInfo {
+  const { topic, id, delivered, max } = subscription;
   return {
     subject: fromWire(topic!.filter),
     queue: fromWire(topic!.queue),
-    sid: fromWire(sid),
+    sid: fromWire(id),
     delivered,
     max,
-    cid: connection.greeting.id,
+    cid,
   };
 }

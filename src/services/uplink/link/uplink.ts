@@ -1,21 +1,20 @@
+import type { Broker } from "../../../core/broker/broker.ts";
 import type { Logger } from "../../../core/logger.ts";
 import { composeMessage, type MessageView } from "../../../core/message/message_view.ts";
-import { isLiteralSubject, matches } from "../../../core/message/subject.ts";
-import { SubjectMemo } from "../../../core/message/subject_memo.ts";
+import { isLiteralSubject, matches, splits } from "../../../core/message/subject.ts";
 import type { Extent } from "../../../core/message/subject_rule.ts";
 import type { WireText } from "../../../core/message/text.ts";
+import type { Origin } from "../../../core/registry/origin.ts";
 import type { Registry } from "../../../core/registry/registry.ts";
-import type { Origin, Remote } from "../../../core/registry/subscriber.ts";
+import type { Remote, Route } from "../../../core/registry/route.ts";
 import { Moment } from "../../../io/storage/clock.ts";
 import { closeQuietly } from "../../../io/transport/socket.ts";
 import { HubDialer } from "./dialer.ts";
 import type { LinkFailure } from "./failure.ts";
 import { type HubAddress, labelOf } from "./hub_address.ts";
-import { isWanted, unservedQueues } from "./hub_interest.ts";
 import { Inbound } from "./inbound.ts";
+import { LeafConnection, type LeafOwner } from "./leaf_connection.ts";
 import { OWN_PREFIX } from "./local_interest.ts";
-import type { Outbound } from "./outbound.ts";
-import { Session, type SessionOwner } from "./session.ts";
 import { LinkCounters, type LinkSettings } from "./settings.ts";
 import type { UplinkStats } from "./stats.ts";
 import type { HubLink, LinkInbox, LinkWatcher, SendOutcome } from "./types.ts";
@@ -26,7 +25,7 @@ const STEADY_MS = 60_000;
 const REMINDER_MS = 600_000;
 
 /** The relay's leaf link. It connects at once, and again for ever, until it is closed. */
-export class Link implements HubLink, Remote, SessionOwner {
+export class Uplink implements HubLink, Remote<Route>, LeafOwner {
   readonly settings: LinkSettings;
   readonly logger: Logger;
   readonly counters: LinkCounters = new LinkCounters();
@@ -40,30 +39,30 @@ export class Link implements HubLink, Remote, SessionOwner {
   readonly #running: Promise<void>;
   /** What was last logged about each address in this outage. */
   readonly #reported = new Map<string, { message: string; at: number }>();
-  #goesLive = this.#newLiveMemo();
-  #session: Session | undefined;
+  #leaf: LeafConnection | undefined;
   #since = new Moment();
   #lastError: string | undefined;
 
-  constructor(settings: LinkSettings, registry: Registry, logger: Logger) {
+  constructor(settings: LinkSettings, broker: Broker) {
+    const { registry, logger } = broker;
     this.settings = settings;
     this.logger = logger;
     this.#registry = registry;
-    this.inbound = new Inbound(settings, registry, this.counters, logger);
+    this.inbound = new Inbound(settings, broker, this.counters);
     this.dialer = new HubDialer(settings, this.counters, (...args) => this.#reportAttempt(...args));
     this.#running = this.#run();
   }
 
   get isUp(): boolean {
-    return this.#session?.outbound !== undefined;
+    return this.#leaf?.outbound !== undefined;
   }
 
   get maxPayload(): number {
-    return this.#session?.outbound?.maxPayload ?? 0;
+    return this.#leaf?.outbound?.maxPayload ?? 0;
   }
 
   get hubVersion(): string | undefined {
-    return this.#session?.greeting.info.version;
+    return this.#leaf?.greeting.info.version;
   }
 
   watch(watcher: LinkWatcher): () => void {
@@ -72,7 +71,7 @@ export class Link implements HubLink, Remote, SessionOwner {
   }
 
   hasInterest(subject: WireText): boolean {
-    return this.isUp && isWanted(this.#session!.wanted.routeOf(subject));
+    return this.isUp && !this.#leaf!.wanted.table.routeOf(subject).isEmpty;
   }
 
   mayLeave(subject: WireText): boolean {
@@ -88,24 +87,24 @@ export class Link implements HubLink, Remote, SessionOwner {
     payload: string | Uint8Array,
     options: { reply?: WireText; headers?: Uint8Array } = {},
   ): SendOutcome {
-    const session = this.#session;
-    if (!session?.outbound) return "down";
+    const leaf = this.#leaf;
+    if (!leaf?.outbound) return "down";
     if (options.reply && !isLiteralSubject(options.reply)) return "forbidden";
     const message = composeMessage(subject, payload, options);
-    const route = session.wanted.route(message);
+    const route = leaf.wanted.table.route(message)!;
     // A queue group with a member here was served when the message arrived.
     const served = route.groups.length === 0
       ? []
-      : this.#registry.route(message).groups.map(([{ queue }]) => queue);
-    return session.outbound.sendBackground(message, unservedQueues(route, served));
+      : this.#registry.route(message)!.groups.map(([{ queue }]) => queue);
+    return leaf.outbound.sendBackground(message, route, served);
   }
 
   room(): Promise<boolean> {
-    return this.isUp ? this.#session!.pacer.room() : Promise.resolve(false);
+    return this.isUp ? this.#leaf!.pacer.room() : Promise.resolve(false);
   }
 
   flush(): Promise<boolean> {
-    return this.isUp ? this.#session!.pacer.allRead() : Promise.resolve(false);
+    return this.isUp ? this.#leaf!.pacer.allRead() : Promise.resolve(false);
   }
 
   dropInbound(test: (message: MessageView) => boolean): () => void {
@@ -122,61 +121,67 @@ export class Link implements HubLink, Remote, SessionOwner {
 
   withhold(filters: readonly WireText[]): () => void {
     const entry = { filters };
+    const invalidate = (): void => filters.forEach((filter) => this.#registry.invalidate(filter));
     this.#withheld.add(entry);
-    this.#goesLive = this.#newLiveMemo();
+    invalidate();
     return () => {
       this.#withheld.delete(entry);
-      this.#goesLive = this.#newLiveMemo();
+      invalidate();
     };
   }
 
-  offer(message: MessageView, origin: Origin, served: readonly WireText[]): boolean {
-    const session = this.#session;
-    if (!session?.outbound || origin.isRemote) return false;
-    const route = session.wanted.route(message), queues = unservedQueues(route, served);
-    if ((route.topics.length === 0 && !queues) || !this.#goesLive.get(message)) return false;
-    return session.outbound.sendLive(message, queues, origin);
+  /** Gives the hub's own route for a subject that it wants, and that may go live. */
+  select(subject: WireText): Route | undefined {
+    const route = this.#leaf!.wanted.table.resolve(subject);
+    if (route.isEmpty || subject.startsWith(OWN_PREFIX) || !this.mayLeave(subject)) {
+      return undefined;
+    }
+    const isWithheld = this.#withheld.values()
+      .some(({ filters }) => filters.some((filter) => matches(filter, subject)));
+    return isWithheld ? undefined : route;
   }
 
-  wants(subject: WireText): boolean {
-    return this.hasInterest(subject) && this.#mayGoLive(subject);
+  splits(filter: WireText): boolean {
+    return this.#leaf!.wanted.table.splits(filter) || this.settings.outbound.splits(filter) ||
+      this.#withheld.values().some(({ filters }) => splits(filters, filter));
   }
 
-  onInterest(filter: WireText, queue: WireText, members: number): void {
-    const outbound = this.#session?.outbound;
-    outbound?.interest.update(filter, queue, members);
+  offer(message: MessageView, route: Route, served: readonly WireText[], origin: Origin): boolean {
+    return !origin.isRemote && !!this.#leaf?.outbound?.sendLive(message, route, served, origin);
+  }
+
+  onInterest(filter: WireText, queue: WireText, change: number): void {
+    const outbound = this.#leaf?.outbound;
+    outbound?.interest.update(filter, queue, change);
     outbound?.advertise();
   }
 
-  onUp(outbound: Outbound): void {
-    const { address, info } = this.#session!.greeting;
+  onUp(): void {
+    const { address, info } = this.#leaf!.greeting;
     this.counters.connects++;
     this.#since = new Moment();
     this.#lastError = undefined;
     this.#reported.clear();
     // Only now, so that a relay whose link is down routes as cheaply as one without a link.
-    this.#registry.remote = this;
-    for (const { filter, queue, members } of this.#registry.topics()) {
-      outbound.interest.update(filter, queue, members.length);
-    }
+    this.#registry.setRemote(this);
     for (const prefix of this.inbound.inboxes.keys()) this.#advertiseInbox(prefix, true);
-    outbound.advertise();
     const server = info.server_name ?? undefined;
     this.logger.info("The uplink is up", { address: labelOf(address), server });
     for (const watcher of [...this.#watchers]) watcher.onUp?.();
   }
 
   onDown(stuckBytes: number): void {
-    this.#registry.remote = undefined;
+    this.#registry.setRemote(undefined);
     for (const watcher of [...this.#watchers]) watcher.onDown?.(stuckBytes);
   }
 
   onHubInterest(filter: WireText, wanted: boolean): void {
+    this.#registry.invalidate(filter);
     for (const watcher of this.#watchers) watcher.onInterest?.(filter, wanted);
   }
 
   stats(): UplinkStats {
-    const session = this.#session, up = this.isUp ? session : undefined, { counters } = this;
+    const leaf = this.#leaf, up = this.isUp ? leaf : undefined, { counters } = this;
     return {
       state: up ? "up" : "down",
       since: this.#since.time,
@@ -185,8 +190,8 @@ export class Link implements HubLink, Remote, SessionOwner {
       lastError: this.#lastError,
       rttMs: up?.pacer.rttMs,
       ...counters,
-      sentBytes: counters.sentBytes + (session?.outbox.sentBytes ?? 0),
-      receivedBytes: counters.receivedBytes + (session?.input.receivedBytes ?? 0),
+      sentBytes: counters.sentBytes + (leaf?.outbox.sentBytes ?? 0),
+      receivedBytes: counters.receivedBytes + (leaf?.input.receivedBytes ?? 0),
       pendingBytes: up?.outbox.pendingBytes ?? 0,
       hubSubscriptions: up?.wanted.size ?? 0,
       localSubscriptions: up?.outbound?.interest.size ?? 0,
@@ -195,7 +200,7 @@ export class Link implements HubLink, Remote, SessionOwner {
 
   async close(): Promise<void> {
     this.#closing.abort();
-    await this.#session?.close();
+    await this.#leaf?.close();
     await this.#running;
   }
 
@@ -203,13 +208,13 @@ export class Link implements HubLink, Remote, SessionOwner {
     const { signal } = this.#closing, { dialer } = this;
     for (let greeting; (greeting = await dialer.next(signal));) {
       if (signal.aborted) return closeQuietly(greeting.socket);
-      const session = this.#session = new Session(this, greeting), { address } = greeting;
-      const startedAt = performance.now(), failure = await session.run();
-      this.#session = undefined;
+      const leaf = this.#leaf = new LeafConnection(this, greeting), { address } = greeting;
+      const startedAt = performance.now(), failure = await leaf.run();
+      this.#leaf = undefined;
       if (signal.aborted) return;
       if (performance.now() - startedAt >= STEADY_MS) dialer.succeeded(address);
       dialer.failed(address, failure);
-      if (session.wasUp) this.#reportLoss(address, failure);
+      if (leaf.wasUp) this.#reportLoss(address, failure);
       else this.#reportAttempt(address, failure);
     }
   }
@@ -230,20 +235,8 @@ export class Link implements HubLink, Remote, SessionOwner {
   }
 
   #advertiseInbox(prefix: WireText, isOpen: boolean): void {
-    const outbound = this.#session?.outbound;
+    const outbound = this.#leaf?.outbound;
     outbound?.interest.updateInbox(prefix, isOpen);
     outbound?.advertise();
-  }
-
-  #mayGoLive(subject: WireText): boolean {
-    if (subject.startsWith(OWN_PREFIX) || !this.mayLeave(subject)) return false;
-    for (const { filters } of this.#withheld) {
-      if (filters.some((filter) => matches(filter, subject))) return false;
-    }
-    return true;
-  }
-
-  #newLiveMemo(): SubjectMemo<boolean> {
-    return new SubjectMemo((subject) => this.#mayGoLive(subject));
   }
 }

@@ -1,9 +1,8 @@
 import type { Logger } from "../../../core/logger.ts";
 import { BlockPool } from "../../../core/message/block_pool.ts";
 import { ProtocolError } from "../../../core/message/errors.ts";
-import type { MessageView } from "../../../core/message/message_view.ts";
 import { toWire, type WireText } from "../../../core/message/text.ts";
-import type { Origin } from "../../../core/registry/subscriber.ts";
+import type { Origin } from "../../../core/registry/origin.ts";
 import { settlesWithin } from "../../../core/time/waiting.ts";
 import { Outbox } from "../../../io/transport/outbox.ts";
 import { ReadLoop } from "../../../io/transport/read_loop.ts";
@@ -11,6 +10,7 @@ import { closeQuietly } from "../../../io/transport/socket.ts";
 import { loadCreds, loginFields } from "../../../protocols/nats/dialing/login.ts";
 import { FROM_HUB } from "../../../protocols/nats/wire/dialect.ts";
 import { NATS_VERSION } from "../../../protocols/nats/wire/handshake.ts";
+import type { ParsedMessage } from "../../../protocols/nats/wire/message_line.ts";
 import { type FrameHandler, Parser } from "../../../protocols/nats/wire/parser.ts";
 import { ATTEMPT_MS, type HubDialer } from "./dialer.ts";
 import { explainHubError, LinkFailure, loopDetected, quoteHubError, toFailure } from "./failure.ts";
@@ -31,19 +31,19 @@ const HOLD_PERIOD_MS = 4000, MAX_HOLD_MS = 2000;
 const FLUSH_MS = 2000;
 
 /** What outlasts a connection. */
-export interface SessionOwner {
+export interface LeafOwner {
   readonly settings: LinkSettings;
   readonly counters: LinkCounters;
   readonly logger: Logger;
   readonly dialer: HubDialer;
   readonly inbound: Inbound;
-  onUp(outbound: Outbound): void;
+  onUp(): void;
   onDown(stuckBytes: number): void;
   onHubInterest(filter: WireText, wanted: boolean): void;
 }
 
 /** One connection to the hub, from CONNECT to its last byte. */
-export class Session implements FrameHandler, Origin {
+export class LeafConnection implements FrameHandler, Origin {
   readonly isRemote = true;
   readonly greeting: Greeting;
   readonly wanted: HubInterest = new HubInterest();
@@ -54,7 +54,7 @@ export class Session implements FrameHandler, Origin {
   outbound: Outbound | undefined = undefined;
   wasUp = false;
 
-  readonly #owner: SessionOwner;
+  readonly #owner: LeafOwner;
   readonly #pool = new BlockPool();
   readonly #loopSubject = LOOP_PREFIX + randomToken();
   /** The INFO that accepted the relay. */
@@ -64,7 +64,7 @@ export class Session implements FrameHandler, Origin {
   /** The hub's PINGs since its last PONG. Our answers may be stuck behind an upload. */
   #pingsSincePong = 0;
 
-  constructor(owner: SessionOwner, greeting: Greeting) {
+  constructor(owner: LeafOwner, greeting: Greeting) {
     this.#owner = owner;
     this.greeting = greeting;
     this.outbox = new Outbox(this.#pool, greeting.socket, { isPatient: true });
@@ -96,9 +96,13 @@ export class Session implements FrameHandler, Origin {
     this.#end(new LinkFailure("The relay is closing"));
   }
 
-  onMessage(message: MessageView): void {
+  onMessage(message: ParsedMessage): void {
     if (!this.#terms) throw new ProtocolError("a message came before the login was accepted");
     this.#owner.inbound.deliver(message, this);
+  }
+
+  onBytesDone(): void {
+    this.#owner.inbound.flush();
   }
 
   onControl(op: string, argument: WireText): void {
@@ -174,7 +178,7 @@ export class Session implements FrameHandler, Origin {
     this.wasUp = true;
     this.outbox.send(`LS+ ${this.#loopSubject}\r\n`);
     this.outbound = new Outbound(this.#owner, this.#terms, this.outbox, this.pacer);
-    this.#owner.onUp(this.outbound);
+    this.#owner.onUp();
   }
 
   #onInfo(info: HubInfo): void {

@@ -1,8 +1,20 @@
-import type { ConnectRequest } from "../../protocols/nats/wire/handshake.ts";
-import { verifyNonce } from "../../protocols/nats/wire/nkey.ts";
 import { IMPORTED_REPLIES, SubjectRule, withReplies } from "../message/subject_rule.ts";
 import { type PasswordChecker, RELOAD } from "./password_checker.ts";
-import type { RuleSettings } from "./permissions.ts";
+
+interface RuleSettings {
+  readonly allow?: readonly string[];
+  readonly deny?: readonly string[];
+}
+
+/** What a client offers to log in with. */
+export interface Credentials {
+  readonly token?: string;
+  readonly user?: string;
+  readonly password?: string;
+  readonly key?: string;
+  /** Whether it has shown that it holds the private half of `key`, which is then a valid one. */
+  readonly provesKey?: () => boolean;
+}
 
 export interface UserSettings {
   readonly user?: string;
@@ -20,7 +32,7 @@ export interface User {
   readonly subscribe: SubjectRule | undefined;
 }
 
-export type Verdict = User | undefined | Promise<User | undefined>;
+type Verdict = User | undefined | Promise<User | undefined>;
 
 export const ANYONE: User = { name: undefined, publish: undefined, subscribe: undefined };
 
@@ -62,17 +74,15 @@ export class Users {
   }
 
   /** Whether `identify` would have to run bcrypt for a client that is already in. */
-  isSlowToJudge({ user: name = "", pass = "" }: ConnectRequest): boolean {
+  isSlowToJudge({ user: name = "", password: pass = "" }: Credentials): boolean {
     const hash = this.#byName.get(name)?.password ?? "";
     return isBcryptHash(hash) && !this.#checker.isKnown(hash, digest(pass));
   }
 
   /** Only a bcrypt password takes a promise, which rejects if too many are waiting. */
-  identify(request: ConnectRequest, nonce: string | undefined, asker: string): Verdict {
-    const { nkey = "", sig = "", auth_token: token = "", user: name, pass = "" } = request;
-    if (this.#byKey.has(nkey)) {
-      return nonce && verifyNonce(nkey, nonce, sig) ? this.#byKey.get(nkey) : undefined;
-    }
+  identify(credentials: Credentials, asker: string): Verdict {
+    const { key = "", provesKey, token = "", user: name, password: pass = "" } = credentials;
+    if (this.#byKey.has(key)) return provesKey?.() ? this.#byKey.get(key) : undefined;
     const tokenUser = this.#byTokenDigest.get(digest(token));
     if (tokenUser || !name) return tokenUser;
     const decoy = asker === RELOAD ? "" : this.#decoy;

@@ -1,35 +1,35 @@
-// The ways into a relay: what each listener does with a socket before NATS is spoken on it.
+// What each listener does with a socket before NATS is spoken on it.
+import type { Peer } from "../core/broker/connection.ts";
 import type { Socket } from "../io/transport/socket.ts";
-import type { Peer } from "../protocols/nats/connection.ts";
-import type { Upgrade } from "../protocols/nats/upgrades.ts";
+import type { Upgrade } from "../protocols/nats/server.ts";
 import type { TlsOptions } from "./options/listeners.ts";
 import type { Settings } from "./options/options.ts";
 
 /** After a reconnect, a stock client may send this much of its backlog as one WebSocket message. */
 const CLIENT_BUFFER_BYTES = 8 << 20;
 
-export interface Entrance {
-  readonly transport: Peer["transport"];
+export interface Transport {
+  readonly name: Peer["transport"];
   readonly upgrade?: Upgrade;
   readonly checksCertificates?: boolean;
 }
 
-interface Entrances {
-  readonly main: Entrance;
-  readonly websocket: Entrance | undefined;
+interface Transports {
+  readonly main: Transport;
+  readonly websocket: Transport | undefined;
 }
 
 /** Reads the certificates, and loads TLS and WebSocket only if they are used. */
-export async function prepareEntrances(settings: Settings): Promise<Entrances> {
+export async function prepareTransports(settings: Settings): Promise<Transports> {
   const { tls, websocket, limits } = settings;
   const secure = tls && await prepareTls(tls, []);
-  const main: Entrance = secure
+  const main: Transport = secure
     ? {
-      transport: "tls",
+      name: "tls",
       upgrade: { infoFirst: !tls.first, run: (socket) => secure(socket, natsRefusal) },
       checksCertificates: !!tls.caFile,
     }
-    : { transport: "tcp" };
+    : { name: "tcp" };
   if (!websocket) return { main, websocket };
 
   const { acceptWebSocket, httpRefusal } = await import("../io/transport/websocket.ts");
@@ -45,7 +45,7 @@ export async function prepareEntrances(settings: Settings): Promise<Entrances> {
     await acceptWebSocket(below ? await below(socket, refusal) : socket, rules);
   const checksCertificates = !!((websocket.tls ?? tls) || undefined)?.caFile;
   const upgrade = { infoFirst: false, run };
-  return { main, websocket: { transport: below ? "wss" : "ws", upgrade, checksCertificates } };
+  return { main, websocket: { name: below ? "wss" : "ws", upgrade, checksCertificates } };
 }
 
 function natsRefusal(why: string): string {

@@ -1,0 +1,327 @@
+import type { LogFields } from "../logger.ts";
+import { describe, NotAuthorized, ProtocolError, type RelayError } from "../message/errors.ts";
+import type { MessageView } from "../message/message_view.ts";
+import { fromWire, type WireText } from "../message/text.ts";
+import { INTERNAL, type Origin } from "../registry/origin.ts";
+import { NOBODY, type Route } from "../registry/route.ts";
+import { Subscription } from "../registry/topic.ts";
+import type { Consumer, Output } from "./backpressure.ts";
+import type { Broker } from "./broker.ts";
+import { MIN_CLAIMED_BYTES, type Sender } from "./input_budget.ts";
+import type { Lag } from "./lag.ts";
+import { type Publisher, violation } from "./publisher.ts";
+import { Traffic } from "./settings.ts";
+import { ANYONE, type Credentials, type User, type Users } from "./users.ts";
+
+/** A filter as wide as `>` or `_INBOX.>` is nobody's own inbox. */
+const CATCH_ALL = /^([^.]+\.)?>$/;
+
+/** Where a connection comes from. */
+export interface Peer {
+  readonly id: number;
+  readonly transport: "tcp" | "tls" | "ws" | "wss" | "local";
+  readonly hostname: string;
+  readonly port: number;
+  /** Whether its listener admits only those who show a client certificate. */
+  readonly needsCertificate?: boolean;
+}
+
+/** What a connection needs of its read loop. */
+interface Input {
+  readonly receivedBytes: number;
+  readonly isHeld: boolean;
+  readonly ended: Promise<unknown>;
+  hold(released: Promise<unknown>): void;
+  putBack(released: Promise<unknown>): void;
+  stepThrough(step: () => boolean): Promise<void> | undefined;
+  discardInput(): void;
+}
+
+/** What a connection needs of the list that it is in. */
+export interface Roster {
+  usersFor(peer: Peer): Users | undefined;
+  onCutOff(connection: Connection): void;
+  onClosing(connection: Connection, reason: string | undefined, hungUp: Promise<void>): void;
+}
+
+/** One subscription of a client. Its protocol writes the frames. */
+export abstract class ClientSubscription extends Subscription {
+  abstract readonly id: WireText;
+  delivered = 0;
+  /** The count at which it ends by itself, or 0. */
+  max = 0;
+}
+
+/**
+ * A client, whatever its protocol: who it is, what it may do and what it subscribes to. A protocol
+ * extends this with a parser and with its own words for each outcome.
+ */
+export abstract class Connection implements Publisher, Consumer, Sender {
+  abstract readonly input: Input;
+  abstract readonly outbox: Output;
+  /** What the client says of itself. */
+  abstract readonly about: { name?: string; lang?: string; version?: string } | undefined;
+  abstract readonly started: { readonly time: number };
+  readonly peer: Peer;
+  readonly traffic: Traffic = new Traffic();
+  readonly subscriptions: Map<WireText, ClientSubscription> = new Map();
+  user: User = ANYONE;
+  credentials: Credentials | undefined = undefined;
+  isAdmitted = false;
+  isClosing = false;
+  lag: Lag | undefined = undefined;
+  onAdmitted: (() => void) | undefined = undefined;
+
+  protected readonly broker: Broker;
+  readonly #roster: Roster;
+  /** Made only for those who ask. */
+  #closed: AbortController | undefined;
+  #loginTimer: ReturnType<typeof setTimeout> | undefined;
+  #hasClaim = false;
+  #lastOwn: { whole: Route; own: Route; hasInbox: boolean } | undefined;
+
+  constructor(broker: Broker, roster: Roster, peer: Peer) {
+    this.broker = broker;
+    this.#roster = roster;
+    this.peer = peer;
+    broker.backpressure.consumers.add(this);
+    this.#loginTimer = setTimeout(() => this.#timeOut(), broker.limits.connectTimeoutMs);
+  }
+
+  abstract onAccepted(isLiteral: boolean): void;
+  abstract onBatchRefused(carrier: MessageView, error: RelayError): void;
+  /** Called once per ping interval. */
+  abstract checkAlive(): void;
+  /** Tells the client of a fault that does not end the connection. */
+  protected abstract sendError(text: WireText): void;
+  /** Says why, if there is a reason, and closes the socket. False means that bytes were left. */
+  protected abstract hangUp(reason: string | undefined): Promise<boolean>;
+
+  get logFields(): LogFields {
+    const { id, hostname } = this.peer;
+    return { cid: id, address: hostname, name: this.about?.name, user: this.user.name };
+  }
+
+  get needsLogin(): boolean {
+    return this.#roster.usersFor(this.peer) !== undefined;
+  }
+
+  /** Calls `admit`, at once or with the input held meanwhile. Wrong credentials end the connection. */
+  protected logIn(credentials: Credentials, admit: (user: User) => void): void {
+    this.credentials = credentials;
+    const users = this.#roster.usersFor(this.peer);
+    const verdict = users ? users.identify(credentials, this.peer.hostname) : ANYONE;
+    const conclude = (user: User | undefined): void => {
+      // A reload during the check may have removed the user.
+      if (users !== this.#roster.usersFor(this.peer)) return this.logIn(credentials, admit);
+      if (!user) throw new NotAuthorized();
+      admit(user);
+    };
+    if (!(verdict instanceof Promise)) return conclude(verdict);
+    this.#stopLoginTimer();
+    this.hold(
+      verdict.then(conclude, (error) => {
+        this.broker.counters.refusedConnections++;
+        this.broker.logger.warn("Could not check a password", { cause: describe(error) });
+        this.close("Authentication Timeout");
+      }).catch((error) => this.fail(error)),
+    );
+  }
+
+  /** Lets it in as `user`, or changes whom it acts as. What that user may not have, ends. */
+  become(user: User): void {
+    const { registry } = this.broker;
+    this.#stopLoginTimer();
+    this.isAdmitted = true;
+    this.user = user;
+    for (const subscription of this.subscriptions.values()) {
+      const { filter, queue } = subscription.topic!;
+      if (this.maySee(filter)) registry.changeRule(subscription, user.subscribe);
+      else {
+        this.unsubscribe(subscription);
+        this.refuse(violation("Subscription", filter, queue));
+      }
+    }
+    this.#lastOwn = undefined;
+    this.onAdmitted?.();
+  }
+
+  /** `filter` must be valid. False means that it was refused, and the client told. */
+  subscribe(subscription: ClientSubscription, filter: WireText, queue: WireText): boolean {
+    const { registry, limits } = this.broker;
+    if (!this.maySee(filter)) this.refuse(violation("Subscription", filter, queue));
+    else if (this.subscriptions.size >= limits.maxSubscriptions) {
+      this.sendError("Maximum Subscriptions Exceeded" as WireText);
+    } else {
+      this.subscriptions.set(subscription.id, subscription);
+      this.#lastOwn = undefined;
+      registry.subscribe(subscription, filter, queue, this.user.subscribe);
+    }
+    return subscription.topic !== undefined;
+  }
+
+  unsubscribe(subscription: ClientSubscription): void {
+    const { registry } = this.broker;
+    this.subscriptions.delete(subscription.id);
+    this.#lastOwn = undefined;
+    registry.unsubscribe(subscription);
+  }
+
+  maySee(subject: WireText): boolean {
+    return this.user.subscribe?.passes(subject) ?? true;
+  }
+
+  refuse(violation: WireText): void {
+    const { counters, logger } = this.broker, cause = fromWire(violation);
+    counters.permissionViolations++;
+    logger.warn("Refused what a user may not do", { ...this.logFields, cause });
+    this.sendError(violation);
+  }
+
+  /**
+   * With no inbox of its own there, it may have meant the answer for another connection. But a
+   * reply subject must not make the relay publish where the client itself may not.
+   */
+  privateRoute(route: Route, answer: MessageView): Route | undefined {
+    const own = this.#ownPart(route);
+    const isPrivate = this.#lastOwn!.hasInbox || this.user.publish?.passesMessage(answer) === false;
+    return isPrivate ? own : undefined;
+  }
+
+  /** Delivers the relay's own `message` to this connection alone. */
+  protected tell(message: MessageView): void {
+    const { broker } = this, { registry } = broker;
+    broker.send(this.#ownPart(registry.routeOfReply(message)), message, INTERNAL);
+    broker.flush();
+  }
+
+  #ownPart(whole: Route): Route {
+    if (this.#lastOwn?.whole === whole) return this.#lastOwn.own;
+    const mine = this.subscriptions;
+    const topics = whole.topics.map((topic) => {
+      // Search the shorter list: a topic may have very many members, and so may a connection.
+      const candidates = topic.members.length < mine.size ? topic.members : [...mine.values()];
+      return topic.with(candidates.filter((each) => each.owner === this && each.topic === topic));
+    }).filter(({ members }) => members.length > 0);
+    const hasInbox = topics.some(({ filter }) => !CATCH_ALL.test(filter));
+    return (this.#lastOwn = { whole, own: whole.narrow({ ...NOBODY, topics }), hasInbox }).own;
+  }
+
+  roomForAnswer(): Promise<unknown> {
+    const { backpressure } = this.broker;
+    return this.outbox.taken(backpressure.restingBytes);
+  }
+
+  /** Call after writing messages to its outbox. It may hold `origin`, or cut this one off. */
+  countSent(messages: number, bytes: number, origin: Origin): void {
+    const { traffic } = this, { backpressure } = this.broker;
+    traffic.outMsgs += messages;
+    traffic.outBytes += bytes;
+    backpressure.check(this, origin);
+  }
+
+  hold(released: Promise<void>): void {
+    this.input.hold(released);
+  }
+
+  putBack(released: Promise<void>): void {
+    this.input.putBack(released);
+  }
+
+  stepThrough(step: () => boolean): Promise<void> | undefined {
+    return this.input.stepThrough(step);
+  }
+
+  /** For its parser: a message of this many bytes goes past the chunk, and will be gathered. */
+  onCutMessage(bytes: number): void {
+    if (bytes < MIN_CLAIMED_BYTES || this.#hasClaim) return;
+    const { inputBudget } = this.broker;
+    this.#hasClaim = true;
+    const admitted = inputBudget.claim(this, bytes);
+    if (admitted) this.hold(admitted);
+  }
+
+  /** For its parser: the bytes of the messages so far are about to be reused. */
+  onBytesDone(wereGathered: boolean): void {
+    this.broker.flush();
+    if (wereGathered) this.#releaseClaim();
+  }
+
+  get closed(): AbortSignal {
+    return this.isClosing ? AbortSignal.abort() : (this.#closed ??= new AbortController()).signal;
+  }
+
+  dropAsStale(why: string): void {
+    const { counters, logger } = this.broker;
+    counters.staleConnections++;
+    logger.warn(why, this.logFields);
+    this.close("Stale Connection");
+  }
+
+  cutOff(limit: "maxPending" | "maxTotalPending"): void {
+    const { outbox } = this, { counters, logger } = this.broker, { pendingBytes } = outbox;
+    counters.slowConsumers++;
+    this.#roster.onCutOff(this);
+    logger.warn("Cut off a slow consumer", { ...this.logFields, pendingBytes, limit });
+    outbox.dropBacklog();
+    counters.droppedBytes += pendingBytes - outbox.pendingBytes;
+    this.close("Slow Consumer");
+  }
+
+  /** Closes it over something that was thrown while its input was handled. */
+  fail(error: unknown): void {
+    const { counters, logger } = this.broker, cause = describe(error);
+    if (error instanceof NotAuthorized) {
+      counters.authFailures++;
+      logger.warn("Refused a client with wrong or missing credentials", this.logFields);
+    } else if (error instanceof ProtocolError) {
+      counters.protocolErrors++;
+      logger.warn("Closed a client that broke the protocol", { ...this.logFields, cause });
+    } else logger.error("Closed a client after an internal error", { ...this.logFields, cause });
+    this.close(error instanceof ProtocolError ? cause : "Internal Error");
+  }
+
+  stopInput(): void {
+    this.input.discardInput();
+    this.#releaseClaim();
+  }
+
+  /** Stops acting on input at once, and hangs up when what is pending, and `reason`, are sent. */
+  close(reason?: string): void {
+    if (this.isClosing) return;
+    this.isClosing = true;
+    this.#stopLoginTimer();
+    this.stopInput();
+    this.#roster.onClosing(this, reason, this.#finish(reason));
+    for (const subscription of this.subscriptions.values()) this.unsubscribe(subscription);
+    this.#closed?.abort();
+  }
+
+  async #finish(reason: string | undefined): Promise<void> {
+    const { outbox } = this, { backpressure, counters, logger } = this.broker;
+    if (!await this.hangUp(reason)) {
+      const fields = { ...this.logFields, pendingBytes: outbox.pendingBytes };
+      logger.warn("Closed a connection that did not take its last bytes", fields);
+    }
+    counters.droppedBytes += outbox.pendingBytes;
+    outbox.discard();
+    backpressure.consumers.delete(this);
+    await this.input.ended;
+  }
+
+  #releaseClaim(): void {
+    const { inputBudget } = this.broker;
+    if (this.#hasClaim) inputBudget.release(this);
+    this.#hasClaim = false;
+  }
+
+  #stopLoginTimer(): void {
+    clearTimeout(this.#loginTimer);
+    this.#loginTimer = undefined;
+  }
+
+  #timeOut(): void {
+    this.broker.counters.refusedConnections++;
+    this.close(this.needsLogin ? "Authentication Timeout" : "Connect Timeout");
+  }
+}

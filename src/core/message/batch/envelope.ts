@@ -1,0 +1,45 @@
+import type { MessageView } from "../message_view.ts";
+import type { WireText } from "../text.ts";
+import { expandEnvelope, type Expansion } from "./expansion.ts";
+import { badBatch, type EnvelopeHeader, inspectEnvelope } from "./format.ts";
+
+/**
+ * A compressed batch on its way through the relay. It is borrowed, like a message, and is opened
+ * only if someone asks for its messages, and then once.
+ */
+export class Envelope {
+  /** The message that carries it, with the producer's reply subject if it wants an answer. */
+  readonly carrier: MessageView;
+  readonly subjects: readonly WireText[];
+  readonly count: number;
+  expansion: Expansion | undefined;
+  /** Why it could not be opened, if someone tried. */
+  failure: unknown;
+
+  readonly #header: EnvelopeHeader;
+  readonly #maxPayload: number;
+
+  /** Throws a `bad_batch` error. */
+  constructor(carrier: MessageView, maxPayload: number) {
+    this.carrier = carrier;
+    this.#header = inspectEnvelope(carrier.payload());
+    this.#maxPayload = maxPayload;
+    this.subjects = this.#header.subjects;
+    this.count = this.#header.count;
+  }
+
+  /** Gives nothing if it is damaged. */
+  open(): Expansion | undefined {
+    if (this.expansion || this.failure) return this.expansion;
+    try {
+      const expansion = expandEnvelope(this.carrier.payload(), this.#header);
+      if (expansion.largestBytes > this.#maxPayload) {
+        throw badBatch(`a message is over the maximum payload of ${this.#maxPayload} bytes`);
+      }
+      this.expansion = expansion;
+    } catch (error) {
+      this.failure = error;
+    }
+    return this.expansion;
+  }
+}

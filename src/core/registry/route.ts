@@ -1,0 +1,112 @@
+import type { Envelope } from "../message/batch/envelope.ts";
+import type { MessageView } from "../message/message_view.ts";
+import type { Run } from "../message/run.ts";
+import type { WireText } from "../message/text.ts";
+import type { Origin } from "./origin.ts";
+import type { Topic } from "./topic.ts";
+
+/**
+ * A passive subscriber, as logs and rollups are. The uplink does not advertise it, and a message
+ * that several of its filters match arrives once. It copies what it keeps, and never awaits.
+ */
+export interface Tap<Target extends object = object> {
+  readonly filters: readonly WireText[];
+  /**
+   * Where a subject that matches goes, if anywhere. The route keeps the answer, so it may depend
+   * only on the filters and on leading tokens. Subjects that go the same way get the same object.
+   */
+  select(subject: WireText): Target | undefined;
+  /** True means that it will answer those that have a reply subject. */
+  deliver(run: Run, target: Target, origin: Origin): boolean;
+  /** Set while it is too far behind for more. Whoever can wait does so before publishing. */
+  congestion?(target: Target): Promise<void> | undefined;
+  /**
+   * `targets` has an entry for each of the envelope's subjects. True means that it has dealt with
+   * the envelope and will answer it. Otherwise it gets the messages inside.
+   */
+  deliverEnvelope?(envelope: Envelope, targets: (Target | undefined)[], origin: Origin): boolean;
+}
+
+/** The other side of the uplink, which gets a message once however many want it there. */
+export interface Remote<Target extends object = object> {
+  /** As for a tap. It must tell the registry to `invalidate` what changes. */
+  select(subject: WireText): Target | undefined;
+  /** Whether `select` tells apart some subjects of `filter`, which ends in `*`. */
+  splits(filter: WireText): boolean;
+  /** `served` names the queue groups that a local member took it for. True means it was sent. */
+  offer(message: MessageView, target: Target, served: readonly WireText[], origin: Origin): boolean;
+  /** The local subscriptions on a filter and queue have become more or fewer by `change`. */
+  onInterest(filter: WireText, queue: WireText, change: number): void;
+}
+
+interface Receivers {
+  readonly topics: readonly Topic[];
+  /** For each queue name, the topics that share it. */
+  readonly groups: readonly (readonly Topic[])[];
+  readonly taps: readonly { readonly tap: Tap; readonly target: object }[];
+  readonly remote: { readonly link: Remote; readonly target: object } | undefined;
+}
+
+export const NOBODY: Receivers = { topics: [], groups: [], taps: [], remote: undefined };
+
+/**
+ * Who gets a subject, with all that depends on the subject alone already decided. It names topics,
+ * so it outlasts changes among their members.
+ */
+export class Route implements Receivers {
+  readonly topics: Receivers["topics"];
+  readonly groups: Receivers["groups"];
+  readonly taps: Receivers["taps"];
+  readonly remote: Receivers["remote"];
+  /** Whether the subject is valid and has no wildcard, which a pedantic client wants to be told. */
+  readonly isLiteral: boolean;
+  /** Whether some receivers were left out, so that it cannot tell that there are no responders. */
+  readonly isNarrowed: boolean;
+  #checkedVersion = -1;
+  #listsAnOwnerTwice = false;
+
+  constructor(receivers: Receivers, isLiteral: boolean, isNarrowed: boolean = false) {
+    this.topics = receivers.topics;
+    this.groups = receivers.groups;
+    this.taps = receivers.taps;
+    this.remote = receivers.remote;
+    this.isLiteral = isLiteral;
+    this.isNarrowed = isNarrowed;
+  }
+
+  get isEmpty(): boolean {
+    return this.topics.length + this.groups.length + this.taps.length === 0 && !this.remote;
+  }
+
+  /** The subscriptions outside queue groups. */
+  get audience(): number {
+    const { topics } = this;
+    let count = 0;
+    for (let i = 0; i < topics.length; i++) count += topics[i].members.length;
+    return count;
+  }
+
+  /** What to wait for, if one of its taps is too far behind for another message. */
+  get congestion(): Promise<void> | undefined {
+    const { taps } = this;
+    for (let i = 0; i < taps.length; i++) {
+      const congestion = taps[i].tap.congestion?.(taps[i].target);
+      if (congestion) return congestion;
+    }
+    return undefined;
+  }
+
+  narrow(kept: Partial<Receivers>): Route {
+    const { topics, groups, taps, remote } = this;
+    return new Route({ topics, groups, taps, remote, ...kept }, this.isLiteral, true);
+  }
+
+  /** Whether one connection has two subscriptions here. `version` is the registry's. */
+  listsAnOwnerTwice(version: number): boolean {
+    if (version === this.#checkedVersion) return this.#listsAnOwnerTwice;
+    const owners = [...this.topics, ...this.groups.flat()]
+      .flatMap(({ members }) => members.map((member) => member.owner ?? member));
+    this.#checkedVersion = version;
+    return this.#listsAnOwnerTwice = new Set(owners).size < owners.length;
+  }
+}

@@ -1,0 +1,101 @@
+import type { Broker } from "../core/broker/broker.ts";
+import type { Connection, Peer } from "../core/broker/connection.ts";
+import type { Connections } from "../core/broker/connections.ts";
+import { describe } from "../core/message/errors.ts";
+import { closeQuietly, type Socket } from "../io/transport/socket.ts";
+
+/** TLS and WebSocket gather whole records and messages, which a stranger must not make large. */
+const BYTES_BEFORE_LOGIN = 64 << 10;
+/** Beyond the connection limit, so that a client can be told of that limit over TLS too. */
+const SPARE_HANDSHAKES = 16;
+
+type Handshake = (socket: Socket) => Promise<Connection>;
+
+/** Bounds the number, time and input of the sockets that are still in a TLS or WebSocket handshake. */
+export class Handshakes {
+  readonly #broker: Broker;
+  readonly #connections: Connections;
+  readonly #running = new Map<Socket, Promise<void>>();
+
+  constructor(broker: Broker, connections: Connections) {
+    this.#broker = broker;
+    this.#connections = connections;
+  }
+
+  start(socket: Socket, peer: Peer, handshake: Handshake): void {
+    const { maxConnections, maxControlLine } = this.#broker.limits;
+    if (this.#running.size >= maxConnections + SPARE_HANDSHAKES) {
+      this.#connections.countRefusal();
+      return closeQuietly(socket);
+    }
+    const rationed = new RationedSocket(socket, BYTES_BEFORE_LOGIN + maxControlLine);
+    this.#running.set(rationed, this.#run(rationed, peer, handshake));
+  }
+
+  async close(): Promise<void> {
+    for (const socket of this.#running.keys()) closeQuietly(socket);
+    await Promise.all(this.#running.values());
+  }
+
+  async #run(socket: RationedSocket, peer: Peer, handshake: Handshake): Promise<void> {
+    const { limits, counters, logger } = this.#broker;
+    let timedOut = false;
+    const timer = setTimeout(() => {
+      timedOut = true;
+      closeQuietly(socket);
+    }, limits.connectTimeoutMs);
+    try {
+      const connection = await handshake(socket);
+      if (connection.isAdmitted || !connection.needsLogin) socket.lift();
+      else connection.onAdmitted = () => socket.lift();
+    } catch (error) {
+      closeQuietly(socket);
+      counters.refusedConnections++;
+      logger.warn("Refused a client whose handshake failed", {
+        address: peer.hostname,
+        transport: peer.transport,
+        cause: timedOut ? "it took too long" : describe(error),
+      });
+    } finally {
+      clearTimeout(timer);
+      this.#running.delete(socket);
+    }
+  }
+}
+
+/** Reads only so much until the ration is lifted. The deadline for logging in ends the wait. */
+class RationedSocket implements Socket {
+  readonly #socket: Socket;
+  #leftBytes: number;
+  #wake: (() => void) | undefined;
+
+  constructor(socket: Socket, rationBytes: number) {
+    this.#socket = socket;
+    this.#leftBytes = rationBytes;
+  }
+
+  lift(): void {
+    this.#leftBytes = Infinity;
+    this.#wake?.();
+  }
+
+  async read(buffer: Uint8Array): Promise<number | null> {
+    if (this.#leftBytes <= 0) await new Promise<void>((resolve) => this.#wake = resolve);
+    const count = await this.#socket.read(buffer);
+    this.#leftBytes -= count ?? 0;
+    return count;
+  }
+
+  write(bytes: Uint8Array): Promise<number> {
+    return this.#socket.write(bytes);
+  }
+
+  closeWrite(): Promise<void> {
+    return this.#socket.closeWrite();
+  }
+
+  close(): void {
+    this.lift();
+    this.#socket.close();
+  }
+}
