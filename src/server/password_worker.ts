@@ -1,5 +1,6 @@
 // Both sides of the thread that runs bcrypt. They share a file so that packers, which follow only
-// imports, find the thread's code and its dependency.
+// imports, find the thread's code and its dependency. It lies outside core/broker because
+// users' permission flags name this path.
 const NAME = "skerry-passwords";
 
 /** The worker answers each [password, hash] with whether they match. */

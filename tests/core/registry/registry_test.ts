@@ -2,7 +2,6 @@ import * as fc from "fast-check";
 import { composeMessage } from "../../../src/core/message/message_view.ts";
 import { SubjectRule } from "../../../src/core/message/subject_rule.ts";
 import { INTERNAL } from "../../../src/core/registry/origin.ts";
-import { Registry } from "../../../src/core/registry/registry.ts";
 import { MAX_ROUTES } from "../../../src/core/registry/route_cache.ts";
 import { Subscription } from "../../../src/core/registry/topic.ts";
 import { assert, assertEquals, assertThrows } from "../../support/assert.ts";
@@ -196,12 +195,12 @@ Deno.test("A queue group shares runs of any length evenly, and loses none to a d
   for (const length of [1, 2, 3, 5, 7, 64]) {
     const { broker, registry, subscribe } = setUp(), message = composeMessage("a", "");
     const probes = Array.from({ length: 4 }, () => subscribe("a", "q"));
-    function publishRuns() {
+    const publishRuns = () => {
       for (let run = 0; run < 8; run++) {
         for (let i = 0; i < length; i++) broker.send(registry.route(message), message, INTERNAL);
         broker.flush();
       }
-    }
+    };
     publishRuns();
     assertEquals([broker.runs, counts(probes)], [8, Array(4).fill(2 * length)]);
     probes[1].willing = probes[3].willing = false;
