@@ -27,5 +27,5 @@ export type { LogsStats } from "./src/relay/parts/logs.ts";
 export type { UplinkOptions } from "./src/relay/options/uplink.ts";
 export type { UplinkStats } from "./src/relay/parts/uplink.ts";
 export type { ForwardStats } from "./src/relay/parts/forward.ts";
-export type { LogStats } from "./src/services/logs/stats.ts";
+export type { LogStats } from "./src/log/stats.ts";
 export type { ForwardedLogStats } from "./src/services/uplink/forward/stats.ts";

@@ -35,14 +35,13 @@ const MAY_IMPORT = {
   client: [...BASE, "io", ...NATS],
   hub: [...BASE, "io", ...NATS, "client", "services/uplink/forward"],
   relay: [...CORE, "io", "log", "protocols", "services", "client"],
-  cli: [...CORE, "../mod.ts", "io", "client", "hub", "relay"],
+  cli: [...CORE, "../mod.ts", "io", "protocols/nats/wire", "client", "hub", "relay"],
 };
 
 /** Files that still break the rules below. The list may only shrink. */
 const UNTIDY =
   /core\/(broker|registry)|nats\/(connection|server)|read_loop|logs\/receipt|relay\/stats/;
-const UNTIDY_TOO = /cli\/(connector|program)|log\/types|transport\/(tls_|websocket)/;
-const isTidy = (fault) => !UNTIDY.test(fault) && !UNTIDY_TOO.test(fault);
+const isTidy = (fault) => !UNTIDY.test(fault);
 
 const SOURCES = readdirSync(`${ROOT}src`, { recursive: true })
   .filter((path) => path.endsWith(".ts")).map((path) => `src/${path.replaceAll("\\", "/")}`);

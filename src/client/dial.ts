@@ -1,11 +1,11 @@
 // Turns URLs into ways of opening a socket. No other file of the client knows a transport.
 import { RelayError } from "../core/message/errors.ts";
 import { Backoff } from "../io/transport/backoff.ts";
+import { TlsStall } from "../io/transport/dial_failure.ts";
+import { parseServerUrl, type ServerAddress } from "../io/transport/server_address.ts";
 import type { Socket } from "../io/transport/socket.ts";
 import { formatAddress } from "../io/transport/tcp.ts";
 import { type Dialled, dialServer } from "../protocols/nats/dialing/dial.ts";
-import { TlsStall } from "../protocols/nats/dialing/dial_failure.ts";
-import { parseServerUrl, type ServerAddress } from "../protocols/nats/dialing/server_address.ts";
 import { invalidOption } from "./settings.ts";
 import type { ClientTlsOptions } from "./types.ts";
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, RelayError } from "../core/message/errors.ts";
 import { Backoff, jittered } from "../io/transport/backoff.ts";
+import { DialFailure, NotNats } from "../io/transport/dial_failure.ts";
 import { FileError } from "../io/transport/option_file.ts";
-import { DialFailure, NotNats } from "../protocols/nats/dialing/dial_failure.ts";
 import { loadCreds } from "../protocols/nats/dialing/login.ts";
 import { cannotConnect, type Endpoint } from "./dial.ts";
 import { Link, type LinkListener } from "./link.ts";

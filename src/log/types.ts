@@ -2,7 +2,7 @@
 import type { RelayError } from "../core/message/errors.ts";
 import type { MessageView } from "../core/message/message_view.ts";
 import type { WireText } from "../core/message/text.ts";
-import type { LogStats } from "../services/logs/stats.ts";
+import type { LogStats } from "./stats.ts";
 
 /** What `append` returns in place of an offset when the log is full and set to refuse. */
 export const LOG_FULL = -1;

@@ -2,14 +2,9 @@
 // one that holds an X.509 v1 or a malformed certificate.
 import type { X509Certificate } from "node:crypto";
 import { describe } from "../../core/message/errors.ts";
-import {
-  closeOnFailure,
-  DialFailure,
-  NotPinned,
-  TlsStall,
-} from "../../protocols/nats/dialing/dial_failure.ts";
-import type { ServerAddress } from "../../protocols/nats/dialing/server_address.ts";
+import { closeOnFailure, DialFailure, NotPinned, TlsStall } from "./dial_failure.ts";
 import type { TlsFiles, TlsMaterial } from "./pem.ts";
+import type { ServerAddress } from "./server_address.ts";
 import { closeQuietly, type Socket, writeAll } from "./socket.ts";
 import { dialTcp, isIp } from "./tcp.ts";
 

@@ -1,7 +1,7 @@
 // Trust in one self-signed certificate, byte for byte. Deno's own client refuses such a one if it
 // is marked as a CA or has its name in the CN alone, and `openssl req -x509` does both.
 import type { X509Certificate } from "node:crypto";
-import { NotPinned } from "../../protocols/nats/dialing/dial_failure.ts";
+import { NotPinned } from "./dial_failure.ts";
 import { isVersion1, isWeak, type TlsMaterial } from "./pem.ts";
 import type { Socket } from "./socket.ts";
 import { isIp } from "./tcp.ts";

@@ -5,9 +5,9 @@ import type { Duplex } from "node:stream";
 // @ts-types="@types/ws"
 import { WebSocket, WebSocketServer } from "ws";
 import { ProtocolError } from "../../core/message/errors.ts";
-import { DialFailure } from "../../protocols/nats/dialing/dial_failure.ts";
+import { DialFailure } from "./dial_failure.ts";
 import { Layer } from "./layer.ts";
-import type { ServerAddress } from "../../protocols/nats/dialing/server_address.ts";
+import type { ServerAddress } from "./server_address.ts";
 import type { Socket } from "./socket.ts";
 import { formatAddress } from "./tcp.ts";
 import { WebSocketSplitter } from "./websocket_frames.ts";

@@ -4,7 +4,7 @@ import type { LogSettings, LogStorage } from "../../log/types.ts";
 import { Answers } from "../../services/logs/answers.ts";
 import { FetchService, SERVICE_FILTER } from "../../services/logs/fetch_service.ts";
 import { Log } from "../../services/logs/log.ts";
-import type { LogsStats } from "../../services/logs/stats.ts";
+import type { LogsStats } from "../../log/stats.ts";
 import { LogTap } from "../../services/logs/tap.ts";
 import type { Part, PartContext } from "./part.ts";
 

@@ -13,7 +13,7 @@ import {
   TOO_LARGE,
 } from "../../log/types.ts";
 import type { Receipt } from "./receipt.ts";
-import type { LogStats } from "./stats.ts";
+import type { LogStats } from "../../log/stats.ts";
 
 /** Duplicates wait without adding to the disk's backlog, so receipts need a bound of their own. */
 export const MAX_RECEIPTS = 65_536;

@@ -1,13 +1,13 @@
 // The way to a NATS server, for clients and leaves alike: TCP, TLS, WebSocket, and its INFO.
 import { Block } from "../../../core/message/block.ts";
 import { fromWire, printable, readWire, type WireText } from "../../../core/message/text.ts";
+import { closeOnFailure, DialFailure, NotNats } from "../../../io/transport/dial_failure.ts";
 import type { TlsFiles } from "../../../io/transport/pem.ts";
+import type { ServerAddress } from "../../../io/transport/server_address.ts";
 import type { Socket } from "../../../io/transport/socket.ts";
 import { dialTcp } from "../../../io/transport/tcp.ts";
 import type { TlsClient } from "../../../io/transport/tls_connector.ts";
 import { parseJsonArgument } from "../wire/handshake.ts";
-import { closeOnFailure, DialFailure, NotNats } from "./dial_failure.ts";
-import type { ServerAddress } from "./server_address.ts";
 
 /** INFO is long when it lists a whole cluster. */
 const MAX_INFO_BYTES = 1 << 20;

@@ -30,7 +30,7 @@ const PARCEL_HEADER_BYTES = 160;
 const NONE_MAY_LEAVE = "uplink.allow.out and uplink.deny.out let none of its subjects leave. " +
   "Change them, or remove the log's forward option";
 
-interface ForwarderSettings {
+export interface ForwarderSettings {
   /** The relay's name. */
   readonly name: string;
   readonly subjects: readonly WireText[];

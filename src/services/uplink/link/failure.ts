@@ -1,7 +1,7 @@
 // Why an attempt or a link ended, in words that say what to do.
 import { describe, ProtocolError, RelayError } from "../../../core/message/errors.ts";
 import { fromWire, printable, type WireText } from "../../../core/message/text.ts";
-import { DialFailure, NotNats } from "../../../protocols/nats/dialing/dial_failure.ts";
+import { DialFailure, NotNats } from "../../../io/transport/dial_failure.ts";
 
 /** Trying again at once would not help with these, and would use up a metered link. */
 export const REFUSED_MS = 2000;

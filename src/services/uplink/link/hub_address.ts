@@ -1,8 +1,5 @@
 import { formatAddress } from "../../../io/transport/tcp.ts";
-import {
-  parseServerUrl,
-  type ServerAddress,
-} from "../../../protocols/nats/dialing/server_address.ts";
+import { parseServerUrl, type ServerAddress } from "../../../io/transport/server_address.ts";
 
 const DEFAULT_PORT = 7422;
 const SCHEMES = ["nats-leaf", "nats", "tls", "ws", "wss"];

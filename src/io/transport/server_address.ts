@@ -1,8 +1,6 @@
-import type { Login } from "./login.ts";
-
 const HTTP_PORTS = new Map([["ws", 80], ["wss", 443]]);
 
-/** One way to reach a NATS server. */
+/** One way to reach a server. */
 export interface ServerAddress {
   readonly scheme: string;
   readonly hostname: string;
@@ -14,7 +12,7 @@ export interface ServerAddress {
   /** The name that its certificate must carry. */
   readonly serverName: string;
   /** It has all three keys, so that spreading it replaces another token, user and password. */
-  readonly login: Pick<Login, "token" | "user" | "password"> | undefined;
+  readonly login: { token?: string; user?: string; password?: string } | undefined;
 }
 
 /** Reads `[scheme://][token@ or user:password@]host[:port][/path]`. The caller judges the scheme. */

@@ -1,4 +1,4 @@
-import { closeQuietly } from "../../../io/transport/socket.ts";
+import { closeQuietly } from "./socket.ts";
 
 /** A failure that lasts until somebody changes something. Its message says what. */
 export class DialFailure extends Error {}
