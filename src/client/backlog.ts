@@ -1,4 +1,4 @@
-// Carries unsent publishes from a broken link over to the next one.
+// Carries unsent publishes from a broken connection over to the next one.
 import { expandEnvelope } from "../core/message/batch/expansion.ts";
 import { inspectEnvelope, isEnvelope } from "../core/message/batch/format.ts";
 import { BlockPool } from "../core/message/block_pool.ts";
@@ -8,35 +8,38 @@ import type { WireText } from "../core/message/text.ts";
 import { Outbox } from "../io/transport/outbox.ts";
 import { FROM_CLIENT } from "../protocols/nats/wire/dialect.ts";
 import { Parser } from "../protocols/nats/wire/parser.ts";
-import { republish, tooLarge } from "./draft.ts";
-import type { Link } from "./link.ts";
+import { republish, tooLarge } from "./publish_encoder.ts";
+import type { ServerConnection } from "./server_connection.ts";
 
 const NO_LIMITS = { maxPayload: Infinity, maxControlLine: 1 << 30 };
 
-/** Ends the outbox of a broken link, and gives one with no socket that holds what was not sent. */
+/** Ends a broken outbox, and gives one with no socket that holds what was not sent. */
 export function salvage(broken: Outbox): Outbox {
   const backlog = new Outbox(new BlockPool());
   takeUnsent(broken, (message) => republish(backlog, message));
   return backlog;
 }
 
-/** Moves a backlog to a link, whose server may take less than the last one did. */
+/** Moves a backlog to a connection, whose server may take less than the last one did. */
 export function resend(
   backlog: Outbox,
-  link: Link,
+  connection: ServerConnection,
   onRequest: (reply: WireText) => void,
   report: (error: RelayError) => void,
 ): void {
   const failures: RelayError[] = [];
   const send = (message: MessageView): void => {
-    if (message.size > link.maxPayload) failures.push(tooLarge(message.size, link.maxPayload));
-    else {
-      republish(link.outbox, message);
+    if (message.size > connection.maxPayload) {
+      failures.push(tooLarge(message.size, connection.maxPayload));
+    } else {
+      republish(connection.outbox, message);
       if (message.hasReply) onRequest(message.reply());
     }
   };
   takeUnsent(backlog, (message) => {
-    if (!isEnvelope(message) || (link.takesEnvelopes && message.size <= link.maxPayload)) {
+    if (
+      !isEnvelope(message) || (connection.takesEnvelopes && message.size <= connection.maxPayload)
+    ) {
       return send(message);
     }
     try {
@@ -49,7 +52,7 @@ export function resend(
   failures.forEach(report);
 }
 
-/** Shows the publishes whose last byte was not sent. Other frames belong to the old link. */
+/** Shows the publishes whose last byte was not sent. Other frames belong to the old connection. */
 function takeUnsent(outbox: Outbox, visit: (message: MessageView) => void): void {
   // A write that is stuck may yet go through, and a message must never arrive twice.
   let inDoubt = outbox.isWriting, sentBytes = 0;

@@ -9,8 +9,8 @@ import { Packer, USUAL_ENVELOPE_BYTES } from "../core/message/batch/packer.ts";
 import { Block } from "../core/message/block.ts";
 import { composeMessage, type MessageView } from "../core/message/message_view.ts";
 import { fromWire } from "../core/message/text.ts";
-import { type Draft, republish } from "./draft.ts";
-import type { Session } from "./session.ts";
+import { type PublishEncoder, republish } from "./publish_encoder.ts";
+import type { ReconnectingSender } from "./reconnecting_sender.ts";
 import { invalidOption } from "./settings.ts";
 import { invalidSubject } from "./subjects.ts";
 import type { Payload } from "./types.ts";
@@ -20,7 +20,7 @@ const MAX_HELD_BYTES = 256 << 10;
 export interface Holder {
   readonly heldBytes: number;
   /** Copies a checked message, and first sends what it holds if there is no room for it. */
-  add(draft: Draft, data: Payload): void;
+  add(encoder: PublishEncoder, data: Payload): void;
   /** Moves what it holds to the outgoing buffer. */
   release(): void;
 }
@@ -37,33 +37,33 @@ let spareBlock: Block | undefined;
 const sparePackers: Packer[] = [], MAX_SPARE_PACKERS = 8;
 
 export class FrameHolder implements Holder {
-  readonly #session: Session;
+  readonly #sender: ReconnectingSender;
   #block: Block | undefined;
 
-  constructor(session: Session) {
-    this.#session = session;
+  constructor(sender: ReconnectingSender) {
+    this.#sender = sender;
   }
 
   get heldBytes(): number {
     return this.#block?.length ?? 0;
   }
 
-  add(draft: Draft, data: Payload): void {
-    const { frameBytes } = draft;
+  add(encoder: PublishEncoder, data: Payload): void {
+    const { frameBytes } = encoder;
     if (this.heldBytes + frameBytes > MAX_HELD_BYTES) this.release();
-    if (frameBytes > MAX_HELD_BYTES) return draft.put(this.#session.reserve(frameBytes), data);
+    if (frameBytes > MAX_HELD_BYTES) return encoder.put(this.#sender.reserve(frameBytes), data);
     if (!this.#block) {
       this.#block = spareBlock ?? new Block(4096);
       spareBlock = undefined;
     }
     this.#block.grow(frameBytes);
-    draft.put(this.#block, data);
+    encoder.put(this.#block, data);
   }
 
   release(): void {
     const block = this.#block;
     if (!block) return;
-    this.#session.reserve(block.length).putBytes(block.view());
+    this.#sender.reserve(block.length).putBytes(block.view());
     block.length = 0;
     spareBlock = block;
     this.#block = undefined;
@@ -71,13 +71,17 @@ export class FrameHolder implements Holder {
 }
 
 export class EnvelopeHolder implements Holder {
-  readonly #session: Session;
+  readonly #sender: ReconnectingSender;
   readonly #codec: Codec | undefined;
   readonly #acknowledger: Acknowledger | undefined;
   #packer: Packer | undefined;
 
-  constructor(session: Session, codec: Codec | undefined, acknowledger: Acknowledger | undefined) {
-    this.#session = session;
+  constructor(
+    sender: ReconnectingSender,
+    codec: Codec | undefined,
+    acknowledger: Acknowledger | undefined,
+  ) {
+    this.#sender = sender;
     this.#codec = codec;
     this.#acknowledger = acknowledger;
   }
@@ -86,12 +90,12 @@ export class EnvelopeHolder implements Holder {
     return this.#packer?.count ? this.#packer.plainBytes : 0;
   }
 
-  add({ subject, reply, headers, frameBytes }: Draft, data: Payload): void {
+  add({ subject, reply, headers, frameBytes }: PublishEncoder, data: Payload): void {
     if (subject === ENVELOPE_SUBJECT) throw invalidSubject(subject, "a batch cannot hold a batch");
     if (reply && this.#acknowledger) {
       throw invalidOption("reply", "leave it out of a durable batch, whose answers are the log's");
     }
-    const { maxPayload } = this.#session, usualBytes = Math.min(USUAL_ENVELOPE_BYTES, maxPayload);
+    const { maxPayload } = this.#sender, usualBytes = Math.min(USUAL_ENVELOPE_BYTES, maxPayload);
     if (this.#packer && !this.#packer.fits(frameBytes, usualBytes)) this.release();
     const packer = this.#packer ??= sparePackers.pop() ?? new Packer();
     if (packer.fits(frameBytes, Math.min(MAX_EXPANDED_BYTES, maxPayload))) {
@@ -100,9 +104,9 @@ export class EnvelopeHolder implements Holder {
   }
 
   release(): void {
-    const packer = this.#packer, { takesEnvelopes, maxPayload } = this.#session;
+    const packer = this.#packer, { takesEnvelopes, maxPayload } = this.#sender;
     if (!packer?.count) return;
-    this.#session.checkOpen();
+    this.#sender.checkOpen();
     const allowed = takesEnvelopes && packer.plainBytes <= maxPayload;
     const envelope = allowed ? packer.pack(this.#codec) : undefined;
     // An envelope that did not shrink is only worth having for its single acknowledgement.
@@ -120,6 +124,6 @@ export class EnvelopeHolder implements Holder {
 
   #send(message: MessageView): void {
     if (this.#acknowledger) this.#acknowledger.send(fromWire(message.subject()), message);
-    else republish(this.#session, message);
+    else republish(this.#sender, message);
   }
 }

@@ -4,10 +4,10 @@ import type { MessageView } from "../core/message/message_view.ts";
 import type { WireText } from "../core/message/text.ts";
 import { type Acknowledger, EnvelopeHolder, FrameHolder, type Holder } from "./batch_holders.ts";
 import { warnOfUnknown } from "./call_options.ts";
-import { republish } from "./draft.ts";
 import { explainUnstored, readAck } from "./log_api.ts";
+import { republish } from "./publish_encoder.ts";
+import type { ReconnectingSender } from "./reconnecting_sender.ts";
 import type { Requests } from "./requests.ts";
-import type { Session } from "./session.ts";
 import { checkDelay, invalidOption } from "./settings.ts";
 import type { Batch, BatchOptions, Payload, PublishOptions } from "./types.ts";
 
@@ -15,32 +15,32 @@ const ACK_TIMEOUT_MS = 30_000;
 
 /** The writer of one `withBatch` call. What it holds is in nobody else's way. */
 export class BatchScope implements Batch {
-  readonly #session: Session;
+  readonly #sender: ReconnectingSender;
   readonly #holder: Holder;
   readonly #acks: Acknowledgements | undefined;
   #ended = false;
 
-  constructor(session: Session, requests: Requests, options: BatchOptions) {
+  constructor(sender: ReconnectingSender, requests: Requests, options: BatchOptions) {
     const { compression, durable = false, timeoutMs = ACK_TIMEOUT_MS } = options;
     if (!CODECS.includes(compression)) throw invalidOption("compression", 'use "zstd" or "gzip"');
     checkDelay("timeoutMs", timeoutMs);
-    session.checkOpen();
-    this.#session = session;
-    this.#acks = durable ? new Acknowledgements(session, requests, timeoutMs) : undefined;
+    sender.checkOpen();
+    this.#sender = sender;
+    this.#acks = durable ? new Acknowledgements(sender, requests, timeoutMs) : undefined;
     this.#holder = compression || durable
-      ? new EnvelopeHolder(session, compression, this.#acks)
-      : new FrameHolder(session);
+      ? new EnvelopeHolder(sender, compression, this.#acks)
+      : new FrameHolder(sender);
   }
 
   publish(subject: string, data: Payload = "", options?: PublishOptions): void {
     if (this.#ended) throw batchEnded();
     warnOfUnknown("batch.publish", options);
-    const session = this.#session, { draft } = session;
-    draft.check(subject, data, options, session.maxPayload);
+    const sender = this.#sender, { encoder } = sender;
+    encoder.check(subject, data, options, sender.maxPayload);
     // What is held counts now, so that handing it over can never be refused.
-    if (!session.hasRoom(this.#holder.heldBytes + draft.frameBytes)) this.release();
-    session.checkRoom(draft.frameBytes);
-    this.#holder.add(draft, data);
+    if (!sender.hasRoom(this.#holder.heldBytes + encoder.frameBytes)) this.release();
+    sender.checkRoom(encoder.frameBytes);
+    this.#holder.add(encoder, data);
   }
 
   async flush(): Promise<void> {
@@ -60,7 +60,7 @@ export class BatchScope implements Batch {
 
   async #send(): Promise<void> {
     this.release();
-    await (this.#acks ? this.#acks.all() : this.#session.sent());
+    await (this.#acks ? this.#acks.all() : this.#sender.sent());
   }
 }
 
@@ -71,14 +71,14 @@ function batchEnded(): RelayError {
 
 /** The answers that a durable scope is waiting for. */
 class Acknowledgements implements Acknowledger {
-  readonly #session: Session;
+  readonly #sender: ReconnectingSender;
   readonly #requests: Requests;
   readonly #options: { timeoutMs: number };
   readonly #awaited = new Set<Promise<void>>();
   #failure: unknown;
 
-  constructor(session: Session, requests: Requests, timeoutMs: number) {
-    this.#session = session;
+  constructor(sender: ReconnectingSender, requests: Requests, timeoutMs: number) {
+    this.#sender = sender;
     this.#requests = requests;
     this.#options = { timeoutMs };
   }
@@ -88,7 +88,7 @@ class Acknowledgements implements Acknowledger {
   }
 
   send(subject: string, message: MessageView): void {
-    const send = (reply: WireText): void => republish(this.#session, message, reply);
+    const send = (reply: WireText): void => republish(this.#sender, message, reply);
     const answered: Promise<void> = this.#requests
       .open<Uint8Array>(subject, this.#options, send, true)
       .then((answer) => void readAck(answer.data))

@@ -14,8 +14,8 @@ import type {
   PublishBatchOptions,
 } from "./log_types.ts";
 import { MessageQueue } from "./message_queue.ts";
+import type { ReconnectingSender } from "./reconnecting_sender.ts";
 import { Requests } from "./requests.ts";
-import type { Session } from "./session.ts";
 import { checkFunction, invalidOption } from "./settings.ts";
 import { checkSubject } from "./subjects.ts";
 import { BaseSubscription, HandlerSubscription } from "./subscription.ts";
@@ -34,10 +34,10 @@ import type {
   Subscription,
 } from "./types.ts";
 
-/** The public face of a session, its subscriptions and its requests. `Client` documents it. */
+/** The public face of a sender, its subscriptions and its requests. `Client` documents it. */
 export class SkerryClient implements Client, LogHost {
   readonly #dispatcher: Dispatcher;
-  readonly #session: Session;
+  readonly #sender: ReconnectingSender;
   readonly #requests: Requests;
   readonly #scopes = new Set<BatchScope>();
   readonly #closeTimeoutMs: number;
@@ -46,43 +46,43 @@ export class SkerryClient implements Client, LogHost {
 
   constructor(dispatcher: Dispatcher, closeTimeoutMs: number) {
     this.#dispatcher = dispatcher;
-    this.#session = dispatcher.session;
+    this.#sender = dispatcher.sender;
     this.#requests = new Requests(dispatcher);
     this.#closeTimeoutMs = closeTimeoutMs;
   }
 
   get status(): ClientStatus {
-    return this.#session.status;
+    return this.#sender.status;
   }
 
   get closed(): Promise<RelayError | undefined> {
-    return this.#session.closed;
+    return this.#sender.closed;
   }
 
   get ready(): Promise<void> {
-    return this.#session.ready;
+    return this.#sender.ready;
   }
 
   get pendingBytes(): number {
-    return this.#session.outbox.pendingBytes;
+    return this.#sender.outbox.pendingBytes;
   }
 
   get maxPayload(): number {
-    return this.#session.maxPayload;
+    return this.#sender.maxPayload;
   }
 
   get takesEnvelopes(): boolean {
-    return this.#session.takesEnvelopes;
+    return this.#sender.takesEnvelopes;
   }
 
   publish(subject: string, data: Payload = "", options?: PublishOptions): void {
     warnOfUnknown("publish", options);
-    this.#session.publish(subject, data, options);
+    this.#sender.publish(subject, data, options);
   }
 
   flush(options?: { timeoutMs?: number }): Promise<void> {
     warnOfUnknown("flush", options);
-    return this.#session.flush(options?.timeoutMs);
+    return this.#sender.flush(options?.timeoutMs);
   }
 
   async withBatch<R>(
@@ -91,14 +91,14 @@ export class SkerryClient implements Client, LogHost {
   ): Promise<R> {
     checkFunction("callback", write);
     warnOfUnknown("withBatch", options);
-    const scope = new BatchScope(this.#session, this.#requests, options);
+    const scope = new BatchScope(this.#sender, this.#requests, options);
     this.#scopes.add(scope);
     let result: R;
     try {
       result = await write(scope);
     } catch (error) {
       // The caller's own error is the one to throw, and need not wait for a server to come back.
-      scope.end().catch((other) => other === error || this.#session.report(other));
+      scope.end().catch((other) => other === error || this.#sender.report(other));
       throw error;
     } finally {
       this.#scopes.delete(scope);
@@ -112,10 +112,10 @@ export class SkerryClient implements Client, LogHost {
     warnOfUnknown("sink", options);
     return new WritableStream({
       write: (chunk) => {
-        this.#session.publish(subject, chunk, options);
+        this.#sender.publish(subject, chunk, options);
         return this.ready;
       },
-      close: () => this.#session.sent(),
+      close: () => this.#sender.sent(),
     });
   }
 
@@ -186,7 +186,7 @@ export class SkerryClient implements Client, LogHost {
     isForLog: boolean,
   ): Promise<Message<T>> {
     const { headers } = options;
-    const send = (reply: string): void => this.#session.publish(subject, data, { headers, reply });
+    const send = (reply: string): void => this.#sender.publish(subject, data, { headers, reply });
     return this.#requests.open(subject, options, send, isForLog);
   }
 
@@ -206,7 +206,7 @@ export class SkerryClient implements Client, LogHost {
   async #close(deadline: number): Promise<void> {
     if (this.status === "closed") return;
     this.#releaseScopes();
-    const closed = this.#session.close(deadline);
+    const closed = this.#sender.close(deadline);
     for (const subscription of this.#subscriptions()) subscription.end();
     const cause = await closed;
     if (cause) throw cause;

@@ -41,6 +41,6 @@ export async function connectWith(
 
 async function open(endpoints: readonly Endpoint[], settings: Settings): Promise<Client> {
   const dispatcher = new Dispatcher(endpoints, settings);
-  await dispatcher.session.start();
+  await dispatcher.sender.start();
   return new SkerryClient(dispatcher, settings.closeTimeoutMs);
 }

@@ -9,7 +9,7 @@ import { RelayError } from "../core/message/errors.ts";
 import type { MessageView } from "../core/message/message_view.ts";
 import { fromWire, printable, type WireText } from "../core/message/text.ts";
 import type { Endpoint } from "./dial.ts";
-import { Session, type SessionListener } from "./session.ts";
+import { ReconnectingSender, type SenderListener } from "./reconnecting_sender.ts";
 import type { Settings } from "./settings.ts";
 
 /** A few bytes of input can be this much work, after which the event loop gets a turn. */
@@ -26,15 +26,15 @@ export interface Receiver {
   receive(view: MessageView, codec?: Codec): void;
   /** Something that was meant for it could not be read. */
   report(error: RelayError): void;
-  /** The link broke, and the subscription will be made again on the next. */
+  /** The connection broke, and the subscription will be made again on the next. */
   onBreak?(cause: RelayError): void;
   /** It gets no more. Without a cause, that was asked for. */
   end(cause?: RelayError): void;
 }
 
 /** Keeps the server's subscriptions in step with the client's, and hands out what arrives. */
-export class Dispatcher implements SessionListener {
-  readonly session: Session;
+export class Dispatcher implements SenderListener {
+  readonly sender: ReconnectingSender;
   readonly receivers: Map<number, Receiver> = new Map();
   /** Told of a publish that the server forbade. True means that a caller got the error. */
   onDenied: (subject: string, error: RelayError) => boolean = () => false;
@@ -43,12 +43,12 @@ export class Dispatcher implements SessionListener {
   #expandedBytes = 0;
 
   constructor(endpoints: readonly Endpoint[], settings: Settings) {
-    this.session = new Session(endpoints, settings, this);
+    this.sender = new ReconnectingSender(endpoints, settings, this);
   }
 
   /** Subscribes, and gives the subscription's id. */
   add(receiver: Receiver): number {
-    this.session.checkOpen();
+    this.sender.checkOpen();
     const sid = ++this.#lastSid;
     this.receivers.set(sid, receiver);
     this.#subscribe(sid, receiver);
@@ -57,21 +57,21 @@ export class Dispatcher implements SessionListener {
 
   /** Asks the server for no more. What is on its way is still delivered. */
   mute(sid: number): void {
-    this.session.sendControl(`UNSUB ${sid}\r\n`);
+    this.sender.sendControl(`UNSUB ${sid}\r\n`);
   }
 
   remove(sid: number): void {
     if (this.receivers.delete(sid)) this.mute(sid);
   }
 
-  onLink(): void {
+  onConnect(): void {
     for (const [sid, receiver] of this.receivers) this.#subscribe(sid, receiver);
   }
 
   onMessage(view: MessageView): void {
     const receiver = this.receivers.get(view.sid);
     if (receiver === undefined) return;
-    if (isEnvelope(view) && this.session.takesEnvelopes) this.#expand(view.payload(), receiver);
+    if (isEnvelope(view) && this.sender.takesEnvelopes) this.#expand(view.payload(), receiver);
     else receiver.receive(view);
   }
 
@@ -88,12 +88,12 @@ export class Dispatcher implements SessionListener {
       ? '. Answers and acknowledgements arrive there, so let this user subscribe to "_INBOX.>"'
       : "";
     const error = new RelayError(code, `The server refused something: ${printable(text)}${remedy}`);
-    if (!denied) return this.session.report(error);
+    if (!denied) return this.sender.report(error);
     const [, action, subject, queue = ""] = denied;
     const handled = action.toLowerCase() === "publish"
       ? this.onDenied(subject, error)
       : this.#endDenied(subject, queue, error);
-    if (!handled) this.session.report(error);
+    if (!handled) this.sender.report(error);
   }
 
   onBreak(cause: RelayError): void {
@@ -106,7 +106,7 @@ export class Dispatcher implements SessionListener {
 
   #subscribe(sid: number, { filter, queue, remaining }: Receiver): void {
     const limit = remaining < 2 ** 31 ? `UNSUB ${sid} ${remaining}\r\n` : "";
-    this.session.sendControl(`SUB ${filter}${queue && " "}${queue} ${sid}\r\n${limit}`);
+    this.sender.sendControl(`SUB ${filter}${queue && " "}${queue} ${sid}\r\n${limit}`);
   }
 
   #endDenied(filter: string, queue: string, error: RelayError): boolean {
@@ -122,12 +122,12 @@ export class Dispatcher implements SessionListener {
       header = inspectEnvelope(envelope);
       expansion = expandEnvelope(envelope, header);
     } catch (error) {
-      this.session.link?.breathe();
+      this.sender.connection?.breathe();
       return receiver.report(error as RelayError);
     }
     expansion.forEach((view) => receiver.receive(view, header.codec));
     if ((this.#expandedBytes += expansion.spelledOutBytes) < BREATHE_AFTER_BYTES) return;
     this.#expandedBytes = 0;
-    this.session.link?.breathe();
+    this.sender.connection?.breathe();
   }
 }

@@ -76,7 +76,7 @@ export class MessageQueue<T> extends BaseSubscription<T> implements MessageItera
     );
     if (this.#burst < 1) return;
     this.#burst = 0;
-    this.session.link?.breathe();
+    this.sender.connection?.breathe();
   }
 
   protected onEnd(cause: RelayError | undefined): void {

@@ -6,13 +6,13 @@ import { NO_TEXT, type WireText } from "../core/message/text.ts";
 import { FETCH_PREFIX } from "../protocols/nats/wire/log_page.ts";
 import type { Dispatcher, Receiver } from "./dispatcher.ts";
 import { readData, ReceivedMessage } from "./message.ts";
-import { closedError, type Session } from "./session.ts";
+import { closedError, type ReconnectingSender } from "./reconnecting_sender.ts";
 import { checkDelay } from "./settings.ts";
 import type { Message, RequestOptions } from "./types.ts";
 
 const DEFAULT_TIMEOUT_MS = 5000;
 const MAX_IN_FLIGHT = 262_144;
-/** A log answers at its next sync, so after a break only a quick new link can still bring that. */
+/** A log answers at its next sync, so after a break only a quick reconnect can still bring that. */
 const LOG_GRACE_MS = 1000;
 
 interface Pending {
@@ -21,7 +21,7 @@ interface Pending {
   readonly options: RequestOptions<unknown>;
   readonly deadline: number;
   readonly isForLog: boolean;
-  /** Set if its link broke, unless it had not left and has gone on the next. */
+  /** Set if its connection broke, unless it had not left and has gone on the next. */
   loss: { readonly cause: RelayError; readonly deadline: number } | undefined;
   readonly answer: PromiseWithResolvers<Message<unknown>>;
   onAbort: (() => void) | undefined;
@@ -34,7 +34,7 @@ export class Requests implements Receiver {
   readonly filter: WireText;
 
   readonly #dispatcher: Dispatcher;
-  readonly #session: Session;
+  readonly #sender: ReconnectingSender;
   readonly #prefix: string;
   readonly #pending = new Map<number, Pending>();
   #sid = 0;
@@ -44,7 +44,7 @@ export class Requests implements Receiver {
 
   constructor(dispatcher: Dispatcher) {
     this.#dispatcher = dispatcher;
-    this.#session = dispatcher.session;
+    this.#sender = dispatcher.sender;
     const random = crypto.getRandomValues(new Uint8Array(12));
     this.#prefix = `_INBOX.${random.toBase64({ alphabet: "base64url" })}.`;
     this.filter = `${this.#prefix}*` as WireText;
@@ -54,7 +54,7 @@ export class Requests implements Receiver {
 
   /**
    * Awaits the answer to what `send` publishes. If that throws, so does this, at once. A request
-   * that `isForLog` fails soon after its link breaks.
+   * that `isForLog` fails soon after its connection breaks.
    */
   open<T>(
     subject: string,
@@ -118,17 +118,17 @@ export class Requests implements Receiver {
     }
     try {
       const data = readData(view, options.decode);
-      answer.resolve(new ReceivedMessage(this.#session, view, reply, data, codec));
+      answer.resolve(new ReceivedMessage(this.#sender, view, reply, data, codec));
     } catch (error) {
       answer.reject(error);
     }
   }
 
   report(error: RelayError): void {
-    this.#session.report(error);
+    this.#sender.report(error);
   }
 
-  /** A log forgets a fetch with its link. Any other answer may still come over the next one. */
+  /** A log forgets a fetch with its connection. Any other answer may still come over the next. */
   onBreak(cause: RelayError): void {
     const loss = { cause, deadline: performance.now() + LOG_GRACE_MS };
     for (const [id, pending] of this.#pending) {
@@ -140,7 +140,7 @@ export class Requests implements Receiver {
     }
   }
 
-  /** The message with this reply subject has gone on a new link, so the break did not lose it. */
+  /** The message with this reply subject has left after all, so the break did not lose it. */
   #onResend(reply: WireText): void {
     if (!reply.startsWith(this.#prefix)) return;
     const pending = this.#pending.get(Number(reply.slice(this.#prefix.length)));

@@ -5,7 +5,7 @@ import { SubjectMemo } from "../core/message/subject_memo.ts";
 import { fromWire, NO_TEXT, printable, type WireText } from "../core/message/text.ts";
 import type { Dispatcher, Receiver } from "./dispatcher.ts";
 import { readData, ReceivedMessage } from "./message.ts";
-import type { Session } from "./session.ts";
+import type { ReconnectingSender } from "./reconnecting_sender.ts";
 import { checkCount, checkFunction } from "./settings.ts";
 import { checkFilter, MAX_ADDRESS_BYTES } from "./subjects.ts";
 import type { Decoder, Message, SubscribeOptions, Subscription } from "./types.ts";
@@ -17,7 +17,7 @@ export abstract class BaseSubscription<T> implements Subscription, Receiver {
   readonly subject: string;
   readonly filter: WireText;
   readonly queue: WireText;
-  protected readonly session: Session;
+  protected readonly sender: ReconnectingSender;
 
   readonly #dispatcher: Dispatcher;
   readonly #decode: Decoder<T> | undefined;
@@ -36,7 +36,7 @@ export abstract class BaseSubscription<T> implements Subscription, Receiver {
     this.filter = checkFilter(subject);
     const room = MAX_ADDRESS_BYTES - this.filter.length;
     this.queue = queue === undefined ? NO_TEXT : checkFilter(queue, room);
-    this.session = dispatcher.session;
+    this.sender = dispatcher.sender;
     this.#dispatcher = dispatcher;
     this.#max = checkCount("max", max);
     this.#decode = decode && checkFunction("decode", decode);
@@ -68,7 +68,7 @@ export abstract class BaseSubscription<T> implements Subscription, Receiver {
     const isLast = ++this.#received === this.#max;
     try {
       const data = readData(view, this.#decode);
-      const message = new ReceivedMessage(this.session, view, subjects.get(view), data, codec);
+      const message = new ReceivedMessage(this.sender, view, subjects.get(view), data, codec);
       this.deliver(message, view.size);
     } catch (error) {
       this.report(error as RelayError);
@@ -77,7 +77,7 @@ export abstract class BaseSubscription<T> implements Subscription, Receiver {
   }
 
   report(error: RelayError): void {
-    this.session.report(error, this.#onError);
+    this.sender.report(error, this.#onError);
   }
 
   end(cause?: RelayError): void {
@@ -95,9 +95,9 @@ export abstract class BaseSubscription<T> implements Subscription, Receiver {
 
   async drain(): Promise<void> {
     try {
-      if (this.#ended || !this.session.link) return;
+      if (this.#ended || !this.sender.connection) return;
       this.#dispatcher.mute(this.#sid);
-      await this.session.flush();
+      await this.sender.flush();
     } finally {
       this.end();
     }
@@ -135,7 +135,7 @@ export class HandlerSubscription<T> extends BaseSubscription<T> {
 
   protected onEnd(cause: RelayError | undefined): void {
     // Why the whole client ended is told once, by `client.closed` and `onStatus`.
-    if (cause && this.session.status !== "closed") this.report(cause);
+    if (cause && this.sender.status !== "closed") this.report(cause);
   }
 
   #watch(result: Promise<unknown>): void {

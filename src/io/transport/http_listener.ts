@@ -1,7 +1,7 @@
 // The monitor's HTTP. `Deno.serve` can limit neither its connections nor how long one may take.
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { Logger } from "../../core/logger.ts";
-import { Layer } from "./layer.ts";
+import { DuplexAdapter as Layer } from "./duplex_adapter.ts";
 import { TcpListener } from "./tcp.ts";
 
 const MAX_CONNECTIONS = 128;

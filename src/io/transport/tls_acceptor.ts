@@ -1,6 +1,6 @@
 import type { X509Certificate } from "node:crypto";
 import { createServer, type TLSSocket } from "node:tls";
-import { Layer } from "./layer.ts";
+import { DuplexAdapter } from "./duplex_adapter.ts";
 import type { TlsMaterial } from "./pem.ts";
 import type { Socket } from "./socket.ts";
 
@@ -24,14 +24,14 @@ export async function acceptTls(
   { identity, authorities }: TlsMaterial,
   refusal: (why: string) => string,
 ): Promise<Socket> {
-  const layer = new Layer(socket), ca = authorities?.map(String);
+  const adapter = new DuplexAdapter(socket), ca = authorities?.map(String);
   // No timeout, as the caller has a deadline. It would keep a failed handshake for two minutes.
   const server = createServer({ ...identity, ca, requestCert: !!ca, handshakeTimeout: -1 });
   // With true, a bad certificate is dropped with no word. With false, a missing one gets no alert.
   Object.assign(server, { rejectUnauthorized: undefined });
   const secured = new Promise<Socket>((resolve, reject) => {
     server.on("tlsClientError", reject).on("secureConnection", (tls: TLSSocket) => {
-      const above = layer.aboveTls(tls), fault = authorities && faultOfClient(tls, authorities);
+      const above = adapter.aboveTls(tls), fault = authorities && faultOfClient(tls, authorities);
       if (!fault) return resolve(above);
       const why = `Client Certificate Refused: ${fault}`;
       // An answer would carry new tickets, and the client would never show its certificate again.
@@ -39,9 +39,9 @@ export async function acceptTls(
       else tls.end(refusal(why));
       reject(new Error(why));
     });
-    server.emit("connection", layer.below);
+    server.emit("connection", adapter.below);
   });
-  return await layer.handshake(secured, LINGER_MS);
+  return await adapter.handshake(secured, LINGER_MS);
 }
 
 function faultOfClient(tls: TLSSocket, ca: Authorities): string | undefined {

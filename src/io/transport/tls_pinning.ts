@@ -41,18 +41,21 @@ export async function startPinnedTls(
   pins: readonly X509Certificate[],
   identity: TlsMaterial["identity"],
 ): Promise<Socket & { handshake(): Promise<unknown> }> {
-  const [{ connect }, { Layer }] = await Promise.all([import("node:tls"), import("./layer.ts")]);
-  const layer = new Layer(tcp);
+  const [{ connect }, { DuplexAdapter }] = await Promise.all([
+    import("node:tls"),
+    import("./duplex_adapter.ts"),
+  ]);
+  const adapter = new DuplexAdapter(tcp);
   const tls = connect({
     ...identity,
-    socket: layer.below,
+    socket: adapter.below,
     servername: isIp(serverName) ? undefined : serverName,
     ca: pins.map(String),
     // The verdict is read below, and the name was checked when the pins were chosen.
     rejectUnauthorized: false,
     checkServerIdentity: () => undefined,
   });
-  const socket = layer.aboveTls(tls);
+  const socket = adapter.aboveTls(tls);
   const secured = new Promise<Socket>((resolve, reject) => {
     // Deno's own client has the last word on any failure, and says more clearly what it is.
     tls.on("error", () => reject(new NotPinned())).on("secureConnect", () => {
@@ -62,5 +65,5 @@ export async function startPinnedTls(
     });
   });
   secured.catch(() => {});
-  return { ...socket, handshake: () => layer.handshake(secured) };
+  return { ...socket, handshake: () => adapter.handshake(secured) };
 }

@@ -6,7 +6,7 @@ import type { Duplex } from "node:stream";
 import { WebSocket, WebSocketServer } from "ws";
 import { ProtocolError } from "../../core/message/errors.ts";
 import { DialFailure } from "./dial_failure.ts";
-import { Layer } from "./layer.ts";
+import { DuplexAdapter } from "./duplex_adapter.ts";
 import type { ServerAddress } from "./server_address.ts";
 import type { Socket } from "./socket.ts";
 import { formatAddress } from "./tcp.ts";
@@ -33,10 +33,10 @@ export async function acceptWebSocket(
   socket: Socket,
   settings: WebSocketSettings,
 ): Promise<Socket> {
-  const layer = splitLayer(socket, "client", settings.maxMessageBytes + FRAMING_BYTES);
+  const adapter = splittingAdapter(socket, "client", settings.maxMessageBytes + FRAMING_BYTES);
   const opened = new Promise<Socket>((resolve, reject) => {
     const refuse = (status: string, why: string): void => {
-      layer.below.write(httpRefusal(status), () => reject(new Error(why)));
+      adapter.below.write(httpRefusal(status), () => reject(new Error(why)));
     };
     const server = new WebSocketServer({ ...SHARED, noServer: true });
     server.on("wsClientError", (error: Error) => refuse("400 Bad Request", error.message));
@@ -48,11 +48,11 @@ export async function acceptWebSocket(
         if (origin !== undefined && !isListed(String(origin), settings.origins)) {
           return refuse("403 Forbidden", `the origin ${origin} is not in websocket.origins`);
         }
-        server.handleUpgrade(request, below, head, (ws) => resolve(toSocket(ws, layer)));
+        server.handleUpgrade(request, below, head, (ws) => resolve(toSocket(ws, adapter)));
       })
-      .emit("connection", layer.below);
+      .emit("connection", adapter.below);
   });
-  return await layer.handshake(opened);
+  return await adapter.handshake(opened);
 }
 
 /** Runs the client's side on a socket that is connected, and encrypted if need be. */
@@ -61,28 +61,36 @@ export async function openWebSocket(
   { hostname, port, path, demandsTls }: ServerAddress,
 ): Promise<Socket> {
   // nats-server may put all that is pending for a connection in one message.
-  const layer = splitLayer(socket, "server", Infinity);
+  const adapter = splittingAdapter(socket, "server", Infinity);
   // A proxy may match the Host header to the letter, and wss leaves its own port out.
   const host = formatAddress(hostname, port).replace(demandsTls ? /:443$/ : /:80$/, "");
   const opened = new Promise<Socket>((resolve, reject) => {
     const ws = new WebSocket(`ws://${host}${path}`, {
       ...SHARED,
-      createConnection: () => layer.below as never,
+      createConnection: () => adapter.below as never,
     });
-    const above = toSocket(ws, layer);
+    const above = toSocket(ws, adapter);
     ws.on("open", () => resolve(above)).on("error", (error) => reject(explainRefusal(error)));
   });
-  return await layer.handshake(opened);
+  return await adapter.handshake(opened);
 }
 
 /** Data goes straight to the reader. `ws` has the handshake, the control frames and the output. */
-function splitLayer(socket: Socket, peer: "client" | "server", maxMessageBytes: number): Layer {
+function splittingAdapter(
+  socket: Socket,
+  peer: "client" | "server",
+  maxMessageBytes: number,
+): DuplexAdapter {
   const splitter = new WebSocketSplitter(peer, maxMessageBytes, {
-    onData: (bytes) => layer.push(bytes),
-    onOther: (bytes) => layer.below.push(bytes),
+    onData: (bytes) => adapter.push(bytes),
+    onOther: (bytes) => adapter.below.push(bytes),
   });
-  const layer: Layer = new Layer(socket, FRAMING_BYTES, (bytes) => splitter.feed(bytes));
-  return layer;
+  const adapter: DuplexAdapter = new DuplexAdapter(
+    socket,
+    FRAMING_BYTES,
+    (bytes) => splitter.feed(bytes),
+  );
+  return adapter;
 }
 
 /** A proxy answers 5xx while the server behind it is down, which passes by itself. */
@@ -99,17 +107,17 @@ function isListed(origin: string, origins: readonly string[]): boolean {
   return origins.includes("*") || origins.includes(origin.toLowerCase());
 }
 
-function toSocket(ws: WebSocket, layer: Layer): Socket {
+function toSocket(ws: WebSocket, adapter: DuplexAdapter): Socket {
   let ponging = false;
-  ws.on("close", () => layer.endInput());
-  ws.on("error", ({ message }) => layer.endInput(new ProtocolError(message)));
+  ws.on("close", () => adapter.endInput());
+  ws.on("error", ({ message }) => adapter.endInput(new ProtocolError(message)));
   // One pong at a time, or a peer that pings and never reads would pile them up.
   ws.on("ping", (data) => {
     if (ponging) return;
     ponging = true;
     ws.pong(data, undefined, () => ponging = false);
   });
-  return layer.above({
+  return adapter.above({
     // `ws` masks any other view in place, which would spoil what a reconnect sends again.
     write: ({ buffer, byteOffset, length }, done) =>
       ws.send(Buffer.from(buffer, byteOffset, length), { binary: true }, done),

@@ -43,6 +43,7 @@ Deno.test("Importing the package loads no TLS, WebSocket or bcrypt", async () =>
     }
   }
   assert([...loaded].some((name) => name.endsWith("/client/dial.ts")));
-  const optional = /^node:(tls|http|crypto)$|^npm:\/?(ws|bcryptjs)\b|secure_dial|layer\.ts/;
+  const optional =
+    /^node:(tls|http|crypto)$|^npm:\/?(ws|bcryptjs)\b|secure_dial|duplex_adapter\.ts/;
   assertEquals([...loaded].filter((name) => optional.test(name)), []);
 });

@@ -5,16 +5,16 @@ import { DialFailure, NotNats } from "../io/transport/dial_failure.ts";
 import { FileError } from "../io/transport/option_file.ts";
 import { loadCreds } from "../protocols/nats/dialing/login.ts";
 import { cannotConnect, type Endpoint } from "./dial.ts";
-import { Link, type LinkListener } from "./link.ts";
+import { type ConnectionListener, ServerConnection } from "./server_connection.ts";
 import type { Settings } from "./settings.ts";
 
 const ADVICE = "Check that a server runs there, and that this is its client port";
 
-/** Makes links: takes the servers in turn, and backs off between rounds. */
-export class Dialer {
+/** Makes connections: takes the servers in turn, and backs off between rounds. */
+export class ServerPool {
   readonly #endpoints: readonly Endpoint[];
   readonly #settings: Settings;
-  readonly #listener: LinkListener;
+  readonly #listener: ConnectionListener;
   readonly #stop: AbortSignal;
   readonly #backoff: Backoff;
   #next = 0;
@@ -23,7 +23,7 @@ export class Dialer {
   constructor(
     endpoints: readonly Endpoint[],
     settings: Settings,
-    listener: LinkListener,
+    listener: ConnectionListener,
     stop: AbortSignal,
   ) {
     this.#endpoints = endpoints;
@@ -34,14 +34,14 @@ export class Dialer {
   }
 
   /** Tries each server once, and rejects with what they all said. */
-  async connect(): Promise<Link> {
+  async connect(): Promise<ServerConnection> {
     const failures: RelayError[] = [];
     while (failures.length < this.#endpoints.length) {
       this.#stop.throwIfAborted();
       try {
-        const link = await this.#open(this.#endpoints[this.#next++ % this.#endpoints.length]);
+        const connection = await this.#open(this.#endpoints[this.#next++ % this.#endpoints.length]);
         this.#connectedAt = performance.now();
-        return link;
+        return connection;
       } catch (error) {
         failures.push(error as RelayError);
       }
@@ -52,7 +52,7 @@ export class Dialer {
   }
 
   /** Rejects only when it is stopped or out of attempts. `onFailure` hears of the other rounds. */
-  async reconnect(onFailure: (error: RelayError) => void): Promise<Link> {
+  async reconnect(onFailure: (error: RelayError) => void): Promise<ServerConnection> {
     const { maxReconnectDelayMs, maxReconnectAttempts } = this.#settings;
     // A server that accepts and then hangs up at once must not be hammered.
     const wasSteady = performance.now() - this.#connectedAt > maxReconnectDelayMs;
@@ -68,30 +68,35 @@ export class Dialer {
     }
   }
 
-  async #open(endpoint: Endpoint): Promise<Link> {
+  async #open(endpoint: Endpoint): Promise<ServerConnection> {
     const { connectTimeoutMs } = this.#settings, attempt = new AbortController();
-    let link: Link | undefined;
+    let connection: ServerConnection | undefined;
     const giveUp = (): void => {
       const why = `no NATS handshake within ${connectTimeoutMs} ms. ${ADVICE}`;
       attempt.abort(cannotConnect(endpoint, why));
-      link?.destroy(attempt.signal.reason);
+      connection?.destroy(attempt.signal.reason);
     };
     const timer = setTimeout(giveUp, connectTimeoutMs);
     this.#stop.addEventListener("abort", giveUp);
     try {
       const login = await loadCreds({ ...this.#settings, ...endpoint.login });
       const socket = await endpoint.dial(attempt.signal);
-      link = new Link(socket, endpoint, { ...this.#settings, ...login }, this.#listener);
+      connection = new ServerConnection(
+        socket,
+        endpoint,
+        { ...this.#settings, ...login },
+        this.#listener,
+      );
       if (attempt.signal.aborted) giveUp();
-      await link.accepted;
-      return link;
+      await connection.accepted;
+      return connection;
     } catch (error) {
-      await link?.ended;
+      await connection?.ended;
       if (attempt.signal.aborted) throw attempt.signal.reason;
       const code = error instanceof RelayError ? error.code : undefined;
       if (code === "auth_failed" || code === "connect_failed") throw error;
-      // A link gives what broke it as the cause.
-      const reason = (link && (error as Error).cause) ?? error;
+      // A connection gives what broke it as the cause.
+      const reason = (connection && (error as Error).cause) ?? error;
       const hasRemedy = reason instanceof FileError ||
         (reason instanceof DialFailure && !(reason instanceof NotNats));
       throw cannotConnect(

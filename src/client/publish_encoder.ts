@@ -18,7 +18,7 @@ const PUNCTUATION_BYTES = 32;
  * The message being published. `check` does all that can throw, so that `put` always writes a
  * whole frame. One object serves every publish, and remembers the last subject.
  */
-export class Draft {
+export class PublishEncoder {
   subject: WireText = NO_TEXT;
   reply: WireText = NO_TEXT;
   headers: Uint8Array | undefined = undefined;

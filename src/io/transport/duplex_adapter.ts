@@ -1,5 +1,5 @@
-// TLS and WebSocket come as Node streams, which push their input and, here, cannot be paused. A
-// Layer puts one on top of a Socket, and reads that socket only while no input is waiting. So it
+// TLS and WebSocket come as Node streams, which push their input and, here, cannot be paused. The
+// adapter puts one on top of a Socket, and reads that socket only while no input is waiting. So it
 // holds what one read brought, and the rest stays with the sender.
 import { Buffer } from "node:buffer";
 import { Duplex } from "node:stream";
@@ -14,7 +14,7 @@ const MAX_GATHERED_BYTES = 1 << 20;
 
 type Decode = (bytes: Uint8Array) => void;
 
-export class Layer {
+export class DuplexAdapter {
   /** The socket below, for the Node stream to sit on. */
   readonly below: Duplex;
 

@@ -6,67 +6,67 @@ import { settlesWithin } from "../core/time/waiting.ts";
 import { Outbox } from "../io/transport/outbox.ts";
 import { resend, salvage } from "./backlog.ts";
 import type { Endpoint } from "./dial.ts";
-import { Dialer } from "./dialer.ts";
-import { Draft } from "./draft.ts";
-import type { Link, LinkListener, PongWaiter } from "./link.ts";
+import { PublishEncoder } from "./publish_encoder.ts";
+import type { ConnectionListener, PongWaiter, ServerConnection } from "./server_connection.ts";
+import { ServerPool } from "./server_pool.ts";
 import { checkDelay, type Settings } from "./settings.ts";
 import type { ClientStatus, Payload, PublishOptions } from "./types.ts";
 
 const HIGH_MARK_BYTES = 1 << 20;
 const FLUSH_TIMEOUT_MS = 10_000;
-/** How long the last write of a broken link gets to tell how many bytes it took. */
+/** How long the last write of a broken connection gets to tell how many bytes it took. */
 const LAST_WRITE_MS = 100;
 const READY = Promise.resolve();
 
-export interface SessionListener extends LinkListener {
-  /** A link is up, and nothing has been sent on it yet. */
-  onLink(): void;
-  /** The link is gone, and another will be sought. */
+export interface SenderListener extends ConnectionListener {
+  /** A connection is up, and nothing has been sent on it yet. */
+  onConnect(): void;
+  /** The connection is gone, and another will be sought. */
   onBreak(cause: RelayError): void;
-  /** A request that was waiting to be sent has moved to the new link. */
+  /** A request that was waiting to be sent has moved to the new connection. */
   onResend(reply: WireText): void;
   onEnd(cause: RelayError | undefined): void;
 }
 
-/** The client's output, which outlasts its links. While none is up, publishes gather. */
-export class Session {
+/** The client's output, which outlasts its connections. While none is up, publishes gather. */
+export class ReconnectingSender {
   status: ClientStatus = "reconnecting";
   /** What the latest server announced. */
   maxPayload = 0;
   takesEnvelopes = false;
   outbox: Outbox = new Outbox(new BlockPool());
-  readonly draft: Draft = new Draft();
+  readonly encoder: PublishEncoder = new PublishEncoder();
   readonly closed: Promise<RelayError | undefined>;
 
   readonly #settings: Settings;
-  readonly #listener: SessionListener;
-  readonly #dialer: Dialer;
+  readonly #listener: SenderListener;
+  readonly #servers: ServerPool;
   readonly #highMark: number;
   readonly #stop = new AbortController();
   readonly #end = Promise.withResolvers<RelayError | undefined>();
   readonly #waitingFlushes = new Set<PongWaiter>();
-  #link: Link | undefined;
+  #connection: ServerConnection | undefined;
   #outboxReplaced = Promise.withResolvers<void>();
   #ready: Promise<void> | undefined;
   #accepting = true;
   #unsentBytes = 0;
 
-  constructor(endpoints: readonly Endpoint[], settings: Settings, listener: SessionListener) {
+  constructor(endpoints: readonly Endpoint[], settings: Settings, listener: SenderListener) {
     this.#settings = settings;
     this.#listener = listener;
-    this.#dialer = new Dialer(endpoints, settings, listener, this.#stop.signal);
+    this.#servers = new ServerPool(endpoints, settings, listener, this.#stop.signal);
     this.#highMark = Math.min(HIGH_MARK_BYTES, settings.maxPendingBytes / 2);
     this.closed = this.#end.promise;
   }
 
   async start(): Promise<void> {
-    const link = await this.#dialer.connect();
-    this.#adopt(link);
-    this.#stayConnected(link).then((cause) => this.#finish(cause));
+    const connection = await this.#servers.connect();
+    this.#adopt(connection);
+    this.#stayConnected(connection).then((cause) => this.#finish(cause));
   }
 
-  get link(): Link | undefined {
-    return this.#link?.isUp ? this.#link : undefined;
+  get connection(): ServerConnection | undefined {
+    return this.#connection?.isUp ? this.#connection : undefined;
   }
 
   /** Pending from the high mark until the buffer is down to a quarter of that. */
@@ -77,10 +77,10 @@ export class Session {
   }
 
   publish(subject: string, data: Payload, options?: PublishOptions): void {
-    const { draft } = this;
-    draft.check(subject, data, options, this.maxPayload);
-    this.checkRoom(draft.frameBytes);
-    draft.put(this.outbox.reserve(draft.frameBytes), data);
+    const { encoder } = this;
+    encoder.check(subject, data, options, this.maxPayload);
+    this.checkRoom(encoder.frameBytes);
+    encoder.put(this.outbox.reserve(encoder.frameBytes), data);
   }
 
   checkOpen(): void {
@@ -109,9 +109,9 @@ export class Session {
     return this.outbox.reserve(maxBytes);
   }
 
-  /** Sends a line that only means something to the present link, if there is one. */
+  /** Sends a line that only means something to the present connection, if there is one. */
   sendControl(line: string): void {
-    if (this.#accepting) this.link?.outbox.send(line);
+    if (this.#accepting) this.connection?.outbox.send(line);
   }
 
   /** Resolves once a transport has taken all that is pending now. */
@@ -133,7 +133,7 @@ export class Session {
         const message = `No server confirmed the flush within ${timeoutMs} ms. Check the link`;
         waiter(new RelayError("timeout", message));
       }, timeoutMs);
-      if (this.link) this.link.ping(waiter);
+      if (this.connection) this.connection.ping(waiter);
       else this.#waitingFlushes.add(waiter);
     });
   }
@@ -155,47 +155,52 @@ export class Session {
     if (!sent) this.#unsentBytes = this.outbox.pendingBytes;
     this.#stop.abort();
     // Closing with unread input would reset the server, which could lose what it has not read.
-    if (sent && this.link) await settlesWithin(this.link.hangUp(), timeLeft());
-    this.link?.destroy(closedError());
+    if (sent && this.connection) await settlesWithin(this.connection.hangUp(), timeLeft());
+    this.connection?.destroy(closedError());
     return await this.closed;
   }
 
-  /** Resolves when the session is over, with the cause unless it was asked to stop. */
-  async #stayConnected(link: Link): Promise<RelayError | undefined> {
+  /** Resolves when the sender is over, with the cause unless it was asked to stop. */
+  async #stayConnected(connection: ServerConnection): Promise<RelayError | undefined> {
     const stop = this.#stop.signal;
     while (true) {
-      const cause = await link.ended, { reconnect } = this.#settings;
+      const cause = await connection.ended, { reconnect } = this.#settings;
       if (reconnect && !stop.aborted) {
         this.#listener.onBreak(cause);
         this.#announce("reconnecting", cause);
       }
-      await settlesWithin(link.outbox.taken(), LAST_WRITE_MS);
-      this.#replaceOutbox(salvage(link.outbox));
+      await settlesWithin(connection.outbox.taken(), LAST_WRITE_MS);
+      this.#replaceOutbox(salvage(connection.outbox));
       if (stop.aborted) return;
       if (!reconnect) return cause;
       try {
-        link = await this.#dialer.reconnect((error) => {
+        connection = await this.#servers.reconnect((error) => {
           if (error.code === "auth_failed") this.report(error);
         });
       } catch (error) {
         return stop.aborted ? undefined : error as RelayError;
       }
-      this.#adopt(link);
-      if (stop.aborted) link.destroy(closedError());
+      this.#adopt(connection);
+      if (stop.aborted) connection.destroy(closedError());
       else this.#announce("connected");
     }
   }
 
-  #adopt(link: Link): void {
+  #adopt(connection: ServerConnection): void {
     const backlog = this.outbox;
-    this.#link = link;
+    this.#connection = connection;
     this.status = "connected";
-    this.maxPayload = link.maxPayload;
-    this.takesEnvelopes = link.takesEnvelopes;
-    this.#replaceOutbox(link.outbox);
-    this.#listener.onLink();
-    resend(backlog, link, (reply) => this.#listener.onResend(reply), (error) => this.report(error));
-    for (const waiter of this.#waitingFlushes) link.ping(waiter);
+    this.maxPayload = connection.maxPayload;
+    this.takesEnvelopes = connection.takesEnvelopes;
+    this.#replaceOutbox(connection.outbox);
+    this.#listener.onConnect();
+    resend(
+      backlog,
+      connection,
+      (reply) => this.#listener.onResend(reply),
+      (error) => this.report(error),
+    );
+    for (const waiter of this.#waitingFlushes) connection.ping(waiter);
     this.#waitingFlushes.clear();
   }
 
@@ -222,7 +227,7 @@ export class Session {
     this.#outboxReplaced = Promise.withResolvers();
   }
 
-  /** Like `Outbox.taken`, but across links: false means that the session ended with bytes unsent. */
+  /** Like `Outbox.taken`, across connections: false means that it ended with bytes unsent. */
   async #taken(leftBytes: number): Promise<boolean> {
     while (this.status !== "closed") {
       const replaced = this.#outboxReplaced.promise;

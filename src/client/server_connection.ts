@@ -29,15 +29,15 @@ const MILD_ERRORS =
 /** Called once: with nothing when the PONG comes, or with the reason why it never will. */
 export type PongWaiter = (error?: RelayError) => void;
 
-export interface LinkListener {
+export interface ConnectionListener {
   /** `message` is borrowed. */
   onMessage(message: MessageView): void;
-  /** The text of an -ERR that leaves the link up. */
+  /** The text of an -ERR that leaves the connection up. */
   onRefusal(text: string): void;
 }
 
 /** One socket to one server, from the handshake until it breaks. */
-export class Link implements FrameHandler {
+export class ServerConnection implements FrameHandler {
   readonly outbox: Outbox;
   /** Resolves with the cause, once the socket is closed. */
   readonly ended: Promise<RelayError>;
@@ -49,7 +49,7 @@ export class Link implements FrameHandler {
   readonly #socket: Socket;
   readonly #endpoint: Endpoint;
   readonly #settings: Settings;
-  readonly #listener: LinkListener;
+  readonly #listener: ConnectionListener;
   readonly #input = new ReadLoop(new Parser(FROM_SERVER, INPUT_LIMITS, this));
   readonly #handshake = Promise.withResolvers<void>();
   readonly #pongWaiters: PongWaiter[] = [];
@@ -60,12 +60,17 @@ export class Link implements FrameHandler {
   /** How things stood at the last keep-alive ping, and where that ping lies in the output. */
   #last = { receivedBytes: 0, sentBytes: 0, position: 0 };
 
-  constructor(socket: Socket, endpoint: Endpoint, settings: Settings, listener: LinkListener) {
+  constructor(
+    socket: Socket,
+    endpoint: Endpoint,
+    settings: Settings,
+    listener: ConnectionListener,
+  ) {
     this.#socket = socket;
     this.#endpoint = endpoint;
     this.#settings = settings;
     this.#listener = listener;
-    // A pool of its own, as a write that outlives the link must not see its block reused.
+    // A pool of its own, as a write that outlives the connection must not see its block reused.
     this.outbox = new Outbox(new BlockPool(), socket, {
       minBlockBytes: MIN_BLOCK_BYTES,
       isPatient: true,
@@ -174,7 +179,7 @@ export class Link implements FrameHandler {
   #keepAlive(): void {
     const { receivedBytes } = this.#input, { sentBytes, pendingBytes } = this.outbox;
     const last = this.#last;
-    // On a slow link a ping waits behind the backlog, and then progress is the sign of life.
+    // On a slow connection a ping waits behind the backlog, and then progress is the sign of life.
     const crawling = sentBytes < last.position && sentBytes > last.sentBytes;
     if (receivedBytes > last.receivedBytes || crawling) this.#pingsOut = 0;
     this.#last = { receivedBytes, sentBytes, position: sentBytes + pendingBytes };
