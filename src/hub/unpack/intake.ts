@@ -1,16 +1,18 @@
 import { describe } from "../../core/message/errors.ts";
-import { HubSession, type Line, linkLost } from "../../services/uplink/forward/hub_session.ts";
-import type { HubClient, HubMessage } from "./client_line.ts";
-import { Lanes, type Stretch } from "./lanes.ts";
 import {
   ackSubject,
   deliveryOf,
   describeConsumer,
-  isWorkQueue,
-  parcelSubjects,
-  readParcel,
-  senderOf,
-} from "./parcel_stream.ts";
+} from "../../protocols/nats/jetstream/consumers.ts";
+import {
+  type HubTransport,
+  JetStreamRequester,
+  linkLost,
+} from "../../protocols/nats/jetstream/requester.ts";
+import { getMessage } from "../../protocols/nats/jetstream/streams.ts";
+import type { HubClient, HubMessage } from "./client_transport.ts";
+import { Lanes, type Stretch } from "./lanes.ts";
+import { CONSUMER, isWorkQueue, PARCEL_STREAM, parcelSubjects, senderOf } from "./parcel_stream.ts";
 import { ANSWER_TIMEOUT_MS, unpackParcel, type UnpackRules } from "./unpack_parcel.ts";
 
 const SURVEY_MS = 5000;
@@ -19,7 +21,7 @@ const STRAY_RETRY_MS = 5000;
 /** Turns the consumer's deliveries into work for the lanes, for the length of one connection. */
 export class Intake implements AsyncDisposable {
   readonly #client: HubClient;
-  readonly #line: Line;
+  readonly #transport: HubTransport;
   readonly #rules: UnpackRules;
   readonly #lanes: Lanes;
   #isWorkQueue: boolean | undefined;
@@ -29,9 +31,9 @@ export class Intake implements AsyncDisposable {
   #serial: number | undefined;
   #surveyedAt = -Infinity;
 
-  constructor(client: HubClient, line: Line, rules: UnpackRules) {
+  constructor(client: HubClient, transport: HubTransport, rules: UnpackRules) {
     this.#client = client;
-    this.#line = line;
+    this.#transport = transport;
     this.#rules = rules;
     this.#lanes = new Lanes({
       step: (stretch, upTo) => this.#step(stretch, upTo),
@@ -51,7 +53,7 @@ export class Intake implements AsyncDisposable {
     }
     // No lane could read it back by such a subject, so it is set aside as it was delivered.
     try {
-      await unpackParcel(this.#line, { subject, seq, data }, this.#rules);
+      await unpackParcel(this.#transport, { subject, seq, data }, this.#rules);
       this.#tell(reply!, "+ACK");
     } catch (error) {
       this.#rules.logger.warn("A parcel cannot be set aside yet", {
@@ -72,9 +74,10 @@ export class Intake implements AsyncDisposable {
 
   /** Finds the parcels that were delivered to an earlier run, or whose delivery or ack was lost. */
   async #survey(): Promise<void> {
-    using hub = new HubSession(this.#line, ANSWER_TIMEOUT_MS);
+    using hub = new JetStreamRequester(this.#transport, ANSWER_TIMEOUT_MS);
     this.#isWorkQueue ??= await isWorkQueue(hub);
-    const { delivered, ack_floor: floor, num_ack_pending: pending } = await describeConsumer(hub);
+    const consumer = await describeConsumer(hub, CONSUMER);
+    const { delivered, ack_floor: floor, num_ack_pending: pending } = consumer;
     const isInStep = delivered.consumer_seq === this.#serial;
     this.#serial = delivered.consumer_seq;
     this.#surveyedAt = performance.now();
@@ -100,11 +103,11 @@ export class Intake implements AsyncDisposable {
   }
 
   async #step({ subject, next, last }: Stretch, upTo: number): Promise<number | undefined> {
-    using hub = new HubSession(this.#line, ANSWER_TIMEOUT_MS);
-    const parcel = await readParcel(hub, subject, next);
+    using hub = new JetStreamRequester(this.#transport, ANSWER_TIMEOUT_MS);
+    const parcel = await getMessage(hub, PARCEL_STREAM, { seq: next, next_by_subj: subject });
     if (!parcel || parcel.seq > Math.min(last, upTo)) return parcel?.seq;
-    await unpackParcel(this.#line, parcel, this.#rules);
-    this.#tell(ackSubject(parcel.seq), "+ACK");
+    await unpackParcel(this.#transport, { subject, ...parcel }, this.#rules);
+    this.#tell(ackSubject(CONSUMER, parcel.seq), "+ACK");
     return parcel.seq + 1;
   }
 

@@ -3,15 +3,19 @@ import { describe, RelayError } from "../../core/message/errors.ts";
 import { matches } from "../../core/message/subject.ts";
 import { fromWire, toWire, type WireText } from "../../core/message/text.ts";
 import {
+  type HubTransport,
+  JetStreamRequester,
+  linkLost,
+} from "../../protocols/nats/jetstream/requester.ts";
+import { noStream } from "../../protocols/nats/jetstream/streams.ts";
+import {
   type Entry,
   fitHeaders,
   NO_BYTES,
   subjectDefect,
 } from "../../services/uplink/forward/entry.ts";
-import { HubSession, type Line, linkLost } from "../../services/uplink/forward/hub_session.ts";
 import { isNewerParcel, Parcel, PARCEL_PREFIX } from "../../services/uplink/forward/parcel.ts";
 import { StreamSender } from "../../services/uplink/forward/stream_sender.ts";
-import { noStream } from "../../services/uplink/forward/streams.ts";
 import { asideParts, type Refused } from "./aside_parts.ts";
 import { checkpointOf, keepAside } from "./hub_state.ts";
 import { senderOf, type StoredParcel } from "./parcel_stream.ts";
@@ -29,12 +33,12 @@ export interface UnpackRules {
 
 /** Publishes those of a parcel's messages that the hub does not have yet. */
 export async function unpackParcel(
-  line: Line,
+  transport: HubTransport,
   { subject, seq, data }: StoredParcel,
   rules: UnpackRules,
 ): Promise<void> {
   const { logger } = rules, source = subject.slice(PARCEL_PREFIX.length);
-  using hub = new HubSession(line, ANSWER_TIMEOUT_MS);
+  using hub = new JetStreamRequester(transport, ANSWER_TIMEOUT_MS);
   const setAside = async (key: string, refused: Refused, reason: string): Promise<void> => {
     const keptAs = await keepAside(hub, key, asideParts(refused, reason, data, hub.maxPayload));
     logger.error("Set aside what cannot be unpacked", {
@@ -70,7 +74,7 @@ export async function unpackParcel(
     async withoutStream(entry): Promise<void> {
       if (!rules.live) throw noStream(entry.subject, entry.subject);
       const { headers } = fitHeaders(entry, `${name}:${epoch}`, undefined, hub.maxPayload);
-      if (!await line.room()) throw linkLost();
+      if (!await transport.room()) throw linkLost();
       const outcome = await hub.tell({ subject: entry.subject, payload: entry.payload, headers });
       if (outcome !== "sent") await this.setAside(entry, "the hub does not take it");
     },

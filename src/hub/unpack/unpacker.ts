@@ -1,8 +1,13 @@
 import { describe, RelayError } from "../../core/message/errors.ts";
 import { pause } from "../../core/time/waiting.ts";
 import { retryDelayMs } from "../../io/transport/backoff.ts";
-import { HubSession, type Line, linkLost } from "../../services/uplink/forward/hub_session.ts";
-import { type HubClient, type HubMessage, lineOver, newInbox } from "./client_line.ts";
+import { pullSubject } from "../../protocols/nats/jetstream/consumers.ts";
+import {
+  type HubTransport,
+  JetStreamRequester,
+  linkLost,
+} from "../../protocols/nats/jetstream/requester.ts";
+import { type HubClient, type HubMessage, newInbox, transportOver } from "./client_transport.ts";
 import { prepareHub } from "./hub_state.ts";
 import { Intake } from "./intake.ts";
 import { CONSUMER, PARCEL_STREAM } from "./parcel_stream.ts";
@@ -34,14 +39,14 @@ export async function runUnpacker(
   do {
     try {
       client ??= await connect();
-      const line = lineOver(client);
+      const transport = transportOver(client);
       {
-        using hub = new HubSession(line, ANSWER_TIMEOUT_MS);
+        using hub = new JetStreamRequester(transport, ANSWER_TIMEOUT_MS);
         await prepareHub(hub, settings.replicas);
       }
       if (!isAnnounced) logger.info("Unpacking", { stream: PARCEL_STREAM });
       isAnnounced = true;
-      await serve(client, line, settings, working);
+      await serve(client, transport, settings, working);
     } catch (error) {
       const text = describe(error);
       if (text !== problem?.text) {
@@ -57,7 +62,7 @@ export async function runUnpacker(
 
 async function serve(
   client: HubClient,
-  line: Line,
+  transport: HubTransport,
   settings: UnpackSettings,
   working: () => void,
 ): Promise<void> {
@@ -76,14 +81,12 @@ async function serve(
     arrival = new AbortController();
     arrived = undefined;
     const request = JSON.stringify({ batch: 1, expires: PULL_MS * 1e6 });
-    client.publish(`$JS.API.CONSUMER.MSG.NEXT.${PARCEL_STREAM}.${CONSUMER}`, request, {
-      reply: inbox,
-    });
+    client.publish(pullSubject(CONSUMER), request, { reply: inbox });
     await pause(PULL_MS + ANSWER_TIMEOUT_MS, arrival.signal);
     return arrived;
   }
 
-  await using intake = new Intake(client, line, settings);
+  await using intake = new Intake(client, transport, settings);
   try {
     while (!settings.signal.aborted) {
       await intake.surveyIfDue();

@@ -1,10 +1,14 @@
 // Whether a copy of the log, restored or cloned, has been sending the same backlog.
 import type { WireText } from "../../../core/message/text.ts";
+import type { JetStreamRequester } from "../../../protocols/nats/jetstream/requester.ts";
+import {
+  lists,
+  type StoredMessage,
+  type Stream,
+} from "../../../protocols/nats/jetstream/streams.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { type Entry, sourceOf } from "./entry.ts";
-import type { HubSession } from "./hub_session.ts";
-import { readBack, type Search, type StoredMessage } from "./read_back.ts";
-import { lists, type Stream } from "./streams.ts";
+import { readBack, type Search } from "./read_back.ts";
 
 /** A copy sends in order, so the first few subjects show whether it has begun. */
 const SAMPLE_SUBJECTS = 8, SAMPLE_OFFSETS = 1024;
@@ -30,7 +34,7 @@ export async function sampleOf(
 
 /** Reads the subjects of `sample` for offsets up to `last`. A stream with a find keeps its mark. */
 export async function findCopy(
-  hub: HubSession,
+  hub: JetStreamRequester,
   { confirmed, sentUpTo, marks }: Checkpoint,
   sample: ReadonlyMap<WireText, Stream>,
   epochAt: (offset: number) => string,

@@ -1,7 +1,8 @@
 import { Buffer } from "node:buffer";
 import type { WireText } from "../../../core/message/text.ts";
+import type { StoredMessage } from "../../../protocols/nats/jetstream/streams.ts";
 import { type Entry, sourceOf } from "./entry.ts";
-import { ANY_SUBJECT, type Search, type StoredMessage } from "./read_back.ts";
+import { ANY_SUBJECT, type Search } from "./read_back.ts";
 
 /** With more subjects than this, a stream is read on all of its own. */
 const MAX_SUBJECTS = 10_000;
@@ -34,7 +35,9 @@ export class Doubt implements Search {
   readonly #epochAt: (offset: number) => string;
   readonly #doubted = new OffsetSet();
   readonly #found = new OffsetSet();
-  #withoutId: { offset: number; afterSeq: number; headers: Uint8Array; data: string } | undefined;
+  #withoutId:
+    | { offset: number; afterSeq: number; headers: Uint8Array; payload: Uint8Array }
+    | undefined;
 
   constructor(epochAt: (offset: number) => string) {
     this.#epochAt = epochAt;
@@ -54,7 +57,7 @@ export class Doubt implements Search {
 
   /** An entry that went with no id, when the stream ended at `afterSeq`, is known by its bytes. */
   knowByContent({ offset, payload }: Entry, headers: Uint8Array, afterSeq: number): void {
-    this.#withoutId = { offset, afterSeq, headers, data: Buffer.from(payload).toString("base64") };
+    this.#withoutId = { offset, afterSeq, headers, payload };
   }
 
   isFound(offset: number): boolean {
@@ -78,7 +81,7 @@ export class Doubt implements Search {
   #offsetOf({ seq, headers, data }: StoredMessage): number | undefined {
     const source = sourceOf(headers), sent = this.#withoutId;
     if (source) return source.epoch === this.#epochAt(source.offset) ? source.offset : undefined;
-    const isSame = sent && seq > sent.afterSeq && data === sent.data &&
+    const isSame = sent && seq > sent.afterSeq && Buffer.compare(data, sent.payload) === 0 &&
       Buffer.compare(headers, sent.headers) === 0;
     return isSame ? sent.offset : undefined;
   }

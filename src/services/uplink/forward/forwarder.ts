@@ -5,20 +5,20 @@ import type { Extent } from "../../../core/message/subject_rule.ts";
 import type { WireText } from "../../../core/message/text.ts";
 import { pause } from "../../../core/time/waiting.ts";
 import { retryDelayMs } from "../../../io/transport/backoff.ts";
+import { REFUSALS } from "../../../protocols/nats/jetstream/pub_ack.ts";
+import { JetStreamRequester, linkLost } from "../../../protocols/nats/jetstream/requester.ts";
+import { countMessages, noStream, type Stream } from "../../../protocols/nats/jetstream/streams.ts";
 import type { HubLink } from "../link/types.ts";
-import { REFUSALS } from "./ack.ts";
 import type { AsideFolder } from "./aside_folder.ts";
 import { Backlog, type Chunk, CHUNK_BYTES, type ForwardedLog } from "./backlog.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { type Entry, isParcel } from "./entry.ts";
 import type { Epochs } from "./epochs.ts";
-import { HubSession, linkLost } from "./hub_session.ts";
 import { PARCEL_PREFIX } from "./parcel.ts";
 import { ParcelSender } from "./parcel_sender.ts";
 import { SlowUploads } from "./slow_uploads.ts";
 import type { ForwardedLogStats } from "./stats.ts";
 import { type Entries, StreamSender } from "./stream_sender.ts";
-import { countMessages, noStream, type Stream } from "./streams.ts";
 
 /** A lagging checkpoint only lengthens the read-back after a crash, and each save wears flash. */
 const SAVE_AFTER_MS = 5000;
@@ -49,7 +49,7 @@ interface ForwarderParts {
   readonly logger: Logger;
 }
 
-/** Forwards one log: a session for as long as all goes well, and a new one after any failure. */
+/** Forwards one log: one requester while all goes well, and a new one after any failure. */
 export class Forwarder {
   readonly #settings: ForwarderSettings;
   readonly #parts: ForwarderParts;
@@ -59,7 +59,7 @@ export class Forwarder {
   readonly #counts = { forwarded: 0, setAside: 0, unverified: 0 };
   readonly #unwatch: () => void;
   readonly #done: Promise<void>;
-  #hub: HubSession | undefined;
+  #hub: JetStreamRequester | undefined;
   #sender: StreamSender | undefined;
   /** Aborts when there is a reason to try again at once. */
   #news = new AbortController();
@@ -142,7 +142,7 @@ export class Forwarder {
         continue;
       }
       try {
-        using hub = this.#hub = new HubSession(link, this.#settings.ackTimeout);
+        using hub = this.#hub = new JetStreamRequester(link, this.#settings.ackTimeout);
         await this.#forward(hub);
       } catch (error) {
         this.#sender = undefined;
@@ -153,7 +153,7 @@ export class Forwarder {
   }
 
   /** Ends only by throwing. */
-  async #forward(hub: HubSession): Promise<never> {
+  async #forward(hub: JetStreamRequester): Promise<never> {
     const { log, checkpoint, epochs } = this.#parts, backlog = this.#backlog;
     const sender = this.#sender = this.#senderOn(hub);
     const parcels = new ParcelSender(backlog, sender, this.#slow);
@@ -223,7 +223,7 @@ export class Forwarder {
 
   async #sendPacked(
     chunk: Chunk,
-    hub: HubSession,
+    hub: JetStreamRequester,
     sender: StreamSender,
     parcels: ParcelSender,
   ): Promise<void> {
@@ -245,7 +245,11 @@ export class Forwarder {
   }
 
   /** A plain message would overtake the parcels that still wait at the hub. */
-  async #awaitUnpacking(hub: HubSession, stream: Stream | undefined, name: string): Promise<void> {
+  async #awaitUnpacking(
+    hub: JetStreamRequester,
+    stream: Stream | undefined,
+    name: string,
+  ): Promise<void> {
     const ours = `${PARCEL_PREFIX}${name}.*` as WireText, started = performance.now();
     while (stream?.isQueue && await countMessages(hub, stream.name, ours) > 0) {
       if (performance.now() - started > MAX_UNPACK_WAIT_MS) return;
@@ -270,7 +274,7 @@ export class Forwarder {
     }
   }
 
-  #senderOn(hub: HubSession): StreamSender {
+  #senderOn(hub: JetStreamRequester): StreamSender {
     const { log, checkpoint, epochs, logger } = this.#parts, { name, subjects } = this.#settings;
     return new StreamSender(hub, {
       name,

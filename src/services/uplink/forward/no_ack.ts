@@ -2,12 +2,12 @@
 import { RelayError } from "../../../core/message/errors.ts";
 import { fromWire } from "../../../core/message/text.ts";
 import { pause } from "../../../core/time/waiting.ts";
+import type { JetStreamRequester } from "../../../protocols/nats/jetstream/requester.ts";
+import type { Stream } from "../../../protocols/nats/jetstream/streams.ts";
 import type { Mark } from "./checkpoint.ts";
 import type { Doubt } from "./doubt.ts";
 import { type Entry, isParcel } from "./entry.ts";
-import type { HubSession } from "./hub_session.ts";
 import { readBack } from "./read_back.ts";
-import type { Stream } from "./streams.ts";
 
 const FIRST_WAIT_MS = 5;
 
@@ -21,7 +21,7 @@ export function requireEvidence(stream: Stream, entry: Entry): void {
 
 /** Resolves once all of `sent` is in the stream, which stores a moment after the hub has read. */
 export async function awaitStored(
-  hub: HubSession,
+  hub: JetStreamRequester,
   stream: Stream,
   mark: Mark,
   sent: Doubt,

@@ -25,7 +25,7 @@ interface ParcelRoute {
 }
 
 /**
- * Sends a backlog as parcels, for the length of one session. Only one is ever under way, so they
+ * Sends a backlog as parcels, until the first failure. Only one is ever under way, so they
  * reach the hub in order, and `skerry unpack` can tell a repeat by its offsets alone.
  */
 export class ParcelSender {

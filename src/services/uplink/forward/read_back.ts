@@ -1,17 +1,16 @@
 // Asks the hub which of the messages in doubt it has. Its duplicate window is too short to rely on.
-import { Buffer } from "node:buffer";
 import { fromWire, type WireText } from "../../../core/message/text.ts";
-import type { Mark } from "./checkpoint.ts";
-import { hubError, type HubSession } from "./hub_session.ts";
+import type { JetStreamApi } from "../../../protocols/nats/jetstream/api.ts";
 import {
   countMessages,
   describeStream,
   FOREIGN,
+  getMessage,
   lists,
-  type MessageAnswer,
-  NO_SUCH_MESSAGE,
+  type StoredMessage,
   type Stream,
-} from "./streams.ts";
+} from "../../../protocols/nats/jetstream/streams.ts";
+import type { Mark } from "./checkpoint.ts";
 
 /** Requests under way at once. */
 const LANES = 16;
@@ -20,13 +19,6 @@ const MAX_PASSES = 3;
 /** A mapping is suspected by this many subjects, and looked for in this many messages. */
 const SUSPECT_SUBJECTS = 16, SUSPECT_MESSAGES = 5000;
 export const ANY_SUBJECT = ">" as WireText;
-
-export interface StoredMessage {
-  readonly seq: number;
-  readonly headers: Uint8Array;
-  /** In base64. */
-  readonly data: string;
-}
 
 export interface Search {
   /** Those that are still worth reading. */
@@ -38,7 +30,7 @@ export interface Search {
 
 /** Searches one stream from its mark. False means that it may have had more than it showed. */
 export async function readBack(
-  hub: HubSession,
+  hub: JetStreamApi,
   name: WireText,
   mark: Mark,
   search: Search,
@@ -69,7 +61,7 @@ function listedBy(stream: Stream, { subjects }: Search): WireText[] {
 
 /** Only our own subjects are read, unless the stream or the hub's mappings rename them. */
 async function searchFrom(
-  hub: HubSession,
+  hub: JetStreamApi,
   stream: Stream,
   from: number,
   mark: Mark,
@@ -91,7 +83,7 @@ async function searchFrom(
  * No API shows a mapping, and a stream that takes both the old subject and the new one answers as
  * usual. The only sign is that it holds nothing at all under the old one.
  */
-async function lacksASubject(hub: HubSession, stream: Stream, search: Search): Promise<boolean> {
+async function lacksASubject(hub: JetStreamApi, stream: Stream, search: Search): Promise<boolean> {
   const subjects = listedBy(stream, search).slice(0, SUSPECT_SUBJECTS);
   const counts = subjects.map((each) => countMessages(hub, stream.name, each));
   return (await Promise.all(counts)).includes(0);
@@ -99,7 +91,7 @@ async function lacksASubject(hub: HubSession, stream: Stream, search: Search): P
 
 /** Few subjects are split into stretches, to fill the lanes. True if anything was found. */
 async function scan(
-  hub: HubSession,
+  hub: JetStreamApi,
   stream: WireText,
   subjects: WireText[],
   first: number,
@@ -116,7 +108,7 @@ async function scan(
   async function walk(subject: WireText, seq: number, end: number): Promise<void> {
     while (seq <= end && !search.isOver) {
       if (subject !== ANY_SUBJECT && !search.subjects.has(subject)) return;
-      const message = await get(hub, stream, { seq, next_by_subj: fromWire(subject) });
+      const message = await getMessage(hub, stream, { seq, next_by_subj: fromWire(subject) });
       if (!message) return;
       if (search.see(message, subject)) hasFound = true;
       seq = message.seq + 1;
@@ -127,16 +119,4 @@ async function scan(
     for (const stretch of work) await walk(...stretch);
   }));
   return hasFound;
-}
-
-async function get(
-  hub: HubSession,
-  stream: WireText,
-  query: object,
-): Promise<StoredMessage | undefined> {
-  const answer = await hub.call<MessageAnswer>(`STREAM.MSG.GET.${stream}`, query);
-  if (answer.error?.err_code === NO_SUCH_MESSAGE) return undefined;
-  if (answer.error) throw hubError(`a read from the stream ${fromWire(stream)}`, answer);
-  const { seq, hdrs = "", data = "" } = answer.message;
-  return { seq, headers: Buffer.from(hdrs, "base64"), data };
 }

@@ -1,18 +1,30 @@
 import type { Logger } from "../../../core/logger.ts";
 import { RelayError } from "../../../core/message/errors.ts";
 import { fromWire, toWire, type WireText } from "../../../core/message/text.ts";
-import { type Ack, isAnswer, isNamed, judge, type Outcome, REFUSALS } from "./ack.ts";
+import {
+  isAnswer,
+  isNamed,
+  judge,
+  type Outcome,
+  type PubAck,
+  REFUSALS,
+} from "../../../protocols/nats/jetstream/pub_ack.ts";
+import { isSilence, type JetStreamRequester } from "../../../protocols/nats/jetstream/requester.ts";
+import { type Probe, StreamDirectory } from "../../../protocols/nats/jetstream/stream_directory.ts";
+import {
+  describeStream,
+  FOREIGN,
+  lists,
+  type Stream,
+} from "../../../protocols/nats/jetstream/streams.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { findCopy, MAX_COPY_READS, sampleOf } from "./copy_search.ts";
 import { Doubt } from "./doubt.ts";
 import { type Entry, fitHeaders, type Fitted, headersWithoutId, probeFor } from "./entry.ts";
-import { type HubSession, isSilence } from "./hub_session.ts";
 import { awaitStored, requireEvidence } from "./no_ack.ts";
 import { ANY_SUBJECT, readBack } from "./read_back.ts";
-import { type Probe, StreamDirectory } from "./stream_directory.ts";
-import { describeStream, FOREIGN, lists, type Stream } from "./streams.ts";
 
-/** A session starts gently, so that little is in doubt on a link that keeps failing. */
+/** It starts gently, so that little is in doubt on a link that keeps failing. */
 const FIRST_FLIGHT = 1;
 const FLIGHT_GROWTH = 4;
 const MAX_FLIGHT_BYTES = 1 << 20;
@@ -45,12 +57,12 @@ interface Sending {
 }
 
 /**
- * Puts entries into the hub's streams once each and in order, for the length of one session. It
+ * Puts entries into the hub's streams once each and in order, until the first failure. It
  * sends a flight and awaits all its answers, so that nothing sent later can pass a lost message.
  */
 export class StreamSender {
   readonly streams: StreamDirectory;
-  readonly #hub: HubSession;
+  readonly #hub: JetStreamRequester;
   readonly #sending: Sending;
   readonly #epochAt = (offset: number): string => this.#sourceAt(offset).epoch;
   #doubt = new Doubt(this.#epochAt);
@@ -60,7 +72,7 @@ export class StreamSender {
   #rerouted: Entry | undefined;
   #flightSize = FIRST_FLIGHT;
 
-  constructor(hub: HubSession, sending: Sending) {
+  constructor(hub: JetStreamRequester, sending: Sending) {
     this.#hub = hub;
     this.#sending = sending;
     this.streams = new StreamDirectory(hub);
@@ -126,7 +138,7 @@ export class StreamSender {
     );
   }
 
-  /** Resolves once all are confirmed. If it rejects, the session is over. */
+  /** Resolves once all are confirmed. If it rejects, the requester has ended. */
   async send(entries: Iterable<Entry>): Promise<void> {
     let flight: Seat[] = [], bytes = 0;
     const depart = async (): Promise<void> => {
@@ -275,8 +287,8 @@ export class StreamSender {
   async #post(seat: Bound): Promise<{ outcome: Promise<Outcome> }> {
     const { entry, stream, headers, expectsStream } = seat, { subject, payload } = entry;
     this.#noteSent(entry);
-    const accepts = (ack: Ack): boolean => isAnswer(stream, ack, expectsStream);
-    const posted = await this.#hub.post<Ack>({ subject, payload, headers, accepts });
+    const accepts = (ack: PubAck): boolean => isAnswer(stream, ack, expectsStream);
+    const posted = await this.#hub.post<PubAck>({ subject, payload, headers, accepts });
     if (typeof posted === "string") {
       return { outcome: Promise.resolve({ refusal: REFUSALS[posted] }) };
     }
@@ -291,7 +303,7 @@ export class StreamSender {
   }
 
   /** Another stream than the expected one has answered. */
-  async #reroute({ entry, stream, expectsStream }: Bound, ack: Ack): Promise<Outcome> {
+  async #reroute({ entry, stream, expectsStream }: Bound, ack: PubAck): Promise<Outcome> {
     if (!expectsStream) {
       // The answer may be any subscriber's, unless a probe finds the same stream.
       const actual = await this.streams.probe(entry.subject, this.#probeFor(entry));

@@ -16,7 +16,7 @@ function hubWith(config, stored) {
     const hdrs = btoa(`NATS/1.0\r\nNats-Msg-Id: ${stored[at][1]}\r\n\r\n`);
     return { message: { seq: at + 1, hdrs } };
   };
-  return { call: (endpoint, query) => Promise.resolve(answer(endpoint, query)) };
+  return { request: (endpoint, query) => Promise.resolve(answer(endpoint, query)) };
 }
 
 Deno.test("The read-back finds messages that the stream has stored under other subjects", async () => {

@@ -1,16 +1,26 @@
 import { RelayError } from "../../../core/message/errors.ts";
 import type { MessageView } from "../../../core/message/message_view.ts";
 import { fromWire, utf8Decoder, type WireText } from "../../../core/message/text.ts";
-import type { HubLink, SendOutcome } from "../link/types.ts";
+import { pause } from "../../../core/time/waiting.ts";
+import type { Answer, JetStreamApi } from "./api.ts";
+
+type Sent = "sent" | "forbidden" | "too_large";
 
 /** A way to the hub: the leaf link for a relay, and a client's connection for `skerry unpack`. */
-export type Line =
-  & Pick<HubLink, "maxPayload" | "send" | "room" | "flush" | "openInbox">
-  & Partial<Pick<HubLink, "hasInterest">>;
-
-/** What every answer from JetStream may hold. */
-export interface Answer {
-  error?: { err_code?: number; description?: string };
+export interface HubTransport {
+  readonly maxPayload: number;
+  /** "busy" asks for `room()` first. */
+  send(
+    subject: WireText,
+    payload: string | Uint8Array,
+    options?: { reply?: WireText; headers?: Uint8Array },
+  ): Sent | "busy" | "down";
+  /** This and `flush` resolve false if the way is down. */
+  room(): Promise<boolean>;
+  flush(): Promise<boolean>;
+  /** One more token after the prefix makes a reply subject. */
+  openInbox(onMessage: (message: MessageView) => void): { prefix: WireText; close(): void };
+  hasInterest?(subject: WireText): boolean;
 }
 
 interface Outgoing {
@@ -20,7 +30,7 @@ interface Outgoing {
 }
 
 interface Question<A> extends Outgoing {
-  /** Silence then fails this question alone, and the session goes on. */
+  /** Silence then fails this question alone, and the others go on. */
   readonly isOptional?: boolean;
   /** Any subscriber at the hub may reply. This tells the real answer from theirs. */
   readonly accepts: (answer: A) => boolean;
@@ -40,34 +50,33 @@ export function linkLost(): RelayError {
  * Questions to the hub, until the first one that fails. From then on it sends nothing, since
  * whatever went after a lost message would be stored ahead of it.
  */
-export class HubSession implements Disposable {
-  readonly line: Line;
+export class JetStreamRequester implements JetStreamApi, Disposable {
+  readonly transport: HubTransport;
   readonly timeoutMs: number;
-  readonly #inbox: ReturnType<Line["openInbox"]>;
+  readonly #inbox: ReturnType<HubTransport["openInbox"]>;
   readonly #pending = new Map<number, Pending>();
   readonly #ended = new AbortController();
   #serial = 0;
-  #timer: ReturnType<typeof setTimeout> | undefined;
   #watching = false;
 
-  constructor(line: Line, timeoutMs: number) {
-    this.line = line;
+  constructor(transport: HubTransport, timeoutMs: number) {
+    this.transport = transport;
     this.timeoutMs = timeoutMs;
-    this.#inbox = line.openInbox((message) => this.#receive(message));
+    this.#inbox = transport.openInbox((message) => this.#receive(message));
   }
 
   get maxPayload(): number {
     this.signal.throwIfAborted();
-    return this.line.maxPayload;
+    return this.transport.maxPayload;
   }
 
-  /** Aborts with the reason for the session's end. */
+  /** Aborts with the reason for its end. */
   get signal(): AbortSignal {
     return this.#ended.signal;
   }
 
   /** Resolves once the message is on its way, or with the reason why it can never be. */
-  async tell(message: Outgoing): Promise<"sent" | "forbidden" | "too_large"> {
+  async tell(message: Outgoing): Promise<Sent> {
     while (true) {
       const outcome = this.#send(message);
       if (outcome !== "busy") return outcome;
@@ -95,14 +104,13 @@ export class HubSession implements Disposable {
     return { answer: promise };
   }
 
-  /** Calls `$JS.API.<endpoint>`. */
-  async call<A extends Answer>(
+  async request(
     endpoint: string,
-    body?: unknown,
+    body?: object,
     options?: { isOptional: boolean },
-  ): Promise<A> {
+  ): Promise<Answer> {
     const subject = `$JS.API.${endpoint}` as WireText;
-    const posted = await this.post<A & { type?: string }>({
+    const posted = await this.post<Answer & { type?: string }>({
       subject,
       payload: body === undefined ? "" : JSON.stringify(body),
       ...options,
@@ -118,7 +126,6 @@ export class HubSession implements Disposable {
   fail(reason: unknown): void {
     if (this.signal.aborted) return;
     this.#ended.abort(reason);
-    clearTimeout(this.#timer);
     this.#inbox.close();
     for (const { reject } of this.#pending.values()) reject(reason);
     this.#pending.clear();
@@ -130,12 +137,12 @@ export class HubSession implements Disposable {
 
   /** Resolves once the hub has read all that was sent. */
   async flush(): Promise<void> {
-    if (!await this.#orEnd(this.line.flush())) this.fail(linkLost());
+    if (!await this.#orEnd(this.transport.flush())) this.fail(linkLost());
   }
 
-  #send({ subject, payload, headers }: Outgoing, reply?: WireText): Exclude<SendOutcome, "down"> {
+  #send({ subject, payload, headers }: Outgoing, reply?: WireText): Sent | "busy" {
     this.signal.throwIfAborted();
-    const outcome = this.line.send(subject, payload, {
+    const outcome = this.transport.send(subject, payload, {
       reply,
       headers: headers?.length ? headers : undefined,
     });
@@ -145,14 +152,14 @@ export class HubSession implements Disposable {
   }
 
   async #room(): Promise<void> {
-    if (!await this.#orEnd(this.line.room())) this.fail(linkLost());
+    if (!await this.#orEnd(this.transport.room())) this.fail(linkLost());
   }
 
   #receive(message: MessageView): void {
     const serial = parseInt(message.subject().slice(this.#inbox.prefix.length), 36);
     const pending = this.#pending.get(serial);
     // A client cannot see the hub's interest, but is told at once when there is no responder.
-    const hasNoResponder = !this.line.hasInterest && message.payload().length === 0;
+    const hasNoResponder = !this.transport.hasInterest && message.payload().length === 0;
     if (hasNoResponder && pending?.question.isOptional) return this.#giveUp(serial);
     try {
       const answer = JSON.parse(utf8Decoder.decode(message.payload()));
@@ -189,9 +196,9 @@ export class HubSession implements Disposable {
     reject(error);
   }
 
-  #sleep(ms: number): Promise<void> {
+  async #sleep(ms: number): Promise<void> {
+    await pause(ms, this.signal);
     this.signal.throwIfAborted();
-    return this.#orEnd(new Promise((resolve) => this.#timer = setTimeout(resolve, ms)));
   }
 
   #orEnd<T>(promise: Promise<T>): Promise<T> {
@@ -214,10 +221,4 @@ function silence(subject: WireText): RelayError {
     `JetStream did not answer on ${fromWire(subject)}. Unless the hub is starting or electing a ` +
       "leader, check that JetStream is enabled for this account",
   );
-}
-
-/** An error that JetStream answered with, and that may pass. */
-export function hubError(doing: string, { error }: Answer): RelayError {
-  const cause = `${error?.description} (${error?.err_code})`;
-  return new RelayError("server_error", `The hub refused ${doing}: ${cause}`);
 }

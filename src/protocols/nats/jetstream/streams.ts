@@ -1,11 +1,10 @@
-// What forwarding needs to know of the hub's streams.
+// The calls to a hub's streams.
 import { RelayError } from "../../../core/message/errors.ts";
 import { matches } from "../../../core/message/subject.ts";
 import { fromWire, toWire, type WireText } from "../../../core/message/text.ts";
-import { type Answer, hubError, type HubSession } from "./hub_session.ts";
+import { type JetStreamApi, noneIf, unlessRefused } from "./api.ts";
 
-const NO_SUCH_STREAM = 10059;
-export const NO_SUCH_MESSAGE = 10037;
+const NO_SUCH_STREAM = 10059, NO_SUCH_MESSAGE = 10037;
 /** Stands for the time of creation of a stream in another account. */
 export const FOREIGN = "foreign";
 
@@ -28,7 +27,9 @@ export interface Stream {
   readonly duplicateWindowMs: number;
 }
 
-interface InfoAnswer extends Answer {
+interface StreamInfo {
+  /** The subjects that match a `subjects_filter`, on all pages. */
+  total?: number;
   created: string;
   config: {
     subjects?: string[];
@@ -43,17 +44,25 @@ interface InfoAnswer extends Answer {
   cluster?: { leader?: string; replicas?: unknown[] };
 }
 
-/** The answer to `STREAM.MSG.GET`. Headers and data are in base64. */
-export interface MessageAnswer extends Answer {
-  message: { seq: number; hdrs?: string; data?: string };
+export interface StoredMessage {
+  readonly seq: number;
+  readonly headers: Uint8Array;
+  readonly data: Uint8Array;
+}
+
+export function streamInfo(hub: JetStreamApi, name: WireText, query?: object): Promise<StreamInfo> {
+  const request = hub.request(`STREAM.INFO.${name}`, query);
+  return unlessRefused(`to describe the stream ${fromWire(name)}`, request);
 }
 
 /** Undefined if there is no such stream. */
-export async function describeStream(hub: HubSession, name: WireText): Promise<Stream | undefined> {
-  const answer = await hub.call<InfoAnswer>(`STREAM.INFO.${name}`);
-  if (answer.error?.err_code === NO_SUCH_STREAM) return undefined;
-  if (answer.error) throw hubError(`to describe the stream ${fromWire(name)}`, answer);
-  const { created, config, state, cluster } = answer;
+export async function describeStream(
+  hub: JetStreamApi,
+  name: WireText,
+): Promise<Stream | undefined> {
+  const info = await streamInfo(hub, name).catch(noneIf(NO_SUCH_STREAM));
+  if (!info) return undefined;
+  const { created, config, state, cluster } = info;
   if (cluster?.replicas?.length && !cluster.leader) {
     throw new RelayError("server_error", `The stream ${fromWire(name)} has no leader yet`);
   }
@@ -72,16 +81,40 @@ export async function describeStream(hub: HubSession, name: WireText): Promise<S
   };
 }
 
+/** A stream that exists is left as its owner has configured it. */
+export async function ensureStream(
+  hub: JetStreamApi,
+  name: WireText,
+  config: object,
+): Promise<void> {
+  if (await describeStream(hub, name)) return;
+  const request = hub.request(`STREAM.CREATE.${name}`, { name: fromWire(name), ...config });
+  await unlessRefused(`to create the stream ${fromWire(name)}`, request);
+}
+
 /** How many messages the stream holds on the subjects of `filter`. */
 export async function countMessages(
-  hub: HubSession,
+  hub: JetStreamApi,
   name: WireText,
   filter: WireText,
 ): Promise<number> {
-  const query = { subjects_filter: fromWire(filter) };
-  const answer = await hub.call<InfoAnswer>(`STREAM.INFO.${name}`, query);
-  if (answer.error) throw hubError(`to describe the stream ${fromWire(name)}`, answer);
-  return Object.values(answer.state.subjects ?? {}).reduce((sum, count) => sum + count, 0);
+  const { state } = await streamInfo(hub, name, { subjects_filter: fromWire(filter) });
+  return Object.values(state.subjects ?? {}).reduce((sum, count) => sum + count, 0);
+}
+
+/** Undefined if the stream has no such message. */
+export async function getMessage(
+  hub: JetStreamApi,
+  name: WireText,
+  query: { seq: number; next_by_subj: string } | { last_by_subj: string },
+): Promise<StoredMessage | undefined> {
+  const answer = await unlessRefused<{ message: { seq: number; hdrs?: string; data?: string } }>(
+    `a read from the stream ${fromWire(name)}`,
+    hub.request(`STREAM.MSG.GET.${name}`, query),
+  ).catch(noneIf(NO_SUCH_MESSAGE));
+  if (!answer) return undefined;
+  const { seq, hdrs = "", data = "" } = answer.message;
+  return { seq, headers: Uint8Array.fromBase64(hdrs), data: Uint8Array.fromBase64(data) };
 }
 
 /** A stream that answers on an imported subject, from an account that we cannot look into. */

@@ -1,6 +1,7 @@
 import { fromWire, toWire, type WireText } from "../../../core/message/text.ts";
-import type { Ack } from "./ack.ts";
-import { type Answer, hubError, type HubSession, isSilence, type Line } from "./hub_session.ts";
+import { type Answer, JetStreamError } from "./api.ts";
+import type { PubAck } from "./pub_ack.ts";
+import { type HubTransport, isSilence, type JetStreamRequester } from "./requester.ts";
 import { describeStream, foreignStream, lists, type Stream } from "./streams.ts";
 
 /** Subjects that are remembered as having no stream. */
@@ -10,14 +11,14 @@ const MAX_ROUTES = 10_000;
 /** JetStream is not enabled for the account, or for the server. */
 const NO_JETSTREAM = [10039, 10076];
 
-/** Which stream has answered on which subject. It outlasts a session, to spare further probes. */
+/** Which stream has answered on which subject. It outlasts a requester, to spare further probes. */
 interface Routes {
   readonly streams: Map<WireText, WireText>;
   /** Set once a list or a guess has misled. From then on each subject is probed. */
   isTangled: boolean;
 }
 
-const routesByLine = new WeakMap<Line, Routes>();
+const routesByTransport = new WeakMap<HubTransport, Routes>();
 
 /** Makes a message that every stream refuses, and so names itself. */
 export type Probe = () => { headers: Uint8Array; payload: Uint8Array };
@@ -27,21 +28,21 @@ export type Probe = () => { headers: Uint8Array; payload: Uint8Array };
  * an import from another account, so where they fail, a probe shows who answers.
  */
 export class StreamDirectory {
-  readonly #hub: HubSession;
+  readonly #hub: JetStreamRequester;
   readonly #routes: Routes;
   readonly #streams = new Map<WireText, Stream>();
   readonly #streamless = new Set<WireText>();
   /** The last subject whose probe got no answer. */
   #unanswered: WireText | undefined;
-  /** The session's only stream, if it was not listed. A wrong guess is refused, and so is safe. */
+  /** The only stream met so far, if it was not listed. A wrong guess is refused, so is safe. */
   #guess: Stream | undefined;
   /** Why this account's streams cannot be asked for. */
   #noApi: unknown;
 
-  constructor(hub: HubSession) {
+  constructor(hub: JetStreamRequester) {
     this.#hub = hub;
-    this.#routes = routesByLine.get(hub.line) ?? { streams: new Map(), isTangled: false };
-    routesByLine.set(hub.line, this.#routes);
+    this.#routes = routesByTransport.get(hub.transport) ?? { streams: new Map(), isTangled: false };
+    routesByTransport.set(hub.transport, this.#routes);
   }
 
   known(subject: WireText): Stream | undefined {
@@ -63,8 +64,10 @@ export class StreamDirectory {
   }
 
   async probe(subject: WireText, probe: Probe): Promise<Stream | undefined> {
-    if (subject === this.#unanswered || this.#hub.line.hasInterest?.(subject) === false) return;
-    const posted = await this.#hub.post<Ack>({
+    if (subject === this.#unanswered || this.#hub.transport.hasInterest?.(subject) === false) {
+      return;
+    }
+    const posted = await this.#hub.post<PubAck>({
       subject,
       ...probe(),
       isOptional: true,
@@ -116,14 +119,14 @@ export class StreamDirectory {
   /** An account that only imports the subject needs no JetStream of its own. */
   async #namesFor(subject: WireText): Promise<string[]> {
     const query = { subject: fromWire(subject) };
-    const answer = await this.#hub
-      .call<Answer & { streams?: string[] | null }>("STREAM.NAMES", query, { isOptional: true })
+    const answer: (Answer & { streams?: string[] | null }) | void = await this.#hub
+      .request("STREAM.NAMES", query, { isOptional: true })
       .catch((error) => {
         if (!isSilence(error)) throw error;
         this.#noApi = error;
       });
     if (!answer?.error) return answer?.streams ?? [];
-    const error = hubError("to list its streams", answer);
+    const error = new JetStreamError("to list its streams", answer);
     if (!NO_JETSTREAM.includes(answer.error.err_code!)) throw error;
     this.#noApi = error;
     return [];

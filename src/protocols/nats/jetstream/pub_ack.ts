@@ -1,7 +1,7 @@
 // What a stream's answer to a message proves.
 import { describe, RelayError } from "../../../core/message/errors.ts";
 import { fromWire, toWire } from "../../../core/message/text.ts";
-import { type Answer, hubError } from "./hub_session.ts";
+import { type Answer, JetStreamError } from "./api.ts";
 import type { Stream } from "./streams.ts";
 
 const WRONG_STREAM = 10060;
@@ -18,24 +18,24 @@ export const REFUSALS = {
   too_large: "it is over the hub's maximum payload",
 };
 
-export interface Ack extends Answer {
+export interface PubAck extends Answer {
   stream?: string;
   seq?: number;
   duplicate?: boolean;
 }
 
-/** What became of an entry. Without either, the hub has it at a place that is of no use to know. */
+/** What became of a message. With neither, the hub has it at a place that is of no use to know. */
 export interface Outcome {
   refusal?: string;
   stored?: { stream: Stream; seq: number };
 }
 
-export function isNamed({ name }: Stream, { stream }: Ack): boolean {
+export function isNamed({ name }: Stream, { stream }: PubAck): boolean {
   return typeof stream === "string" && toWire(stream) === name;
 }
 
 /** A message that does not say which stream it expects may be answered by any. */
-export function isAnswer(stream: Stream, ack: Ack, expectsStream: boolean): boolean {
+export function isAnswer(stream: Stream, ack: PubAck, expectsStream: boolean): boolean {
   const { stream: name, seq, error } = ack;
   const isOurs = expectsStream ? isNamed(stream, ack) : typeof name === "string" && name !== "";
   if (!error) return isOurs && Number.isSafeInteger(seq);
@@ -43,14 +43,14 @@ export function isAnswer(stream: Stream, ack: Ack, expectsStream: boolean): bool
 }
 
 /** Throws if the message must be sent again. */
-export function judge(stream: Stream, ack: Ack): Outcome {
+export function judge(stream: Stream, ack: PubAck): Outcome {
   if (!ack.error) {
     // A replicated stream of 2.10 notes an id before it stores the message, and keeps the note if
     // it then refuses. So only a sequence is proof.
     if (!(ack.seq! > 0)) throw unproven(stream);
     return ack.duplicate || !isNamed(stream, ack) ? {} : { stored: { stream, seq: ack.seq! } };
   }
-  const error = hubError(`a message for the stream ${fromWire(stream.name)}`, ack);
+  const error = new JetStreamError(`a message for the stream ${fromWire(stream.name)}`, ack);
   // One that is larger than the whole stream has the code of a full stream.
   const isForGood = FOR_GOOD.has(ack.error.err_code!) ||
     /message too? large/.test(String(ack.error.description));

@@ -2,7 +2,7 @@ import { RelayError } from "../../core/message/errors.ts";
 import { type HeaderValues, type MessageHeaders, verbatim } from "../../core/message/headers.ts";
 import { composeMessage, type MessageView } from "../../core/message/message_view.ts";
 import { fromWire, toWire } from "../../core/message/text.ts";
-import type { Line } from "../../services/uplink/forward/hub_session.ts";
+import type { HubTransport } from "../../protocols/nats/jetstream/requester.ts";
 
 export interface HubMessage {
   readonly subject: string;
@@ -32,7 +32,7 @@ export function newInbox(): string {
 }
 
 /** Lets an ordinary client stand where a relay has its leaf link. */
-export function lineOver(client: HubClient): Line {
+export function transportOver(client: HubClient): HubTransport {
   const succeeds = (promise: Promise<void>) => promise.then(() => true, () => false);
   // One subscription for all inboxes, since the hub announces each to every relay, metered or not.
   const root = newInbox(), inboxes = new Map<string, (message: MessageView) => void>();
