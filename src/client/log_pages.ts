@@ -1,5 +1,6 @@
 // Walks through a log, one fetch after another.
 import { RelayError } from "../core/message/errors.ts";
+import { pause } from "../core/time/waiting.ts";
 import { decodePage, FETCH_PREFIX, isPage, type Page } from "../protocols/nats/wire/log_page.ts";
 import { askLog, DEFAULT_TIMEOUT_MS, type LogHost, readAnswer } from "./log_host.ts";
 import { LOG_START_FORMS, type LogStart, readLogStart } from "./log_start.ts";
@@ -32,7 +33,7 @@ export async function* pagesOf(
       if (signal?.aborted) return;
       if (!follow || !first || !isPassing(error)) throw error;
       waitMs = 0;
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      await pause(RETRY_MS, signal ?? new AbortController().signal);
       continue;
     }
     if (!isPage(reply)) readAnswer(reply);

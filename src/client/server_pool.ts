@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { describe, RelayError } from "../core/message/errors.ts";
+import { pause } from "../core/time/waiting.ts";
 import { Backoff, jittered } from "../io/transport/backoff.ts";
 import { DialFailure, NotNats } from "../io/transport/dial_failure.ts";
 import { FileError } from "../io/transport/option_file.ts";
@@ -58,7 +58,7 @@ export class ServerPool {
     const wasSteady = performance.now() - this.#connectedAt > maxReconnectDelayMs;
     if (wasSteady) this.#backoff.reset();
     for (let attempt = 1;; attempt++) {
-      await sleep(jittered(this.#backoff.nextMs()), undefined, { signal: this.#stop });
+      await pause(jittered(this.#backoff.nextMs()), this.#stop);
       try {
         return await this.connect();
       } catch (error) {

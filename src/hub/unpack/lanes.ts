@@ -1,7 +1,7 @@
 // Decides whose parcel is next. It holds only sequences: the parcels themselves stay at the hub.
 import type { Logger } from "../../core/logger.ts";
 import { describe } from "../../core/message/errors.ts";
-import { retryDelayMs } from "../../io/transport/backoff.ts";
+import { type Backoff, gentleBackoff } from "../../io/transport/backoff.ts";
 
 /** Parcels in hand at once. Lanes that have failed take turns apart, so that they delay no other. */
 const WORKERS = 8, RETRY_WORKERS = 4;
@@ -22,7 +22,7 @@ export interface Stretch {
 interface Lane {
   readonly name: string;
   readonly stretches: Map<string, Stretch>;
-  problem?: { text: string; since: number; toldAt: number };
+  problem?: { text: string; backoff: Backoff; toldAt: number };
 }
 
 interface Pool {
@@ -127,7 +127,11 @@ export class Lanes implements AsyncDisposable {
 
   #report(lane: Lane, text: string): void {
     const now = performance.now();
-    const problem = lane.problem ??= { text: "", since: now, toldAt: now };
+    const problem = lane.problem ??= {
+      text: "",
+      backoff: gentleBackoff(MAX_RETRY_MS),
+      toldAt: now,
+    };
     if (text === problem.text && now - problem.toldAt < REMINDER_MS) return;
     if (!this.#work.isConnected()) return;
     Object.assign(problem, { text, toldAt: now });
@@ -150,7 +154,7 @@ export class Lanes implements AsyncDisposable {
     const timer = setTimeout(() => {
       this.#timers.delete(timer);
       this.#enqueue(lane, this.#retries);
-    }, retryDelayMs(lane.problem.since, MAX_RETRY_MS));
+    }, lane.problem.backoff.nextMs());
     this.#timers.add(timer);
   }
 }

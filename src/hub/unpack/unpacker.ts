@@ -1,6 +1,6 @@
 import { describe, RelayError } from "../../core/message/errors.ts";
 import { pause } from "../../core/time/waiting.ts";
-import { retryDelayMs } from "../../io/transport/backoff.ts";
+import { gentleBackoff } from "../../io/transport/backoff.ts";
 import { pullSubject } from "../../protocols/nats/jetstream/consumers.ts";
 import {
   type HubTransport,
@@ -31,10 +31,12 @@ export async function runUnpacker(
 ): Promise<void> {
   const { logger, signal } = settings;
   let client: HubClient | undefined = await connect();
-  let problem: { text: string; since: number } | undefined, isAnnounced = false;
+  const backoff = gentleBackoff(MAX_RETRY_MS);
+  let problem: string | undefined, isAnnounced = false;
   const working = (): void => {
     if (problem) logger.info("Unpacking has resumed");
     problem = undefined;
+    backoff.reset();
   };
   do {
     try {
@@ -49,14 +51,14 @@ export async function runUnpacker(
       await serve(client, transport, settings, working);
     } catch (error) {
       const text = describe(error);
-      if (text !== problem?.text) {
+      if (text !== problem) {
         logger.warn("Unpacking is waiting, and the hub keeps the data", { cause: text });
       }
-      problem = { text, since: problem?.since ?? performance.now() };
+      problem = text;
     }
     await client?.close().catch(() => {});
     client = undefined;
-    await pause(retryDelayMs(problem?.since ?? 0, MAX_RETRY_MS), signal);
+    await pause(backoff.nextMs(), signal);
   } while (!signal.aborted);
 }
 

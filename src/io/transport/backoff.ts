@@ -1,16 +1,18 @@
-/** The pauses after failures in a row, which double up to a limit. */
+/** The pauses after failures in a row, which grow by `factor` up to a limit. */
 export class Backoff {
   readonly #firstMs: number;
   readonly #maxMs: number;
+  readonly #factor: number;
   #failures = 0;
 
-  constructor(firstMs: number, maxMs: number) {
+  constructor(firstMs: number, maxMs: number, factor: number = 2) {
     this.#firstMs = firstMs;
     this.#maxMs = maxMs;
+    this.#factor = factor;
   }
 
   nextMs(): number {
-    return Math.min(this.#firstMs * 2 ** this.#failures++, this.#maxMs);
+    return Math.min(this.#firstMs * this.#factor ** this.#failures++, this.#maxMs);
   }
 
   reset(): void {
@@ -24,6 +26,6 @@ export function jittered(ms: number): number {
 }
 
 /** Soon after a fresh failure, and rarely after a lasting one, which spares a metered link. */
-export function retryDelayMs(failingSince: number, maxMs: number): number {
-  return Math.min(Math.max((performance.now() - failingSince) / 4, 200), maxMs);
+export function gentleBackoff(maxMs: number): Backoff {
+  return new Backoff(200, maxMs, 1.25);
 }

@@ -1,5 +1,6 @@
 import type { Logger } from "../../core/logger.ts";
 import { describe, RelayError } from "../../core/message/errors.ts";
+import { pause } from "../../core/time/waiting.ts";
 import { Backoff } from "./backoff.ts";
 import { closeQuietly } from "./socket.ts";
 
@@ -25,8 +26,8 @@ function whyNotListening(cause: unknown): string {
 export class TcpListener {
   readonly #listener: Deno.TcpListener;
   readonly #logger: Logger;
+  readonly #closed = new AbortController();
   #accepting: Promise<void> | undefined;
-  #closed = false;
 
   /** Binds at once, and throws a RelayError that says what to do if it cannot. */
   constructor(hostname: string, port: number, logger: Logger) {
@@ -53,14 +54,14 @@ export class TcpListener {
   }
 
   async close(): Promise<void> {
-    this.#closed = true;
+    this.#closed.abort();
     closeQuietly(this.#listener);
     await this.#accepting;
   }
 
   async #acceptLoop(onConnection: (conn: Deno.TcpConn) => void): Promise<void> {
-    const backoff = new Backoff(FIRST_RETRY_MS, LAST_RETRY_MS);
-    while (!this.#closed) {
+    const backoff = new Backoff(FIRST_RETRY_MS, LAST_RETRY_MS), { signal } = this.#closed;
+    while (!signal.aborted) {
       let conn: Deno.TcpConn | undefined;
       try {
         conn = await this.#listener.accept();
@@ -69,10 +70,10 @@ export class TcpListener {
         backoff.reset();
       } catch (error) {
         if (conn) closeQuietly(conn);
-        if (conn || this.#closed) continue;
+        if (conn || signal.aborted) continue;
         // Usually the process is out of file descriptors, which passes when a client leaves.
         this.#logger.warn("Cannot accept a connection; trying again", { cause: describe(error) });
-        await new Promise((resolve) => setTimeout(resolve, backoff.nextMs()));
+        await pause(backoff.nextMs(), signal);
       }
     }
   }

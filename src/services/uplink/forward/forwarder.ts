@@ -4,7 +4,8 @@ import { matches, overlaps } from "../../../core/message/subject.ts";
 import type { Extent } from "../../../core/message/subject_rule.ts";
 import type { WireText } from "../../../core/message/text.ts";
 import { pause } from "../../../core/time/waiting.ts";
-import { retryDelayMs } from "../../../io/transport/backoff.ts";
+import { systemClock } from "../../../io/storage/clock.ts";
+import { type Backoff, gentleBackoff } from "../../../io/transport/backoff.ts";
 import { REFUSALS } from "../../../protocols/nats/jetstream/pub_ack.ts";
 import { JetStreamRequester, linkLost } from "../../../protocols/nats/jetstream/requester.ts";
 import { countMessages, noStream, type Stream } from "../../../protocols/nats/jetstream/streams.ts";
@@ -63,7 +64,7 @@ export class Forwarder {
   #sender: StreamSender | undefined;
   /** Aborts when there is a reason to try again at once. */
   #news = new AbortController();
-  #problem: { text: string; since: number } | undefined;
+  #problem: { text: string; backoff: Backoff } | undefined;
   #saveTimer: ReturnType<typeof setTimeout> | undefined;
   #closing = false;
 
@@ -111,7 +112,7 @@ export class Forwarder {
       leaving,
       backlogMessages: messages,
       backlogBytes: bytes,
-      oldestAgeMs: oldestTime === undefined ? 0 : Math.max(Date.now() - oldestTime, 0),
+      oldestAgeMs: oldestTime === undefined ? 0 : ageOf(oldestTime),
       confirmedOffset: checkpoint.confirmed,
       dropped: dropped + damaged,
       refused,
@@ -147,7 +148,7 @@ export class Forwarder {
       } catch (error) {
         this.#sender = undefined;
         if (this.#closing || hasCode(error, "connection_lost")) continue;
-        await pause(retryDelayMs(this.#report(describe(error)), MAX_RETRY_MS), this.#news.signal);
+        await pause(this.#report(describe(error)), this.#news.signal);
       }
     }
   }
@@ -214,8 +215,7 @@ export class Forwarder {
     if (linger === 0) return;
     // Until then, the log's age and size are still those of the parcel that has just crossed.
     await log.release(checkpoint.confirmed);
-    const ageMs = Math.max(Date.now() - (log.stats().oldestTime ?? 0), 0);
-    const due = performance.now() + linger - ageMs;
+    const due = performance.now() + linger - ageOf(log.stats().oldestTime ?? 0);
     while (performance.now() < due && log.stats().bytes < CHUNK_BYTES / 2 && !signal.aborted) {
       await pause(Math.min(due - performance.now(), 250), signal);
     }
@@ -251,9 +251,10 @@ export class Forwarder {
     name: string,
   ): Promise<void> {
     const ours = `${PARCEL_PREFIX}${name}.*` as WireText, started = performance.now();
+    const backoff = gentleBackoff(MAX_UNPACK_WAIT_MS);
     while (stream?.isQueue && await countMessages(hub, stream.name, ours) > 0) {
       if (performance.now() - started > MAX_UNPACK_WAIT_MS) return;
-      await pause(retryDelayMs(started, MAX_UNPACK_WAIT_MS), hub.signal);
+      await pause(backoff.nextMs(), hub.signal);
     }
   }
 
@@ -325,18 +326,24 @@ export class Forwarder {
     }, SAVE_AFTER_MS);
   }
 
-  /** Returns since when forwarding has been failing. */
+  /** Returns how long to pause. */
   #report(text: string): number {
-    const { log, logger } = this.#parts, since = this.#problem?.since ?? performance.now();
+    const { log, logger } = this.#parts;
+    const backoff = this.#problem?.backoff ?? gentleBackoff(MAX_RETRY_MS);
     if (text !== this.#problem?.text) {
       logger.warn("Forwarding is waiting, and the log keeps the data", {
         log: log.name,
         cause: text,
       });
     }
-    this.#problem = { text, since };
-    return since;
+    this.#problem = { text, backoff };
+    return backoff.nextMs();
   }
+}
+
+/** A log gives its times by the present clock, so setting that clock changes no age. */
+function ageOf(time: number): number {
+  return Math.max(systemClock.wall() - time, 0);
 }
 
 function hasCode(error: unknown, code: RelayError["code"]): boolean {
