@@ -1,4 +1,5 @@
 import { RelayError } from "../core/message/errors.ts";
+import { TEMPORARY } from "../io/storage/directory.ts";
 import type { LogContext } from "./context.ts";
 import { type LogRecord, SEGMENT_HEADER_BYTES, timeAt } from "./format.ts";
 import { type Place, scan } from "./scan.ts";
@@ -166,7 +167,7 @@ export class Chain {
   /** Puts `merged`, which is prepared under a temporary name, in the place of `old`. */
   swap(old: readonly Segment[], merged: Segment): Promise<void> {
     return this.#turns.run(async () => {
-      await this.#log.folder.install(merged.name);
+      await this.#log.folder.rename(merged.name + TEMPORARY, merged.name);
       if (old[0] === this.segments[0]) this.#head = merged.start;
       this.segments.splice(this.segments.indexOf(old[0]), old.length, merged);
       this.#doomed.push(...old.slice(1));

@@ -3,6 +3,7 @@ import { type EnvelopeHeader, inspectEnvelope } from "../core/message/batch/form
 import { Block } from "../core/message/block.ts";
 import { RelayError } from "../core/message/errors.ts";
 import { NO_TEXT } from "../core/message/text.ts";
+import { TEMPORARY } from "../io/storage/directory.ts";
 import type { Chain } from "./chain.ts";
 import type { LogContext } from "./context.ts";
 import { type LogRecord, putRecord } from "./format.ts";
@@ -69,7 +70,7 @@ export class Compaction {
     const log = this.#log, chain = this.#chain, kept = this.#kept;
     const merged = new Segment(log, old[0].base, old.at(-1)!.end);
     this.#removed = 0;
-    await log.folder.prepare(merged.name, async (file) => {
+    await log.folder.prepare(merged.name + TEMPORARY, async (file) => {
       const flush = async (): Promise<void> => {
         await this.#goOn();
         await file.write(kept.view());

@@ -1,10 +1,7 @@
-import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { readWire, utf8Decoder, utf8Encoder } from "../core/message/text.ts";
-import type { AppendFile, Disk } from "../io/storage/disk.ts";
+import { Directory } from "../io/storage/directory.ts";
 import { FORMAT_VERSION } from "./format.ts";
-
-export const TEMPORARY = ".tmp";
 
 /** The name of a segment, or of a file that goes with one. Such names sort by offset. */
 export function fileName(base: number, kind: "log" | "index" | "ids"): string {
@@ -23,77 +20,12 @@ interface JsonFile<T> {
   value?: T;
 }
 
-/** One log's directory, and the safe ways to change it. */
-export class Folder {
-  readonly disk: Disk;
-  readonly path: string;
-
-  constructor(disk: Disk, path: string) {
-    this.disk = disk;
-    this.path = path;
-  }
-
-  pathOf(name: string): string {
-    return join(this.path, name);
-  }
-
-  /** Writes and syncs a file under a temporary name, which `install` then changes. */
-  async prepare(name: string, fill: (file: AppendFile) => Promise<void>): Promise<void> {
-    const path = this.pathOf(name + TEMPORARY);
-    try {
-      await this.#write(path, async (file) => {
-        await fill(file);
-        await file.sync();
-      });
-    } catch (error) {
-      await this.disk.remove(path).catch(() => {}); // Or the next start does.
-      throw error;
-    }
-  }
-
-  install(name: string): Promise<void> {
-    return this.disk.rename(this.pathOf(name + TEMPORARY), this.pathOf(name));
-  }
-
-  sync(): Promise<void> {
-    return this.disk.syncDirectory(this.path);
-  }
-
-  /** After a crash the file is as it was, or as it is meant to be. */
-  async replace(name: string, bytes: Uint8Array): Promise<void> {
-    await this.prepare(name, (file) => file.write(bytes));
-    await this.install(name);
-    await this.sync();
-  }
-
-  /** With no sync, for what can be rebuilt. */
-  overwrite(name: string, bytes: Uint8Array): Promise<void> {
-    return this.#write(this.pathOf(name), (file) => file.write(bytes));
-  }
-
-  remove(name: string): Promise<void> {
-    return this.disk.remove(this.pathOf(name));
-  }
-
+/** One log's directory. */
+export class Folder extends Directory {
   /** Undefined if there is no such file. */
   async readJson<T>(name: string): Promise<JsonFile<T> | undefined> {
-    const path = this.pathOf(name);
-    try {
-      return decodeJson(await this.disk.read(path, 0, await this.disk.size(path)));
-    } catch (error) {
-      if (error instanceof Deno.errors.NotFound) return undefined;
-      throw error;
-    }
-  }
-
-  async #write(path: string, fill: (file: AppendFile) => Promise<void>): Promise<void> {
-    const file = await this.disk.openToAppend(path);
-    try {
-      await file.truncate(0);
-      await fill(file);
-    } finally {
-      file.close();
-    }
+    const bytes = await this.read(name);
+    return bytes && decodeJson(bytes);
   }
 }
 

@@ -3,11 +3,12 @@ import { Buffer } from "node:buffer";
 import { inspectEnvelope, MAX_MESSAGES } from "../core/message/batch/format.ts";
 import { wordsOf } from "../core/message/block.ts";
 import { RelayError } from "../core/message/errors.ts";
-import type { AppendFile } from "../io/storage/disk.ts";
+import { TEMPORARY } from "../io/storage/directory.ts";
+import { type AppendFile, unlessMissing } from "../io/storage/disk.ts";
 import { Chain } from "./chain.ts";
 import { type LogContext, randomWord } from "./context.ts";
 import { DedupeWindow } from "./dedupe.ts";
-import { basesOf, encodeJson, fileName, type Folder, TEMPORARY } from "./folder.ts";
+import { basesOf, encodeJson, fileName, type Folder } from "./folder.ts";
 import {
   decodeSegmentHeader,
   FORMAT_VERSION,
@@ -50,10 +51,7 @@ export interface Recovered {
 /** Only reads. Throws if a newer release has written there. */
 export async function survey(folder: Folder): Promise<Survey> {
   const { disk } = folder;
-  const names = await disk.list(folder.path).catch((error): string[] => {
-    if (error instanceof Deno.errors.NotFound) return [];
-    throw error;
-  });
+  const names = await unlessMissing(disk.list(folder.path)) ?? [];
   const stateFile = await folder.readJson<State>(STATE_FILE), state = stateFile?.value;
   refuseIfNewer(folder.pathOf(STATE_FILE), stateFile?.version ?? 0);
   const files: Survey["files"] = [];

@@ -3,6 +3,7 @@ import type { Logger } from "../core/logger.ts";
 import { describe, RelayError } from "../core/message/errors.ts";
 import { printable } from "../core/message/text.ts";
 import { type Clock, systemClock } from "../io/storage/clock.ts";
+import { Directory } from "../io/storage/directory.ts";
 import { type Disk, realDisk } from "../io/storage/disk.ts";
 import { LogContext } from "./context.ts";
 import { Folder } from "./folder.ts";
@@ -31,8 +32,7 @@ export async function openStore(
     closed ??= Promise.all([...logs.values()].map((log) => log.close())).then(() => unlock?.());
 
   try {
-    await disk.makeDirectory(dataDir);
-    unlock = await disk.lock(join(dataDir, "lock"));
+    unlock = await new Directory(disk, dataDir).lock();
     if (!unlock) {
       throw new RelayError(
         "storage_failed",

@@ -1,6 +1,5 @@
-// All the file operations of a log, so that a test can put a forgetful or full disk under it.
+// The file operations of all that is stored, so that a test can use a forgetful or full disk.
 import { dirname, resolve } from "node:path";
-import { syncDirectory } from "./directory_sync.ts";
 
 /** A file that only grows at its end. Nothing written is durable before `sync`. */
 export interface AppendFile {
@@ -49,7 +48,11 @@ export const realDisk: Disk = {
     });
   },
 
-  syncDirectory,
+  async syncDirectory(path: string): Promise<void> {
+    if (Deno.build.os === "windows") return; // It has no such call.
+    using directory = await Deno.open(path);
+    await directory.sync();
+  },
 
   async lock(path: string): Promise<(() => void) | undefined> {
     const file = await Deno.open(path, { create: true, write: true, mode: FILE_MODE });
@@ -98,8 +101,12 @@ export const realDisk: Disk = {
 
   rename: (from, to) => Deno.rename(from, to),
 
-  remove: (path) =>
-    Deno.remove(path).catch((error) => {
-      if (!(error instanceof Deno.errors.NotFound)) throw error;
-    }),
+  remove: (path) => unlessMissing(Deno.remove(path)),
 };
+
+/** Undefined if the file or directory that `operation` needs is not there. */
+export function unlessMissing<T>(operation: Promise<T>): Promise<T | undefined> {
+  return operation.catch((error): undefined => {
+    if (!(error instanceof Deno.errors.NotFound)) throw error;
+  });
+}

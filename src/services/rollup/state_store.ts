@@ -1,6 +1,7 @@
 import type { Logger } from "../../core/logger.ts";
 import { describe, RelayError } from "../../core/message/errors.ts";
-import { syncDirectory } from "../../io/storage/directory_sync.ts";
+import { Directory } from "../../io/storage/directory.ts";
+import { realDisk, unlessMissing } from "../../io/storage/disk.ts";
 import { decodeState, encodeState, type SavedState } from "./state_format.ts";
 
 /**
@@ -8,7 +9,7 @@ import { decodeState, encodeState, type SavedState } from "./state_format.ts";
  * a state that has been run from can never pass for a clean one.
  */
 const CLEAN = "clean.jsonl", RUNNING = "running.jsonl";
-const UNFINISHED = "unfinished.jsonl", DAMAGED = "damaged.jsonl", LOCK = "lock";
+const UNFINISHED = "unfinished.jsonl", DAMAGED = "damaged.jsonl";
 
 /** What the last run left. */
 export interface Recovered {
@@ -19,25 +20,22 @@ export interface Recovered {
 
 /** The folder in which open windows outlast the process. */
 export class StateStore {
-  readonly #directory: string;
-  readonly #lock: Deno.FsFile;
+  /** Unlocks the folder. */
+  readonly close: () => void;
+  readonly #directory: Directory;
 
-  private constructor(directory: string, lock: Deno.FsFile) {
+  private constructor(directory: Directory, unlock: () => void) {
     this.#directory = directory;
-    this.#lock = lock;
+    this.close = unlock;
   }
 
-  static async open(directory: string): Promise<StateStore> {
-    let lock: Deno.FsFile | undefined;
+  static async open(path: string): Promise<StateStore> {
     try {
-      // Other users of the machine have not passed the relay's permissions.
-      await Deno.mkdir(directory, { recursive: true, mode: 0o700 });
-      lock = await Deno.open(`${directory}/${LOCK}`, { create: true, write: true });
-      if (!await lock.tryLock(true)) throw new Error("another relay is using it");
-      return new StateStore(directory, lock);
+      const directory = new Directory(realDisk, path), unlock = await directory.lock();
+      if (!unlock) throw new Error("another relay is using it");
+      return new StateStore(directory, unlock);
     } catch (cause) {
-      lock?.close();
-      const problem = `Cannot keep rollups in ${directory}: ${describe(cause)}`;
+      const problem = `Cannot keep rollups in ${path}: ${describe(cause)}`;
       const remedy = "Give each relay a dataDir of its own that it may write to";
       throw new RelayError("storage_failed", `${problem}. ${remedy}`, { cause });
     }
@@ -48,11 +46,11 @@ export class StateStore {
     let name = CLEAN;
     try {
       const clean = await unlessMissing(this.#rename(CLEAN, RUNNING).then(() => true));
-      const file = await unlessMissing(Deno.readFile(this.#path(name = RUNNING)));
+      const file = await this.#directory.read(name = RUNNING);
       return file ? { state: decodeState(file), lossy: !clean } : { lossy: false };
     } catch (error) {
       logger.error("The rollups' saved state is unusable, so its open windows are lost", {
-        file: this.#path(DAMAGED),
+        file: this.#directory.pathOf(DAMAGED),
         cause: describe(error),
       });
       await this.#rename(name, DAMAGED).catch(() => {});
@@ -61,18 +59,10 @@ export class StateStore {
   }
 
   /** Writes a state beside the saved one. */
-  async prepare(state: SavedState): Promise<void> {
-    try {
-      using file = await Deno.create(this.#path(UNFINISHED));
-      for (const chunk of encodeState(state)) {
-        for (let at = 0; at < chunk.length;) at += await file.write(chunk.subarray(at));
-      }
-      await file.syncData();
-    } catch (error) {
-      // On a full disk, the logs need the room.
-      await Deno.remove(this.#path(UNFINISHED)).catch(() => {});
-      throw error;
-    }
+  prepare(state: SavedState): Promise<void> {
+    return this.#directory.prepare(UNFINISHED, async (file) => {
+      for (const chunk of encodeState(state)) await file.write(chunk);
+    });
   }
 
   /** Replaces the saved state with the prepared one, whole or not at all. */
@@ -85,24 +75,8 @@ export class StateStore {
     return this.#rename(RUNNING, CLEAN);
   }
 
-  close(): void {
-    this.#lock.close();
-  }
-
   async #rename(from: string, to: string): Promise<void> {
-    await Deno.rename(this.#path(from), this.#path(to));
-    await syncDirectory(this.#directory);
-  }
-
-  #path(name: string): string {
-    return `${this.#directory}/${name}`;
-  }
-}
-
-async function unlessMissing<T>(operation: Promise<T>): Promise<T | undefined> {
-  try {
-    return await operation;
-  } catch (error) {
-    if (!(error instanceof Deno.errors.NotFound)) throw error;
+    await this.#directory.rename(from, to);
+    await this.#directory.sync();
   }
 }

@@ -1,8 +1,9 @@
 import { Buffer, isUtf8 } from "node:buffer";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import { describe, RelayError } from "../../../core/message/errors.ts";
 import { utf8Encoder } from "../../../core/message/text.ts";
-import { syncDirectory } from "../../../io/storage/directory_sync.ts";
+import { Directory } from "../../../io/storage/directory.ts";
+import { realDisk } from "../../../io/storage/disk.ts";
 import type { Entry } from "./entry.ts";
 
 const VERSION = 2;
@@ -11,12 +12,12 @@ const MAX_BYTES = 256 << 20;
 
 /** Keeps the messages that the hub refuses for good, one JSON file each, until someone deletes it. */
 export class AsideFolder {
-  readonly #path: string;
+  readonly #directory: Directory;
   readonly #maxFiles: number;
   #usage: { files: number; bytes: number } | undefined;
 
   constructor(path: string, maxFiles: number = MAX_FILES) {
-    this.#path = path;
+    this.#directory = new Directory(realDisk, path);
     this.#maxFiles = maxFiles;
   }
 
@@ -27,7 +28,7 @@ export class AsideFolder {
     reason: string,
   ): Promise<{ file: string; isNew: boolean }> {
     const { offset, last = offset, time = 0, subject, headers, payload } = entry;
-    const path = join(this.#path, `${epoch}-${offset}.json`);
+    const name = `${epoch}-${offset}.json`, path = this.#directory.pathOf(name);
     const bytes = utf8Encoder.encode(`${
       JSON.stringify({
         version: VERSION,
@@ -41,31 +42,30 @@ export class AsideFolder {
       })
     }\n`);
     try {
-      const isNew = await Deno.stat(path).then(() => false, () => true);
+      const isNew = await realDisk.size(path).then(() => false, () => true);
       if (isNew) await this.#makeRoom(bytes.length);
-      await Deno.writeFile(path, bytes, { mode: 0o600 });
-      await syncFile(path);
-      await this.#syncFolders();
+      await this.#directory.replace(name, bytes);
+      await this.#syncParents();
       return { file: path, isNew };
     } catch (error) {
       this.#usage = undefined;
       throw new RelayError(
         "storage_failed",
-        `Cannot set a refused message aside in ${this.#path}: ${describe(error)}`,
+        `Cannot set a refused message aside in ${this.#directory.path}: ${describe(error)}`,
       );
     }
   }
 
   /** This one and its parent may be new, and the log is about to free the only other copy. */
-  async #syncFolders(): Promise<void> {
-    const parent = dirname(this.#path);
-    for (const folder of [this.#path, parent, dirname(parent)]) await syncDirectory(folder);
+  async #syncParents(): Promise<void> {
+    const parent = dirname(this.#directory.path);
+    for (const folder of [parent, dirname(parent)]) await realDisk.syncDirectory(folder);
   }
 
   async #makeRoom(bytes: number): Promise<void> {
     const isFull = (): boolean =>
       this.#usage!.files >= this.#maxFiles || this.#usage!.bytes + bytes > MAX_BYTES;
-    await Deno.mkdir(this.#path, { recursive: true, mode: 0o700 });
+    await Deno.mkdir(this.#directory.path, { recursive: true, mode: 0o700 });
     if (!this.#usage || isFull()) this.#usage = await this.#measure();
     if (isFull()) throw new Error("the folder is full. Move or delete its files");
     this.#usage.files++;
@@ -74,9 +74,9 @@ export class AsideFolder {
 
   async #measure(): Promise<{ files: number; bytes: number }> {
     const usage = { files: 0, bytes: 0 };
-    for await (const { name } of Deno.readDir(this.#path)) {
+    for (const name of await realDisk.list(this.#directory.path)) {
       usage.files++;
-      usage.bytes += (await Deno.stat(join(this.#path, name))).size;
+      usage.bytes += await realDisk.size(this.#directory.pathOf(name));
     }
     return usage;
   }
@@ -87,9 +87,4 @@ function exactly(name: string, bytes: Buffer): Record<string, string> {
   return isUtf8(bytes)
     ? { [name]: bytes.toString() }
     : { [`${name}Base64`]: bytes.toString("base64") };
-}
-
-async function syncFile(path: string): Promise<void> {
-  using file = await Deno.open(path, { write: true });
-  await file.sync();
 }
