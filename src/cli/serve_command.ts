@@ -1,7 +1,5 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
-import { describe } from "../core/message/errors.ts";
-import { runServe } from "./serve.ts";
-import { SERVE_FLAGS } from "./serve_flags.ts";
+import { type Command, Option } from "commander";
+import { SERVE_FLAGS, usageOf } from "./serve_flags.ts";
 
 const EXAMPLES = `
 Examples:
@@ -10,24 +8,15 @@ Examples:
   skerry serve --data ./data --log 'telemetry=sensor.>'
   skerry serve --name shop-17 --data ./data --uplink nats-leaf://hub:7422 --forward 'sensor.>'`;
 
+/** Only for help and complaints: a line that `readServeFlags` accepts never comes here. */
 export function addServeCommand(program: Command): void {
-  const command = program.command("serve").description("Run a relay")
-    .addHelpText("after", EXAMPLES).action(runServe);
-  for (const [name, { short, value, help, choices, parse }] of Object.entries(SERVE_FLAGS)) {
-    const option = new Option(
-      `${short ? `-${short}, ` : ""}--${name}${value ? ` <${value}>` : ""}`,
-      help,
-    );
-    if (choices) option.choices(choices);
-    if (parse) {
-      option.argParser((text, earlier) => {
-        try {
-          return parse(text, earlier as never);
-        } catch (error) {
-          throw new InvalidArgumentError(describe(error));
-        }
-      });
-    }
-    command.addOption(option);
+  const command = program.command("serve").description("Run a relay").addHelpText(
+    "after",
+    EXAMPLES,
+  );
+  for (const [name, { help, choices }] of Object.entries(SERVE_FLAGS)) {
+    const option = new Option(usageOf(name), help);
+    command.addOption(choices ? option.choices(choices) : option);
   }
+  command.action(() => command.help({ error: true }));
 }

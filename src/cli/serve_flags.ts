@@ -1,5 +1,6 @@
 // The flags of `skerry serve`, as a table that needs no command-line library.
 import { parseArgs } from "node:util";
+import { describe } from "../core/message/errors.ts";
 import { LOG_FORMATS, LOG_LEVELS } from "../relay/options/logging.ts";
 
 export interface ServeFlags {
@@ -61,7 +62,16 @@ export const SERVE_FLAGS: Record<string, Flag> = {
   "log-format": { value: "format", help: "the form of those lines", choices: LOG_FORMATS },
 };
 
-/** Gives undefined for a mistake or `--help`, which commander then explains from the same table. */
+/** A flag as the help and the errors show it, such as `-p, --port <port>`. */
+export function usageOf(name: string): string {
+  const { short, value } = SERVE_FLAGS[name];
+  return `${short ? `-${short}, ` : ""}--${name}${value ? ` <${value}>` : ""}`;
+}
+
+/**
+ * Throws for a value that is wrong or missing. Gives undefined if there is anything but the flags
+ * above, such as `--help`, which the program then answers as it does for every command.
+ */
 export function readServeFlags(args: string[]): ServeFlags | undefined {
   const options = Object.fromEntries(
     Object.entries(SERVE_FLAGS).map(([name, { short, value }]) =>
@@ -69,18 +79,36 @@ export function readServeFlags(args: string[]): ServeFlags | undefined {
     ),
   );
   const flags: Record<string, unknown> = {};
-  try {
-    for (const token of parseArgs({ args, options, tokens: true }).tokens) {
-      if (token.kind !== "option") continue;
-      const { choices, parse } = SERVE_FLAGS[token.name], text = token.value;
+  let hasOthers = false;
+  // Strict parsing would refuse a value that starts with a dash, as a password may.
+  for (const token of parseArgs({ args, options, tokens: true, strict: false }).tokens) {
+    if (token.kind === "option-terminator") continue;
+    if (token.kind === "option" && isFlag(token.name, token.value)) {
       const key = token.name.replace(/-(\w)/, (_, letter) => letter.toUpperCase());
-      if (choices && !choices.includes(text!)) return undefined;
-      flags[key] = parse ? parse(text!, flags[key] as never) : text ?? true;
-    }
-  } catch {
-    return undefined;
+      flags[key] = valueOf(token.name, token.value, flags[key]);
+    } else hasOthers = true;
   }
-  return flags;
+  return hasOthers ? undefined : flags;
+}
+
+function isFlag(name: string, text: string | undefined): boolean {
+  return Object.hasOwn(SERVE_FLAGS, name) && (text === undefined || "value" in SERVE_FLAGS[name]);
+}
+
+/** Its errors are worded as commander words those of the other commands. */
+function valueOf(name: string, text: string | undefined, earlier: unknown): unknown {
+  const { value, choices, parse } = SERVE_FLAGS[name], option = `option '${usageOf(name)}'`;
+  if (!value) return true;
+  if (text === undefined) throw new Error(`${option} argument missing`);
+  try {
+    if (choices?.includes(text) === false) {
+      throw new Error(`Allowed choices are ${choices.join(", ")}.`);
+    }
+    return parse ? parse(text, earlier as never) : text;
+  } catch (error) {
+    const shown = text.replaceAll("\n", " ");
+    throw new Error(`${option} argument '${shown}' is invalid. ${describe(error)}`);
+  }
 }
 
 function parsePort(text: string): number {

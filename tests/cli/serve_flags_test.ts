@@ -1,16 +1,39 @@
+import { Command, InvalidArgumentError, Option } from "commander";
 import * as fc from "fast-check";
-import { createProgram } from "../../src/cli/program.ts";
-import { readServeFlags, SERVE_FLAGS } from "../../src/cli/serve_flags.ts";
+import { readServeFlags, SERVE_FLAGS, usageOf } from "../../src/cli/serve_flags.ts";
 import { assert, assertEquals } from "../support/assert.ts";
 import { CLI, ROOT, spawn } from "../support/processes.ts";
 
+/** What commander makes of the same table: the flags, an error's text, or undefined for the rest. */
 function readByCommander(args) {
-  const program = createProgram().exitOverride();
-  let flags;
-  program.commands.find((command) => command.name() === "serve").exitOverride()
-    .action((given) => void (flags = given));
-  program.parse(["serve", ...args], { from: "user" });
-  return flags;
+  const command = new Command().exitOverride().configureOutput({ outputError() {} });
+  for (const [name, { choices, parse }] of Object.entries(SERVE_FLAGS)) {
+    const option = new Option(usageOf(name));
+    if (choices) option.choices(choices);
+    if (parse) {
+      option.argParser((text, earlier) => {
+        try {
+          return parse(text, earlier);
+        } catch (error) {
+          throw new InvalidArgumentError(error.message);
+        }
+      });
+    }
+    command.addOption(option);
+  }
+  try {
+    return command.parse(args, { from: "user" }).opts();
+  } catch ({ code, message }) {
+    return /unknownOption|excessArguments/.test(code) ? undefined : message;
+  }
+}
+
+function read(args) {
+  try {
+    return readServeFlags(args);
+  } catch (error) {
+    return `error: ${error.message}`;
+  }
 }
 
 Deno.test("A serve line that is read without commander means the same with it", () => {
@@ -24,10 +47,11 @@ Deno.test("A serve line that is read without commander means the same with it", 
   const seen = new Set();
   fc.assert(
     fc.property(fc.array(flag, { maxLength: 4 }), (parts) => {
-      const flags = readServeFlags(parts.flat());
-      if (!flags) return;
-      assertEquals(flags, readByCommander(parts.flat()));
-      for (const key of Object.keys(flags)) seen.add(key);
+      const flags = read(parts.flat()), expected = readByCommander(parts.flat());
+      // What one of them leaves to the help, the other must not accept.
+      if (flags && expected) assertEquals(flags, expected);
+      else assert(typeof (flags ?? expected) !== "object");
+      if (typeof flags === "object") { for (const key of Object.keys(flags)) seen.add(key); }
     }),
     { seed: 1, numRuns: 3000 },
   );
