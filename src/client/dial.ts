@@ -3,7 +3,7 @@ import { RelayError } from "../core/message/errors.ts";
 import { Backoff } from "../io/transport/backoff.ts";
 import { TlsStall } from "../io/transport/dial_failure.ts";
 import { parseServerUrl, type ServerAddress } from "../io/transport/server_address.ts";
-import type { Socket } from "../io/transport/socket.ts";
+import { type Socket, withMethods } from "../io/transport/socket.ts";
 import { formatAddress } from "../io/transport/tcp.ts";
 import { type Dialled, dialServer } from "../protocols/nats/dialing/dial.ts";
 import { invalidOption } from "./settings.ts";
@@ -65,7 +65,7 @@ function toEndpoint(text: string, tls: ClientTlsOptions | undefined): Endpoint {
 }
 
 function rewound({ socket, head }: Dialled): Socket {
-  return {
+  return withMethods(socket, {
     read(buffer: Uint8Array): Promise<number | null> {
       if (head.length === 0) return socket.read(buffer);
       const part = head.subarray(0, buffer.length);
@@ -73,10 +73,7 @@ function rewound({ socket, head }: Dialled): Socket {
       head = head.subarray(part.length);
       return Promise.resolve(part.length);
     },
-    write: (bytes) => socket.write(bytes),
-    closeWrite: () => socket.closeWrite(),
-    close: () => socket.close(),
-  };
+  });
 }
 
 export function cannotConnect(

@@ -13,6 +13,17 @@ export async function writeAll(socket: Socket, bytes: Uint8Array): Promise<void>
   while (bytes.length > 0) bytes = bytes.subarray(await socket.write(bytes));
 }
 
+/** `socket` with some of its methods replaced. A spread would lose those of a `Deno.Conn`. */
+export function withMethods(socket: Socket, changes: Partial<Socket>): Socket {
+  return {
+    read: (buffer) => socket.read(buffer),
+    write: (bytes) => socket.write(bytes),
+    closeWrite: () => socket.closeWrite(),
+    close: () => socket.close(),
+    ...changes,
+  };
+}
+
 export function closeQuietly(resource: { close(): void }): void {
   try {
     resource.close();

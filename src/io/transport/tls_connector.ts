@@ -5,7 +5,7 @@ import { describe } from "../../core/message/errors.ts";
 import { closeOnFailure, DialFailure, NotPinned, TlsStall } from "./dial_failure.ts";
 import type { TlsFiles, TlsMaterial } from "./pem.ts";
 import type { ServerAddress } from "./server_address.ts";
-import { closeQuietly, type Socket, writeAll } from "./socket.ts";
+import { closeQuietly, type Socket, withMethods, writeAll } from "./socket.ts";
 import { dialTcp, isIp } from "./tcp.ts";
 
 const LOOPBACK = "127.0.0.1";
@@ -61,7 +61,7 @@ export class TlsClient {
       explain(error);
     });
     // In TLS 1.3, the refusal of a client's certificate comes only with the first read.
-    return over(tls, { read: (buffer) => tls.read(buffer).catch(explain) });
+    return withMethods(tls, { read: (buffer) => tls.read(buffer).catch(explain) });
   }
 
   async #upgrade(tcp: Deno.TcpConn): Promise<Handshaking> {
@@ -92,7 +92,10 @@ export class TlsClient {
     const sockets = undo.move();
     copy(near, tcp);
     copy(tcp, near);
-    return { ...over(tls, { close: () => sockets.dispose() }), handshake: () => tls.handshake() };
+    return {
+      ...withMethods(tls, { close: () => sockets.dispose() }),
+      handshake: () => tls.handshake(),
+    };
   }
 
   #connectTls(hostname: string, port: number): Promise<Deno.TlsConn> {
@@ -100,16 +103,6 @@ export class TlsClient {
     const name = { [SERVER_NAME]: this.#address.serverName };
     return Deno.connectTls({ hostname, port, caCerts, ...identity, ...name });
   }
-}
-
-function over(socket: Socket, changes: Partial<Socket>): Socket {
-  return {
-    read: (buffer) => socket.read(buffer),
-    write: (bytes) => socket.write(bytes),
-    closeWrite: () => socket.closeWrite(),
-    close: () => socket.close(),
-    ...changes,
-  };
 }
 
 /** A failure is passed on as the end of input, which TLS reports. */

@@ -13,3 +13,8 @@ export function sendParcel(hub, source, offset, ...messages) {
 export async function setAside(hub) {
   return (await hub.messages("SKERRY_UNPACK")).filter(({ subject }) => subject.includes(".ASIDE."));
 }
+
+/** Made by hand, it keeps parcels after they are unpacked, and lets them wait before. */
+export const keepParcels = (hub, config = {}) =>
+  hub.addStream({ name: "SKERRY_PACKED", subjects: ["$SKERRY.PACKED.>"], ...config });
+
