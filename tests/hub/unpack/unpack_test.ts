@@ -1,12 +1,12 @@
 import { Packer } from "../../../src/core/message/batch/packer.ts";
 import { encodeParcel } from "../../../src/services/uplink/forward/parcel.ts";
-import { assert, assertEquals, assertStringIncludes } from "../../support/assert.ts";
-import { FaultProxy } from "../../support/fault_proxy.ts";
-import { natsTest } from "../../support/nats_server.ts";
-import { until } from "../../support/wait.ts";
 import { startHub } from "../../services/uplink/forward/hub.ts";
 import { keepParcels } from "../../services/uplink/forward/parcels.ts";
 import { readings, startSite, startUnpack, unpacked } from "../../services/uplink/forward/site.ts";
+import { assert, assertEquals } from "../../support/assert.ts";
+import { FaultProxy } from "../../support/fault_proxy.ts";
+import { natsTest } from "../../support/nats_server.ts";
+import { until } from "../../support/wait.ts";
 
 const PACKED = { forward: { packed: true } };
 

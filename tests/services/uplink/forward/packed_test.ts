@@ -1,9 +1,7 @@
 import { Buffer } from "node:buffer";
 import { randomBytes } from "node:crypto";
 import { Packer } from "../../../../src/core/message/batch/packer.ts";
-import { encodeParcel } from "../../../../src/services/uplink/forward/parcel.ts";
 import { assert, assertEquals, assertStringIncludes } from "../../../support/assert.ts";
-import { FaultProxy } from "../../../support/fault_proxy.ts";
 import { natsTest } from "../../../support/nats_server.ts";
 import { until } from "../../../support/wait.ts";
 import { startHub } from "./hub.ts";
@@ -127,4 +125,3 @@ natsTest("What arrives while a parcel is crossing lingers too", async () => {
   await site.client.request("$JS.API.INFO", "");
   assertEquals([await hub.count("SKERRY_PACKED"), site.stats().backlogMessages], [1, 1]);
 });
-

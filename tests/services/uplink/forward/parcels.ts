@@ -17,4 +17,3 @@ export async function setAside(hub) {
 /** Made by hand, it keeps parcels after they are unpacked, and lets them wait before. */
 export const keepParcels = (hub, config = {}) =>
   hub.addStream({ name: "SKERRY_PACKED", subjects: ["$SKERRY.PACKED.>"], ...config });
-
