@@ -1,8 +1,7 @@
 // The options of `skerry serve`: its defaults, under the config file, under the flags.
 import type { RelayOptions } from "../../mod.ts";
 import { OptionError } from "../relay/options/options.ts";
-
-type Tree = Record<string, unknown>;
+import { isObject } from "../relay/options/values.ts";
 
 const DEFAULTS: RelayOptions = { logging: { level: "info" } };
 
@@ -28,9 +27,9 @@ export async function withOptions<T>(
 
 /** Objects merge key by key, and any other value replaces what is under it. */
 function overlay(under: unknown, over: unknown): unknown {
-  if (under === undefined || !isTree(over)) return over;
+  if (under === undefined || !isObject(over)) return over;
   // A flag for one key does not excuse a section of the wrong kind.
-  if (!isTree(under)) return under;
+  if (!isObject(under)) return under;
   const merged = new Map(Object.entries(under));
   for (const [key, value] of Object.entries(over)) {
     if (value !== undefined) merged.set(key, overlay(merged.get(key), value));
@@ -40,11 +39,7 @@ function overlay(under: unknown, over: unknown): unknown {
 
 function cameFromFlag(path: OptionError["path"], flags: unknown, file: unknown): boolean {
   if (flags === undefined) return false;
-  if (file === undefined || !isTree(flags)) return true;
-  if (path.length === 0 || !isTree(file)) return false;
+  if (file === undefined || !isObject(flags)) return true;
+  if (path.length === 0 || !isObject(file)) return false;
   return cameFromFlag(path.slice(1), flags[path[0]], file[path[0]]);
-}
-
-function isTree(value: unknown): value is Tree {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

@@ -1,38 +1,16 @@
+import type { Client } from "../../client/types.ts";
 import { RelayError } from "../../core/message/errors.ts";
-import { type HeaderValues, type MessageHeaders, verbatim } from "../../core/message/headers.ts";
+import { verbatim } from "../../core/message/headers.ts";
 import { composeMessage, type MessageView } from "../../core/message/message_view.ts";
 import { fromWire, toWire } from "../../core/message/text.ts";
 import type { HubTransport } from "../../protocols/nats/jetstream/requester.ts";
-
-export interface HubMessage {
-  readonly subject: string;
-  readonly data: Uint8Array;
-  readonly reply: string | undefined;
-  readonly headers: MessageHeaders | undefined;
-}
-
-/** What unpacking needs of a client. It must not reconnect, or a send could pass a lost one. */
-export interface HubClient {
-  readonly status: string;
-  readonly closed: Promise<unknown>;
-  readonly ready: Promise<void>;
-  readonly maxPayload: number;
-  publish(
-    subject: string,
-    data?: string | Uint8Array,
-    options?: { reply?: string; headers?: HeaderValues },
-  ): void;
-  subscribe(subject: string, handler: (message: HubMessage) => void): unknown;
-  flush(): Promise<void>;
-  close(): Promise<void>;
-}
 
 export function newInbox(): string {
   return `_INBOX.${crypto.randomUUID()}`;
 }
 
-/** Lets an ordinary client stand where a relay has its leaf link. */
-export function transportOver(client: HubClient): HubTransport {
+/** A client in place of a leaf link. It must not reconnect, or a send could pass a lost one. */
+export function transportOver(client: Client): HubTransport {
   const succeeds = (promise: Promise<void>) => promise.then(() => true, () => false);
   // One subscription for all inboxes, since the hub announces each to every relay, metered or not.
   const root = newInbox(), inboxes = new Map<string, (message: MessageView) => void>();

@@ -1,3 +1,4 @@
+import type { Client, Message } from "../../client/types.ts";
 import { describe } from "../../core/message/errors.ts";
 import {
   ackSubject,
@@ -10,7 +11,6 @@ import {
   linkLost,
 } from "../../protocols/nats/jetstream/requester.ts";
 import { getMessage } from "../../protocols/nats/jetstream/streams.ts";
-import type { HubClient, HubMessage } from "./client_transport.ts";
 import { Lanes, type Stretch } from "./lanes.ts";
 import { CONSUMER, isWorkQueue, PARCEL_STREAM, parcelSubjects, senderOf } from "./parcel_stream.ts";
 import { ANSWER_TIMEOUT_MS, unpackParcel, type UnpackRules } from "./unpack_parcel.ts";
@@ -20,7 +20,7 @@ const STRAY_RETRY_MS = 5000;
 
 /** Turns the consumer's deliveries into work for the lanes, for the length of one connection. */
 export class Intake implements AsyncDisposable {
-  readonly #client: HubClient;
+  readonly #client: Client;
   readonly #transport: HubTransport;
   readonly #rules: UnpackRules;
   readonly #lanes: Lanes;
@@ -31,7 +31,7 @@ export class Intake implements AsyncDisposable {
   #serial: number | undefined;
   #surveyedAt = -Infinity;
 
-  constructor(client: HubClient, transport: HubTransport, rules: UnpackRules) {
+  constructor(client: Client, transport: HubTransport, rules: UnpackRules) {
     this.#client = client;
     this.#transport = transport;
     this.#rules = rules;
@@ -42,7 +42,7 @@ export class Intake implements AsyncDisposable {
     });
   }
 
-  async take({ subject, data, reply }: HubMessage): Promise<void> {
+  async take({ subject, data, reply }: Message): Promise<void> {
     const { isRepeat, seq, serial } = deliveryOf(reply!), lane = senderOf(subject)?.lane;
     if (serial - 1 === this.#serial) this.#serial = serial;
     else if (this.#serial !== undefined && serial > this.#serial) await this.#survey();

@@ -1,3 +1,4 @@
+import type { Client, Message } from "../../client/types.ts";
 import { describe, RelayError } from "../../core/message/errors.ts";
 import { pause } from "../../core/time/waiting.ts";
 import { gentleBackoff } from "../../io/transport/backoff.ts";
@@ -7,7 +8,7 @@ import {
   JetStreamRequester,
   linkLost,
 } from "../../protocols/nats/jetstream/requester.ts";
-import { type HubClient, type HubMessage, newInbox, transportOver } from "./client_transport.ts";
+import { newInbox, transportOver } from "./client_transport.ts";
 import { prepareHub } from "./hub_state.ts";
 import { Intake } from "./intake.ts";
 import { CONSUMER, PARCEL_STREAM } from "./parcel_stream.ts";
@@ -26,11 +27,11 @@ interface UnpackSettings extends UnpackRules {
 
 /** Unpacks parcels until `signal` aborts. Only a failure of the first connection rejects. */
 export async function runUnpacker(
-  connect: () => Promise<HubClient>,
+  connect: () => Promise<Client>,
   settings: UnpackSettings,
 ): Promise<void> {
   const { logger, signal } = settings;
-  let client: HubClient | undefined = await connect();
+  let client: Client | undefined = await connect();
   const backoff = gentleBackoff(MAX_RETRY_MS);
   let problem: string | undefined, isAnnounced = false;
   const working = (): void => {
@@ -63,13 +64,13 @@ export async function runUnpacker(
 }
 
 async function serve(
-  client: HubClient,
+  client: Client,
   transport: HubTransport,
   settings: UnpackSettings,
   working: () => void,
 ): Promise<void> {
   const inbox = newInbox();
-  let arrival = new AbortController(), arrived: HubMessage | undefined;
+  let arrival = new AbortController(), arrived: Message | undefined;
   client.subscribe(inbox, (message) => {
     arrived = message;
     arrival.abort();
@@ -78,7 +79,7 @@ async function serve(
   client.closed.then(wake);
   settings.signal.addEventListener("abort", wake);
 
-  async function pull(): Promise<HubMessage | undefined> {
+  async function pull(): Promise<Message | undefined> {
     if (settings.signal.aborted) return undefined;
     arrival = new AbortController();
     arrived = undefined;

@@ -93,7 +93,7 @@ export const filters: v.GenericSchema<string[]> = v.array(
 );
 
 /** For an option with two forms. Unlike a union, a choice by kind keeps the errors inside each. */
-export function isObject(value: unknown): boolean {
+export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 

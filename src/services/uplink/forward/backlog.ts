@@ -1,49 +1,32 @@
 import { inspectEnvelope } from "../../../core/message/batch/format.ts";
 import { describe, RelayError } from "../../../core/message/errors.ts";
 import type { WireText } from "../../../core/message/text.ts";
+import type { LogStorage, StoredRecord } from "../../../log/types.ts";
 import { type Entry, NO_BYTES, openEnvelope, subjectDefect } from "./entry.ts";
 
 /** With one opened envelope and one flight, this is all of a backlog that is ever in memory. */
 export const CHUNK_BYTES = 512 << 10;
 
-/** A plain message, or an unopened envelope of `count`. */
-interface LoggedRecord {
-  readonly offset: number;
-  readonly count: number;
-  readonly time: number;
-  readonly isEnvelope: boolean;
-  readonly fromHub: boolean;
-  readonly subject: WireText;
-  readonly headers: Uint8Array;
-  readonly payload: Uint8Array;
-}
-
 /** What forwarding needs of a log. */
-export interface ForwardedLog {
-  readonly name: string;
-  readonly epoch: string;
-  readonly firstOffset: number;
-  readonly lastOffset: number;
-  read(from: number, maxBytes: number): Promise<{ records: LoggedRecord[]; next: number }>;
-  waitFor(offset: number, signal?: AbortSignal): Promise<boolean>;
-  release(offset: number): Promise<void>;
-  saveNote(name: string, value: unknown): Promise<void>;
-  loadNote(name: string): Promise<unknown>;
-  stats(): {
-    messages: number;
-    bytes: number;
-    oldestTime: number | undefined;
-    dropped: number;
-    damaged: number;
-    refused: number;
-  };
-}
+export type ForwardedLog = Pick<
+  LogStorage,
+  | "name"
+  | "epoch"
+  | "firstOffset"
+  | "lastOffset"
+  | "read"
+  | "waitFor"
+  | "release"
+  | "saveNote"
+  | "loadNote"
+  | "stats"
+>;
 
 /** The offsets from `first` to `last`. Some may have no record. */
 export interface Chunk {
   readonly first: number;
   readonly last: number;
-  readonly records: readonly LoggedRecord[];
+  readonly records: readonly StoredRecord[];
 }
 
 /** Reads a log as the entries that are to leave the site. */
