@@ -35,12 +35,8 @@ const MAY_IMPORT = {
   client: [...BASE, "io", ...NATS],
   hub: [...BASE, "io", ...NATS, "client", "services/uplink/forward"],
   relay: [...CORE, "io", "log", "protocols", "services", "client"],
-  cli: [...CORE, "../mod.ts", "io", "client", "hub", "relay"],
+  cli: [...CORE, "../mod.ts", "io", "protocols/nats/wire", "client", "hub", "relay"],
 };
-
-/** Files that still break the rules below. The list may only shrink. */
-const UNTIDY_TOO = /cli\/(connector|program)|log\/types|transport\/(tls_|websocket)/;
-const isTidy = (fault) => !UNTIDY_TOO.test(fault);
 
 const SOURCES = readdirSync(`${ROOT}src`, { recursive: true })
   .filter((path) => path.endsWith(".ts")).map((path) => `src/${path.replaceAll("\\", "/")}`);
@@ -70,7 +66,7 @@ Deno.test("Each room of src imports only the rooms that it may", () => {
   const wrong = edges.filter(([file, target]) =>
     ![roomOf(file), ...MAY_IMPORT[roomOf(file)]].some((room) => isIn(target, room))
   );
-  assertEquals(wrong.map((edge) => edge.join(" imports ")).filter(isTidy), []);
+  assertEquals(wrong.map((edge) => edge.join(" imports ")), []);
 });
 
 Deno.test("No file lies in an import circle, type imports included", () => {
@@ -83,7 +79,7 @@ Deno.test("No file lies in an import circle, type imports included", () => {
     }
   }
   for (const file of SOURCES) visit(file, []);
-  assertEquals(circles.filter(isTidy), []);
+  assertEquals(circles, []);
 });
 
 Deno.test("The product imports nothing from JSR, by URL or from the tests' packages", () => {

@@ -1,8 +1,14 @@
+import type { Client, Message } from "../../client/types.ts";
 import { describe, RelayError } from "../../core/message/errors.ts";
 import { pause } from "../../core/time/waiting.ts";
-import { retryDelayMs } from "../../io/transport/backoff.ts";
-import { HubSession, type Line, linkLost } from "../../services/uplink/forward/hub_session.ts";
-import { type HubClient, type HubMessage, lineOver, newInbox } from "./client_line.ts";
+import { gentleBackoff } from "../../io/transport/backoff.ts";
+import { pullSubject } from "../../protocols/nats/jetstream/consumers.ts";
+import {
+  type HubTransport,
+  JetStreamRequester,
+  linkLost,
+} from "../../protocols/nats/jetstream/requester.ts";
+import { newInbox, transportOver } from "./client_transport.ts";
 import { prepareHub } from "./hub_state.ts";
 import { Intake } from "./intake.ts";
 import { CONSUMER, PARCEL_STREAM } from "./parcel_stream.ts";
@@ -21,48 +27,50 @@ interface UnpackSettings extends UnpackRules {
 
 /** Unpacks parcels until `signal` aborts. Only a failure of the first connection rejects. */
 export async function runUnpacker(
-  connect: () => Promise<HubClient>,
+  connect: () => Promise<Client>,
   settings: UnpackSettings,
 ): Promise<void> {
   const { logger, signal } = settings;
-  let client: HubClient | undefined = await connect();
-  let problem: { text: string; since: number } | undefined, isAnnounced = false;
+  let client: Client | undefined = await connect();
+  const backoff = gentleBackoff(MAX_RETRY_MS);
+  let problem: string | undefined, isAnnounced = false;
   const working = (): void => {
     if (problem) logger.info("Unpacking has resumed");
     problem = undefined;
+    backoff.reset();
   };
   do {
     try {
       client ??= await connect();
-      const line = lineOver(client);
+      const transport = transportOver(client);
       {
-        using hub = new HubSession(line, ANSWER_TIMEOUT_MS);
+        using hub = new JetStreamRequester(transport, ANSWER_TIMEOUT_MS);
         await prepareHub(hub, settings.replicas);
       }
       if (!isAnnounced) logger.info("Unpacking", { stream: PARCEL_STREAM });
       isAnnounced = true;
-      await serve(client, line, settings, working);
+      await serve(client, transport, settings, working);
     } catch (error) {
       const text = describe(error);
-      if (text !== problem?.text) {
+      if (text !== problem) {
         logger.warn("Unpacking is waiting, and the hub keeps the data", { cause: text });
       }
-      problem = { text, since: problem?.since ?? performance.now() };
+      problem = text;
     }
     await client?.close().catch(() => {});
     client = undefined;
-    await pause(retryDelayMs(problem?.since ?? 0, MAX_RETRY_MS), signal);
+    await pause(backoff.nextMs(), signal);
   } while (!signal.aborted);
 }
 
 async function serve(
-  client: HubClient,
-  line: Line,
+  client: Client,
+  transport: HubTransport,
   settings: UnpackSettings,
   working: () => void,
 ): Promise<void> {
   const inbox = newInbox();
-  let arrival = new AbortController(), arrived: HubMessage | undefined;
+  let arrival = new AbortController(), arrived: Message | undefined;
   client.subscribe(inbox, (message) => {
     arrived = message;
     arrival.abort();
@@ -71,19 +79,17 @@ async function serve(
   client.closed.then(wake);
   settings.signal.addEventListener("abort", wake);
 
-  async function pull(): Promise<HubMessage | undefined> {
+  async function pull(): Promise<Message | undefined> {
     if (settings.signal.aborted) return undefined;
     arrival = new AbortController();
     arrived = undefined;
     const request = JSON.stringify({ batch: 1, expires: PULL_MS * 1e6 });
-    client.publish(`$JS.API.CONSUMER.MSG.NEXT.${PARCEL_STREAM}.${CONSUMER}`, request, {
-      reply: inbox,
-    });
+    client.publish(pullSubject(CONSUMER), request, { reply: inbox });
     await pause(PULL_MS + ANSWER_TIMEOUT_MS, arrival.signal);
     return arrived;
   }
 
-  await using intake = new Intake(client, line, settings);
+  await using intake = new Intake(client, transport, settings);
   try {
     while (!settings.signal.aborted) {
       await intake.surveyIfDue();

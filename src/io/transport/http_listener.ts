@@ -1,7 +1,7 @@
 // `Deno.serve` can limit neither its connections nor how long one may take.
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { Logger } from "../../core/logger.ts";
-import { Layer } from "./layer.ts";
+import { DuplexAdapter } from "./duplex_adapter.ts";
 import { TcpListener } from "./tcp.ts";
 
 const MAX_CONNECTIONS = 128;
@@ -16,7 +16,7 @@ type Handler = (request: Request) => Promise<Response>;
 /** Answers one request on each connection, so that a single deadline bounds all that a peer does. */
 export class HttpListener extends TcpListener {
   /** The oldest first, each with the timer of its deadline. */
-  readonly #open = new Map<Layer, ReturnType<typeof setTimeout>>();
+  readonly #open = new Map<DuplexAdapter, ReturnType<typeof setTimeout>>();
   readonly #maxConnectionMs: number;
 
   constructor(hostname: string, port: number, logger: Logger, maxMs: number = MAX_CONNECTION_MS) {
@@ -29,8 +29,9 @@ export class HttpListener extends TcpListener {
     this.accept((conn) => {
       // The oldest goes, not the newest, or idle connections could keep a health probe out.
       if (this.#open.size === MAX_CONNECTIONS) this.#drop(this.#open.keys().next().value!);
-      const layer = new Layer(conn, MAX_INPUT_BYTES), drop = (): void => this.#drop(layer);
-      this.#open.set(layer, setTimeout(drop, this.#maxConnectionMs));
+      const adapter = new DuplexAdapter(conn, MAX_INPUT_BYTES),
+        drop = (): void => this.#drop(adapter);
+      this.#open.set(adapter, setTimeout(drop, this.#maxConnectionMs));
       let requests = 0;
       const server = createServer({ maxHeaderSize: MAX_HEAD_BYTES }, (incoming, outgoing) => {
         if (++requests > 1) return drop();
@@ -38,20 +39,20 @@ export class HttpListener extends TcpListener {
       });
       // Without both, a client that half-closes after its request would get its answer cut short.
       Object.assign(server, { httpAllowHalfOpen: true });
-      layer.below.allowHalfOpen = true;
-      server.emit("connection", layer.below.on("close", drop));
+      adapter.below.allowHalfOpen = true;
+      server.emit("connection", adapter.below.on("close", drop));
     });
   }
 
   /** It waits for no answer, or one stalled reader could keep the relay alive. */
   override async close(): Promise<void> {
     await super.close();
-    for (const layer of this.#open.keys()) this.#drop(layer);
+    for (const adapter of this.#open.keys()) this.#drop(adapter);
   }
 
-  #drop(layer: Layer): void {
-    clearTimeout(this.#open.get(layer));
-    if (this.#open.delete(layer)) layer.close();
+  #drop(adapter: DuplexAdapter): void {
+    clearTimeout(this.#open.get(adapter));
+    if (this.#open.delete(adapter)) adapter.close();
   }
 }
 

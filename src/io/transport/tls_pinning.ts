@@ -1,7 +1,7 @@
 // Trust in one self-signed certificate, byte for byte. Deno's own client refuses such a one if it
 // is marked as a CA or has its name in the CN alone, and `openssl req -x509` does both.
 import type { X509Certificate } from "node:crypto";
-import { NotPinned } from "../../protocols/nats/dialing/dial_failure.ts";
+import { NotPinned } from "./dial_failure.ts";
 import { isVersion1, isWeak, type TlsMaterial } from "./pem.ts";
 import type { Socket } from "./socket.ts";
 import { isIp } from "./tcp.ts";
@@ -41,18 +41,21 @@ export async function startPinnedTls(
   pins: readonly X509Certificate[],
   identity: TlsMaterial["identity"],
 ): Promise<Socket & { handshake(): Promise<unknown> }> {
-  const [{ connect }, { Layer }] = await Promise.all([import("node:tls"), import("./layer.ts")]);
-  const layer = new Layer(tcp);
+  const [{ connect }, { DuplexAdapter }] = await Promise.all([
+    import("node:tls"),
+    import("./duplex_adapter.ts"),
+  ]);
+  const adapter = new DuplexAdapter(tcp);
   const tls = connect({
     ...identity,
-    socket: layer.below,
+    socket: adapter.below,
     servername: isIp(serverName) ? undefined : serverName,
     ca: pins.map(String),
     // The verdict is read below, and the name was checked when the pins were chosen.
     rejectUnauthorized: false,
     checkServerIdentity: () => undefined,
   });
-  const socket = layer.aboveTls(tls);
+  const socket = adapter.aboveTls(tls);
   const secured = new Promise<Socket>((resolve, reject) => {
     // Deno's own client has the last word on any failure, and says more clearly what it is.
     tls.on("error", () => reject(new NotPinned())).on("secureConnect", () => {
@@ -62,5 +65,5 @@ export async function startPinnedTls(
     });
   });
   secured.catch(() => {});
-  return { ...socket, handshake: () => layer.handshake(secured) };
+  return { ...socket, handshake: () => adapter.handshake(secured) };
 }

@@ -3,6 +3,7 @@ import type { MessageView } from "../../core/message/message_view.ts";
 import { matches } from "../../core/message/subject.ts";
 import type { WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
+import type { LogStats } from "../../log/stats.ts";
 import {
   type CommitWatcher,
   FROM_HUB,
@@ -13,7 +14,6 @@ import {
   TOO_LARGE,
 } from "../../log/types.ts";
 import type { Answerer, Receipt } from "./receipt.ts";
-import type { LogStats } from "./stats.ts";
 
 /** Duplicates wait without adding to the disk's backlog, so receipts need a bound of their own. */
 export const MAX_RECEIPTS = 65_536;

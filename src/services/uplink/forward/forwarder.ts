@@ -4,21 +4,22 @@ import { matches, overlaps } from "../../../core/message/subject.ts";
 import type { Extent } from "../../../core/message/subject_rule.ts";
 import type { WireText } from "../../../core/message/text.ts";
 import { pause } from "../../../core/time/waiting.ts";
-import { retryDelayMs } from "../../../io/transport/backoff.ts";
+import { systemClock } from "../../../io/storage/clock.ts";
+import { type Backoff, gentleBackoff } from "../../../io/transport/backoff.ts";
+import { REFUSALS } from "../../../protocols/nats/jetstream/pub_ack.ts";
+import { JetStreamRequester, linkLost } from "../../../protocols/nats/jetstream/requester.ts";
+import { countMessages, noStream, type Stream } from "../../../protocols/nats/jetstream/streams.ts";
 import type { HubLink } from "../link/types.ts";
-import { REFUSALS } from "./ack.ts";
 import type { AsideFolder } from "./aside_folder.ts";
 import { Backlog, type Chunk, CHUNK_BYTES, type ForwardedLog } from "./backlog.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { type Entry, isParcel } from "./entry.ts";
 import type { Epochs } from "./epochs.ts";
-import { HubSession, linkLost } from "./hub_session.ts";
 import { PARCEL_PREFIX } from "./parcel.ts";
 import { ParcelSender } from "./parcel_sender.ts";
 import { SlowUploads } from "./slow_uploads.ts";
 import type { ForwardedLogStats } from "./stats.ts";
 import { type Entries, StreamSender } from "./stream_sender.ts";
-import { countMessages, noStream, type Stream } from "./streams.ts";
 
 /** A lagging checkpoint only lengthens the read-back after a crash, and each save wears flash. */
 const SAVE_AFTER_MS = 5000;
@@ -30,7 +31,7 @@ const PARCEL_HEADER_BYTES = 160;
 const NONE_MAY_LEAVE = "uplink.allow.out and uplink.deny.out let none of its subjects leave. " +
   "Change them, or remove the log's forward option";
 
-interface ForwarderSettings {
+export interface ForwarderSettings {
   /** The relay's name. */
   readonly name: string;
   readonly subjects: readonly WireText[];
@@ -49,7 +50,7 @@ interface ForwarderParts {
   readonly logger: Logger;
 }
 
-/** Forwards one log: a session for as long as all goes well, and a new one after any failure. */
+/** Forwards one log: one requester while all goes well, and a new one after any failure. */
 export class Forwarder {
   readonly #settings: ForwarderSettings;
   readonly #parts: ForwarderParts;
@@ -59,11 +60,11 @@ export class Forwarder {
   readonly #counts = { forwarded: 0, setAside: 0, unverified: 0 };
   readonly #unwatch: () => void;
   readonly #done: Promise<void>;
-  #hub: HubSession | undefined;
+  #hub: JetStreamRequester | undefined;
   #sender: StreamSender | undefined;
   /** Aborts when there is a reason to try again at once. */
   #news = new AbortController();
-  #problem: { text: string; since: number } | undefined;
+  #problem: { text: string; backoff: Backoff } | undefined;
   #saveTimer: ReturnType<typeof setTimeout> | undefined;
   #closing = false;
 
@@ -111,7 +112,7 @@ export class Forwarder {
       leaving,
       backlogMessages: messages,
       backlogBytes: bytes,
-      oldestAgeMs: oldestTime === undefined ? 0 : Math.max(Date.now() - oldestTime, 0),
+      oldestAgeMs: oldestTime === undefined ? 0 : ageOf(oldestTime),
       confirmedOffset: checkpoint.confirmed,
       dropped: dropped + damaged,
       refused,
@@ -142,18 +143,18 @@ export class Forwarder {
         continue;
       }
       try {
-        using hub = this.#hub = new HubSession(link, this.#settings.ackTimeout);
+        using hub = this.#hub = new JetStreamRequester(link, this.#settings.ackTimeout);
         await this.#forward(hub);
       } catch (error) {
         this.#sender = undefined;
         if (this.#closing || hasCode(error, "connection_lost")) continue;
-        await pause(retryDelayMs(this.#report(describe(error)), MAX_RETRY_MS), this.#news.signal);
+        await pause(this.#report(describe(error)), this.#news.signal);
       }
     }
   }
 
   /** Ends only by throwing. */
-  async #forward(hub: HubSession): Promise<never> {
+  async #forward(hub: JetStreamRequester): Promise<never> {
     const { log, checkpoint, epochs } = this.#parts, backlog = this.#backlog;
     const sender = this.#sender = this.#senderOn(hub);
     const parcels = new ParcelSender(backlog, sender, this.#slow);
@@ -214,8 +215,7 @@ export class Forwarder {
     if (linger === 0) return;
     // Until then, the log's age and size are still those of the parcel that has just crossed.
     await log.release(checkpoint.confirmed);
-    const ageMs = Math.max(Date.now() - (log.stats().oldestTime ?? 0), 0);
-    const due = performance.now() + linger - ageMs;
+    const due = performance.now() + linger - ageOf(log.stats().oldestTime ?? 0);
     while (performance.now() < due && log.stats().bytes < CHUNK_BYTES / 2 && !signal.aborted) {
       await pause(Math.min(due - performance.now(), 250), signal);
     }
@@ -223,7 +223,7 @@ export class Forwarder {
 
   async #sendPacked(
     chunk: Chunk,
-    hub: HubSession,
+    hub: JetStreamRequester,
     sender: StreamSender,
     parcels: ParcelSender,
   ): Promise<void> {
@@ -245,11 +245,16 @@ export class Forwarder {
   }
 
   /** A plain message would overtake the parcels that still wait at the hub. */
-  async #awaitUnpacking(hub: HubSession, stream: Stream | undefined, name: string): Promise<void> {
+  async #awaitUnpacking(
+    hub: JetStreamRequester,
+    stream: Stream | undefined,
+    name: string,
+  ): Promise<void> {
     const ours = `${PARCEL_PREFIX}${name}.*` as WireText, started = performance.now();
+    const backoff = gentleBackoff(MAX_UNPACK_WAIT_MS);
     while (stream?.isQueue && await countMessages(hub, stream.name, ours) > 0) {
       if (performance.now() - started > MAX_UNPACK_WAIT_MS) return;
-      await pause(retryDelayMs(started, MAX_UNPACK_WAIT_MS), hub.signal);
+      await pause(backoff.nextMs(), hub.signal);
     }
   }
 
@@ -270,7 +275,7 @@ export class Forwarder {
     }
   }
 
-  #senderOn(hub: HubSession): StreamSender {
+  #senderOn(hub: JetStreamRequester): StreamSender {
     const { log, checkpoint, epochs, logger } = this.#parts, { name, subjects } = this.#settings;
     return new StreamSender(hub, {
       name,
@@ -321,18 +326,24 @@ export class Forwarder {
     }, SAVE_AFTER_MS);
   }
 
-  /** Returns since when forwarding has been failing. */
+  /** Returns how long to pause. */
   #report(text: string): number {
-    const { log, logger } = this.#parts, since = this.#problem?.since ?? performance.now();
+    const { log, logger } = this.#parts;
+    const backoff = this.#problem?.backoff ?? gentleBackoff(MAX_RETRY_MS);
     if (text !== this.#problem?.text) {
       logger.warn("Forwarding is waiting, and the log keeps the data", {
         log: log.name,
         cause: text,
       });
     }
-    this.#problem = { text, since };
-    return since;
+    this.#problem = { text, backoff };
+    return backoff.nextMs();
   }
+}
+
+/** A log gives its times by the present clock, so setting that clock changes no age. */
+function ageOf(time: number): number {
+  return Math.max(systemClock.wall() - time, 0);
 }
 
 function hasCode(error: unknown, code: RelayError["code"]): boolean {
