@@ -3,8 +3,6 @@ import { Block } from "./block.ts";
 const SMALLEST_BYTES = 512;
 /** Sizes double up to this, and go up in steps of it from there. */
 export const STANDARD_BYTES = 256 << 10;
-/** Blocks are kept while the pool is below this in all, or has few idle. New ones cost page faults. */
-const KEPT_BYTES = 64 << 20, FEW_IDLE_BYTES = 8 << 20;
 
 export class PooledBlock extends Block {
   /** The outboxes that hold it. */
@@ -20,7 +18,13 @@ export class BlockPool {
   /** Above this, memory is short. */
   strainedBytes = Infinity;
   readonly #idle = new Map<number, PooledBlock[]>();
+  readonly #keptBytes: number;
   #idleBytes = 0;
+
+  /** Blocks are kept while there are fewer than `keptBytes` in all, as new ones cost page faults. */
+  constructor(keptBytes: number = 64 << 20) {
+    this.#keptBytes = keptBytes;
+  }
 
   get isStrained(): boolean {
     return this.lentBytes > this.strainedBytes;
@@ -67,7 +71,7 @@ export class BlockPool {
   }
 
   get #isFull(): boolean {
-    return this.#idleBytes > Math.max(KEPT_BYTES - this.lentBytes, FEW_IDLE_BYTES);
+    return this.#idleBytes > Math.max(this.#keptBytes - this.lentBytes, this.#keptBytes / 8);
   }
 }
 

@@ -15,6 +15,7 @@ export class Run {
   count = 0;
   /** The headers and payloads together. */
   bodyBytes = 0;
+  replyBytes = 0;
   /** About what one receiver's frames will take. */
   frameBytes = 0;
   /** How many subscriptions get all of it, so that a protocol can share work among them. */
@@ -47,6 +48,7 @@ export class Run {
     offsets[at + 6] = message.payloadEnd;
     offsets[at + 7] = message.verbatim ? 1 : 0;
     this.bodyBytes += size;
+    this.replyBytes += replyEnd - replyStart;
     this.frameBytes += subjectEnd - subjectStart + replyEnd - replyStart + size + FRAMING_BYTES;
   }
 
@@ -68,7 +70,11 @@ export class Run {
   }
 
   clear(): void {
-    this.count = this.bodyBytes = this.frameBytes = 0;
+    this.count =
+      this.bodyBytes =
+      this.replyBytes =
+      this.frameBytes =
+        0;
     this.#viewed = -1;
   }
 

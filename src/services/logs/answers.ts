@@ -24,13 +24,14 @@ export class Answers implements Answerer {
   }
 
   /** Sends a JetStream PubAck. A log's name needs no escaping. */
-  acknowledge(receipt: Receipt, log: string, offset: number, duplicate: boolean): void {
-    const block = this.#block, ack = this.#ack, bytes = receipt.replyBytes + MAX_ACK_BYTES;
+  acknowledge(receipt: Receipt, start: number, end: number, offset: number, isNew: boolean): void {
+    const block = this.#block, ack = this.#ack, bytes = end - start + MAX_ACK_BYTES;
+    const { log } = receipt;
     if (block.room < bytes) this.flush();
     block.grow(bytes);
     ack.point(block.bytes, block.words);
     ack.subjectStart = block.length;
-    receipt.putReply(block);
+    block.putRange(receipt.words, start, end);
     ack.subjectEnd = ack.headerStart = ack.payloadStart = block.length;
     if (log !== this.#openingFor) {
       this.#opening = wordsOf(utf8Encoder.encode(`{"stream":"${log}","seq":`));
@@ -39,7 +40,7 @@ export class Answers implements Answerer {
     block.putRange(this.#opening, 0, this.#opening.byteLength);
     if (offset < 2 ** 31) block.putDecimal(offset);
     else block.putWire(String(offset));
-    block.putWire(duplicate ? ',"duplicate":true}' : "}");
+    block.putWire(isNew ? "}" : ',"duplicate":true}');
     ack.payloadEnd = block.length;
     block.putLineEnd();
     this.#broker.answer(ack, receipt.origin);

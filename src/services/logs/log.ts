@@ -16,7 +16,7 @@ import type { Answerer, Receipt } from "./receipt.ts";
 import type { LogStats } from "./stats.ts";
 
 /** Duplicates wait without adding to the disk's backlog, so receipts need a bound of their own. */
-export const MAX_RECEIPTS = 65_536;
+export const MAX_RECEIPT_BYTES = 4 << 20;
 
 /** In place of an envelope's count. */
 export const PLAIN = 0;
@@ -32,6 +32,7 @@ export class Log implements CommitWatcher {
   /** In order of arrival, each beside the offset that it waits for. */
   readonly #receipts: Receipt[] = [];
   readonly #offsets: number[] = [];
+  #receiptBytes = 0;
   #fewerReceipts: PromiseWithResolvers<void> | undefined;
   /** Made once, as a full log may refuse a great many. */
   readonly #refusals = new Map<number, RelayError>();
@@ -65,17 +66,34 @@ export class Log implements CommitWatcher {
 
     if (offset < 0) receipt?.fail(this.#refusal(offset));
     else if (receipt) {
-      receipt.expect(this.name, offset, duplicate);
-      if (offset <= storage.lastOffset) receipt.settle();
-      else {
-        this.#receipts.push(receipt);
-        this.#offsets.push(offset);
-      }
+      receipt.stored(this.name, offset, !duplicate);
+      if (offset > storage.lastOffset) this.#await(offset, receipt);
     }
-    const released = storage.congestion ?? this.#crowding();
-    if (released) {
-      this.counts.stalls++;
-      origin.hold(released);
+  }
+
+  /** Call after a run. */
+  slowDown(origin: Origin): void {
+    const { congestion } = this;
+    if (!congestion) return;
+    this.counts.stalls++;
+    origin.hold(congestion);
+  }
+
+  /** Set while the disk is too far behind for more. */
+  get congestion(): Promise<void> | undefined {
+    if (this.#receiptBytes < MAX_RECEIPT_BYTES) return this.storage.congestion;
+    return (this.#fewerReceipts ??= Promise.withResolvers()).promise;
+  }
+
+  #await(offset: number, receipt: Receipt): void {
+    const offsets = this.#offsets, last = offsets.length - 1;
+    if (last >= 0 && this.#receipts[last] === receipt) {
+      offsets[last] = Math.max(offsets[last], offset);
+    } else {
+      receipt.expect();
+      this.#receiptBytes += receipt.bytes;
+      this.#receipts.push(receipt);
+      offsets.push(offset);
     }
   }
 
@@ -88,9 +106,10 @@ export class Log implements CommitWatcher {
 
   failed(error: RelayError): void {
     // A duplicate of a synced message may still be waiting, behind one that has failed.
-    const isLost = this.#offsets.map((offset) => offset > this.storage.lastOffset);
+    const { lastOffset } = this.storage,
+      isLost = this.#offsets.map((offset) => offset > lastOffset);
     for (const [i, receipt] of this.#dequeue(isLost.length).entries()) {
-      if (isLost[i]) receipt.fail(error);
+      if (isLost[i]) receipt.failAfter(this.name, lastOffset, error);
       receipt.settle();
     }
     this.#answers.flush();
@@ -104,12 +123,9 @@ export class Log implements CommitWatcher {
     this.#fewerReceipts?.resolve();
     this.#fewerReceipts = undefined;
     this.#offsets.splice(0, count);
-    return this.#receipts.splice(0, count);
-  }
-
-  #crowding(): Promise<void> | undefined {
-    if (this.#receipts.length < MAX_RECEIPTS) return undefined;
-    return (this.#fewerReceipts ??= Promise.withResolvers()).promise;
+    const receipts = this.#receipts.splice(0, count);
+    for (const { bytes } of receipts) this.#receiptBytes -= bytes;
+    return receipts;
   }
 
   #refusal(reason: number): RelayError {

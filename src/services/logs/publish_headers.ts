@@ -6,6 +6,7 @@ import type { Log } from "./log.ts";
 
 const ID = /\r\nNats-Msg-Id:[ \t]*([^\r\n]*)/;
 const EXPECTATIONS = /\r\nNats-Expected-([\w-]{1,64}):[ \t]*([^\r\n]*)/g;
+const CR_LF_NA = 0x614e0a0d, LF_NAT = 0x74614e0a, NATS = 0x7374614e, ATS_DASH = 0x2d737461;
 
 interface PublishHeaders {
   readonly id?: WireText;
@@ -17,7 +18,7 @@ const NONE: PublishHeaders = {};
 
 /** `logs` are those that would store the message. */
 export function readPublishHeaders(message: MessageView, logs: readonly Log[]): PublishHeaders {
-  if (message.headerSize === 0) return NONE;
+  if (!hasNatsHeader(message)) return NONE;
   const text = readWire(message.bytes, message.headerStart, message.payloadStart);
   const id = (ID.exec(text)?.[1] || undefined) as WireText | undefined;
   if (!text.includes("\r\nNats-Expected-")) return { id };
@@ -32,6 +33,16 @@ export function readPublishHeaders(message: MessageView, logs: readonly Log[]): 
     }
   }
   return { id };
+}
+
+/** Most headers are the application's own, and are not worth a string. */
+function hasNatsHeader({ words, headerStart, payloadStart }: MessageView): boolean {
+  // Any four-byte step over "\r\nNats-" meets one of these words.
+  for (let at = headerStart; at + 4 <= payloadStart; at += 4) {
+    const word = words.getInt32(at, true);
+    if (word === CR_LF_NA || word === LF_NAT || word === NATS || word === ATS_DASH) return true;
+  }
+  return false;
 }
 
 function invalid(message: string): RelayError {

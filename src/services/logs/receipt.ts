@@ -1,4 +1,4 @@
-import { Block } from "../../core/message/block.ts";
+import { BlockPool, type PooledBlock } from "../../core/message/block_pool.ts";
 import type { RelayError } from "../../core/message/errors.ts";
 import type { MessageView } from "../../core/message/message_view.ts";
 import { readWire, type WireText } from "../../core/message/text.ts";
@@ -11,72 +11,94 @@ export interface Asker {
 }
 
 export interface Answerer {
-  acknowledge(receipt: Receipt, log: string, offset: number, duplicate: boolean): void;
+  /** The reply subject lies in `words`, from `start` to `end`. */
+  acknowledge(receipt: Receipt, start: number, end: number, offset: number, isNew: boolean): void;
   refuse(asker: Asker, error: RelayError): void;
   /** Call after a round of acknowledgements. */
   flush(): void;
 }
 
-/** Small, since one receipt that waits for a stalled disk keeps a whole slab alive. */
-const SLAB_BYTES = 1 << 10;
+/** Where an entry's fields are. */
+const OFFSET = 0, REPLY_SIZE = 8, IS_NEW = 12, REPLY = 13;
 
-/** Receipts keep their reply subjects side by side in this, since a string costs far more. */
-let slab = new Block(0);
+// Objects that wait for a sync survive garbage collections, which makes V8 enlarge its heap.
+const pool = new BlockPool(2 << 20);
 
-/** The one answer to a publish, sent when every log that took it has synced it or failed. */
-export class Receipt implements Asker {
+/** The answers to the publishes of one run, sent when every log that took them has synced or failed. */
+export class Receipt {
   readonly origin: Origin;
+  /** The log that the answers name. */
+  readonly log: string;
+  readonly bytes: number;
 
-  readonly #slab: Block;
-  readonly #replyStart: number;
-  readonly #replyEnd: number;
   readonly #answers: Answerer;
+  readonly #entries: PooledBlock;
+  /** By where their entries start. */
+  #errors: Map<number, RelayError> | undefined = undefined;
+  #last = 0;
   /** One for each log still to sync, and one for the tap until it has been to them all. */
   #awaited = 1;
-  #log: string | undefined = undefined;
-  #offset = 0;
-  #duplicate = false;
-  #error: RelayError | undefined = undefined;
 
-  constructor(answers: Answerer, origin: Origin, { words, replyStart, replyEnd }: MessageView) {
+  /** It has room for `count` publishes, whose reply subjects together take up to `replyBytes`. */
+  constructor(answers: Answerer, origin: Origin, log: string, count: number, replyBytes: number) {
     this.#answers = answers;
     this.origin = origin;
-    const bytes = replyEnd - replyStart;
-    if (slab.room < bytes) slab = new Block(Math.max(bytes, SLAB_BYTES));
-    this.#slab = slab;
-    this.#replyStart = slab.length;
-    slab.putRange(words, replyStart, replyEnd);
-    this.#replyEnd = slab.length;
+    this.log = log;
+    this.#entries = pool.take(count * REPLY + replyBytes);
+    this.bytes = this.#entries.bytes.length;
   }
 
-  get reply(): WireText {
-    return readWire(this.#slab.bytes, this.#replyStart, this.#replyEnd);
+  get words(): DataView {
+    return this.#entries.words;
   }
 
-  get replyBytes(): number {
-    return this.#replyEnd - this.#replyStart;
+  /** Adds a publish, which `stored` and `fail` then speak of. */
+  add({ words, replyStart, replyEnd }: MessageView): void {
+    const entries = this.#entries, at = this.#last = entries.length;
+    entries.words.setInt32(at + REPLY_SIZE, replyEnd - replyStart, true);
+    entries.length += REPLY;
+    entries.putRange(words, replyStart, replyEnd);
   }
 
-  putReply(block: Block): void {
-    block.putRange(this.#slab.words, this.#replyStart, this.#replyEnd);
+  stored(log: string, offset: number, isNew: boolean): void {
+    if (log !== this.log) return;
+    this.words.setFloat64(this.#last + OFFSET, offset, true);
+    this.words.setUint8(this.#last + IS_NEW, isNew ? 1 : 0);
   }
 
-  /** Notes that a log has it, and will call `settle`. The answer names the first such log. */
-  expect(log: string, offset: number, duplicate: boolean): void {
+  fail(error: RelayError, at: number = this.#last): void {
+    (this.#errors ??= new Map()).getOrInsert(at, error);
+  }
+
+  /** `log` has lost all after `lastOffset`. Only the named log's offsets are known here. */
+  failAfter(log: string, lastOffset: number, error: RelayError): void {
+    for (let at = 0; at < this.#entries.length; at = this.#endOf(at)) {
+      const offset = this.words.getFloat64(at + OFFSET, true);
+      if (log !== this.log || offset > lastOffset) this.fail(error, at);
+    }
+  }
+
+  /** A log will call `settle`. */
+  expect(): void {
     this.#awaited++;
-    if (this.#log !== undefined) return;
-    this.#log = log;
-    this.#offset = offset;
-    this.#duplicate = duplicate;
-  }
-
-  fail(error: RelayError): void {
-    this.#error ??= error;
   }
 
   settle(): void {
     if (--this.#awaited > 0) return;
-    if (this.#error) this.#answers.refuse(this, this.#error);
-    else this.#answers.acknowledge(this, this.#log!, this.#offset, this.#duplicate);
+    const entries = this.#entries, { words, bytes } = entries, answers = this.#answers;
+    for (let at = 0, end; at < entries.length; at = end) {
+      const error = this.#errors?.get(at), start = at + REPLY;
+      end = this.#endOf(at);
+      if (error) answers.refuse({ origin: this.origin, reply: readWire(bytes, start, end) }, error);
+      else {
+        const offset = words.getFloat64(at + OFFSET, true);
+        answers.acknowledge(this, start, end, offset, bytes[at + IS_NEW] === 1);
+      }
+    }
+    pool.release(entries);
+  }
+
+  #endOf(at: number): number {
+    return at + REPLY + this.words.getInt32(at + REPLY_SIZE, true);
   }
 }

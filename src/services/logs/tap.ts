@@ -39,22 +39,25 @@ export class LogTap implements Tap<Logs> {
 
   congestion(logs: Logs): Promise<void> | undefined {
     for (let i = 0; i < logs.length; i++) {
-      const { congestion } = logs[i].storage;
+      const { congestion } = logs[i];
       if (congestion) return congestion;
     }
     return undefined;
   }
 
   deliver(run: Run, logs: Logs, origin: Origin): boolean {
+    let shared: Receipt | undefined;
     for (let i = 0; i < run.count; i++) {
-      const message = run.at(i), receipt = this.#receiptFor(message, origin);
-      const { id, refusal } = readPublishHeaders(message, logs);
+      const message = run.at(i), { id, refusal } = readPublishHeaders(message, logs);
+      const receipt = wantsAnswer(message, origin)
+        ? shared ??= new Receipt(this.#answers, origin, logs[0].name, run.count, run.replyBytes)
+        : undefined;
+      receipt?.add(message);
       // Where nobody can be told of a refusal, the message is stored rather than lost.
       if (receipt && refusal) receipt.fail(refusal);
       else for (let j = 0; j < logs.length; j++) logs[j].take(message, PLAIN, origin, id, receipt);
-      receipt?.settle();
     }
-    this.#answers.flush();
+    this.#conclude(logs, shared, origin);
     return !origin.isRemote;
   }
 
@@ -65,7 +68,10 @@ export class LogTap implements Tap<Logs> {
     // One that proves damaged on opening is stored nowhere, and the broker tells its sender.
     if (!logs.every(takesAll) && !envelope.open()) return true;
 
-    const receipt = this.#receiptFor(carrier, origin);
+    const receipt = wantsAnswer(carrier, origin)
+      ? new Receipt(this.#answers, origin, logs[0].name, 1, carrier.replyEnd - carrier.replyStart)
+      : undefined;
+    receipt?.add(carrier);
     const { id, refusal } = readPublishHeaders(carrier, logs);
     if (receipt && refusal) receipt.fail(refusal);
     else {
@@ -81,16 +87,20 @@ export class LogTap implements Tap<Logs> {
       const unlogged = takers.indexOf(undefined);
       if (unlogged >= 0) receipt?.fail(notAllLogged(subjects[unlogged]));
     }
-    receipt?.settle();
-    this.#answers.flush();
+    this.#conclude(logs, receipt, origin);
     return true;
   }
 
-  /** A request from the hub is meant for some subscriber here, so a log keeps quiet. */
-  #receiptFor(message: MessageView, origin: Origin): Receipt | undefined {
-    if (!message.hasReply || origin.isRemote) return undefined;
-    return new Receipt(this.#answers, origin, message);
+  #conclude(logs: Logs, receipt: Receipt | undefined, origin: Origin): void {
+    for (let i = 0; i < logs.length; i++) logs[i].slowDown(origin);
+    receipt?.settle();
+    this.#answers.flush();
   }
+}
+
+/** A request from the hub is meant for some subscriber here, so a log keeps quiet. */
+function wantsAnswer(message: MessageView, origin: Origin): boolean {
+  return message.hasReply && !origin.isRemote;
 }
 
 /** Packs the messages of the `wanted` subjects anew, so that they too are stored all or none. */

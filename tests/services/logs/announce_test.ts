@@ -11,14 +11,18 @@ import { assert, assertEquals } from "../../support/assert.ts";
 function publisher(storage, onAnswer = (_offset) => {}) {
   const answers = [];
   const answerer = {
-    acknowledge: ({ reply }, _log, offset) => (answers.push([reply, offset]), onAnswer(offset)),
+    acknowledge({ words }, start, end, offset) {
+      answers.push([new TextDecoder().decode(words.buffer.slice(start, end)), offset]);
+      onAnswer(offset);
+    },
     refuse: ({ reply }, { code }) => (answers.push([reply, code]), onAnswer(undefined)),
     flush() {},
   };
   const log = new Log(storage, [], answerer);
   function publish(reply, id?) {
     const message = composeMessage("s", reply, { reply });
-    const receipt = new Receipt(answerer, INTERNAL, message);
+    const receipt = new Receipt(answerer, INTERNAL, log.name, 1, reply.length);
+    receipt.add(message);
     log.take(message, PLAIN, INTERNAL, id, receipt);
     receipt.settle();
   }

@@ -8,7 +8,7 @@ import { openStore } from "../../../src/log/store.ts";
 import { decodePage } from "../../../src/protocols/nats/wire/log_page.ts";
 import { Answers } from "../../../src/services/logs/answers.ts";
 import { FetchService, MAX_FETCHES_EACH } from "../../../src/services/logs/fetch_service.ts";
-import { Log, MAX_RECEIPTS } from "../../../src/services/logs/log.ts";
+import { Log, MAX_RECEIPT_BYTES } from "../../../src/services/logs/log.ts";
 import { LogTap } from "../../../src/services/logs/tap.ts";
 import { assert, assertEquals, assertFalse } from "../../support/assert.ts";
 import { newBroker, request } from "../../support/broker.ts";
@@ -16,6 +16,8 @@ import { tempDir } from "../../support/processes.ts";
 import { until } from "../../support/wait.ts";
 import { pack, range, readings } from "./helpers.ts";
 
+/** A lone publish takes the smallest block. */
+const MAX_RECEIPTS = MAX_RECEIPT_BYTES / 512;
 const logger = { info() {}, warn() {}, error() {} };
 
 class Caller {
