@@ -3,13 +3,13 @@ import { BlockPool } from "../src/core/message/block_pool.ts";
 import { toWire } from "../src/core/message/text.ts";
 import { Outbox } from "../src/io/transport/outbox.ts";
 import { dialTcp } from "../src/io/transport/tcp.ts";
-import { deliveryOverhead, putDelivery } from "../src/protocols/nats/wire/delivery.ts";
-import { MESSAGE } from "./support/subscribers.ts";
+import { deliveryOverhead, putDeliveries } from "../src/protocols/nats/wire/delivery.ts";
+import { RUN } from "./support/subscribers.ts";
 
 const MESSAGES = 1000, SID = toWire("1");
-const MAX_FRAME_BYTES = deliveryOverhead(MESSAGE, SID) + MESSAGE.size;
+const MAX_FRAME_BYTES = deliveryOverhead(RUN, SID) + RUN.bodyBytes;
 const frame = new Block(MAX_FRAME_BYTES);
-putDelivery(frame, MESSAGE, SID, true);
+putDeliveries(frame, RUN, SID, true);
 
 const pool = new BlockPool(), readBuffer = new Uint8Array(64 << 10);
 
@@ -40,7 +40,7 @@ Deno.bench("coalesced", { group, baseline: true }, async (timer) => {
   await overTcp(timer, async (conn) => {
     const outbox = new Outbox(pool, conn);
     for (let i = 0; i < MESSAGES; i++) {
-      putDelivery(outbox.reserve(MAX_FRAME_BYTES), MESSAGE, SID, true);
+      putDeliveries(outbox.reserve(MAX_FRAME_BYTES), RUN, SID, true);
     }
     await outbox.taken();
   });
@@ -50,7 +50,7 @@ Deno.bench("one write per message", { group }, async (timer) => {
   await overTcp(timer, async (conn) => {
     for (let i = 0; i < MESSAGES; i++) {
       frame.length = 0;
-      putDelivery(frame, MESSAGE, SID, true);
+      putDeliveries(frame, RUN, SID, true);
       for (let at = 0; at < frame.length;) at += await conn.write(frame.view().subarray(at));
     }
   });

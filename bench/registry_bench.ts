@@ -1,10 +1,9 @@
 import type { Broker } from "../src/core/broker/broker.ts";
-import { Run } from "../src/core/message/run.ts";
 import { toWire, type WireText } from "../src/core/message/text.ts";
 import { INTERNAL } from "../src/core/registry/origin.ts";
 import type { Registry } from "../src/core/registry/registry.ts";
 import type { Subscription } from "../src/core/registry/topic.ts";
-import { Counter, counters, MESSAGE, newBroker, publish, SUBJECT } from "./support/subscribers.ts";
+import { Counter, counters, newBroker, publishOne, RUN, SUBJECT } from "./support/subscribers.ts";
 
 const FEW = 25_000, MANY = 250_000;
 
@@ -22,16 +21,15 @@ function filled(filters: WireText[]): { broker: Broker; registry: Registry; memb
 
 {
   const group = "fan out to 250,000 subscribers";
-  const array = lazy(() => filled(Array(MANY).fill(SUBJECT)).broker), run = new Run();
-  run.add(MESSAGE);
+  const array = lazy(() => filled(Array(MANY).fill(SUBJECT)).broker);
   const map = lazy(() =>
     new Map([[SUBJECT, new Map<number, Subscription>(counters(MANY).entries())]])
   );
 
-  Deno.bench("array", { group, baseline: true }, () => publish(array(), MESSAGE));
+  Deno.bench("array", { group, baseline: true }, () => publishOne(array()));
   Deno.bench("Map", { group }, () => {
-    for (const member of map().get(MESSAGE.subject())!.values()) {
-      member.deliver(run, 0, 1, INTERNAL);
+    for (const member of map().get(RUN.messages.at(0).subject())!.values()) {
+      member.deliver(RUN, INTERNAL);
     }
   });
 }
@@ -70,7 +68,7 @@ for (const [layout, filterOf] of Object.entries(LAYOUTS)) {
     let turn = 0, visitor = new Counter();
     Deno.bench(churn ? "with churn" : "quiet", { group, baseline: !churn }, () => {
       for (let round = 0; round < 10; round++) {
-        for (let i = 0; i < 1000; i++) publish(broker, MESSAGE);
+        for (let i = 0; i < 1000; i++) publishOne(broker);
         if (!churn) continue;
         registry.unsubscribe(visitor);
         registry.subscribe(visitor = new Counter(), others[turn++ % others.length]);

@@ -1,6 +1,6 @@
 // The cost of a reading: cascaded, beside feeding every tier from the raw readings.
+import { MessageList, Run } from "../../src/core/message/message_list.ts";
 import type { MessageView } from "../../src/core/message/message_view.ts";
-import { Run } from "../../src/core/message/run.ts";
 import { INTERNAL } from "../../src/core/registry/origin.ts";
 import { systemClock } from "../../src/io/storage/clock.ts";
 import type { RollupOptions } from "../../src/relay/options/rollups.ts";
@@ -20,14 +20,11 @@ const json = bare.map((_, i) => readingOf(i, `{"ts":${Date.now()},"temp":${value
 
 /** All that a rollup does: the clock, the parse, the search for the series and the update. */
 function whole(windows: string[], messages: MessageView[], more?: Partial<RollupOptions>): Pass {
-  const rules = rulesFor(windows, more), run = new Run();
+  const rules = rulesFor(windows, more),
+    runs = messages.map((each) => new Run(MessageList.of(each), 0));
   const engine = new RollupEngine(rules, { send(): void {} }, logger, systemClock);
   return () => {
-    for (let i = 0; i < SERIES; i++) {
-      run.add(messages[i]);
-      engine.deliver(run, rules[0], INTERNAL);
-      run.clear();
-    }
+    for (let i = 0; i < SERIES; i++) engine.deliver(runs[i], rules[0], INTERNAL);
   };
 }
 

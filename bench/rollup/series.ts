@@ -1,4 +1,5 @@
 // The memory of many series, and how long the event loop is held when all their windows close.
+import { MessageList } from "../../src/core/message/message_list.ts";
 import { toWire } from "../../src/core/message/text.ts";
 import { INTERNAL } from "../../src/core/registry/origin.ts";
 import { yieldToEventLoop } from "../../src/core/time/waiting.ts";
@@ -28,9 +29,10 @@ const service = await RollupService.start({ rules, broker, clock });
 
 const before = usedMiB();
 // One route for all, since the registry caches the readings' routes with or without rollups.
-const route = registry.route(readingOf(0, ""))!;
-for (let i = 0; i < SERIES; i++) broker.send(route, readingOf(i, valueOf(i)), INTERNAL);
-broker.flush();
+const route = registry.routeOf(readingOf(0, "").subject());
+for (let i = 0; i < SERIES; i++) {
+  broker.send(route, MessageList.of(readingOf(i, valueOf(i))), 0, INTERNAL);
+}
 const seriesMiB = usedMiB() - before;
 
 skippedMs = SIX_HOURS_MS;

@@ -1,6 +1,6 @@
 import { Broker } from "../../src/core/broker/broker.ts";
-import { composeMessage, type MessageView } from "../../src/core/message/message_view.ts";
-import type { Run } from "../../src/core/message/run.ts";
+import { MessageList, Run } from "../../src/core/message/message_list.ts";
+import { composeMessage } from "../../src/core/message/message_view.ts";
 import { toWire, type WireText } from "../../src/core/message/text.ts";
 import { INTERNAL } from "../../src/core/registry/origin.ts";
 import { Subscription } from "../../src/core/registry/topic.ts";
@@ -9,14 +9,15 @@ import { toLimits } from "../../src/relay/options/limits.ts";
 import { checkOptions } from "../../src/relay/options/options.ts";
 
 export const SUBJECT: WireText = toWire("sensor.temperature");
-export const MESSAGE: MessageView = composeMessage(SUBJECT, new Uint8Array(128));
+const MESSAGES = MessageList.of(composeMessage(SUBJECT, new Uint8Array(128)));
+export const RUN: Run = new Run(MESSAGES, 0);
 
 export class Counter extends Subscription {
   delivered = 0;
 
-  deliver(_run: Run, from: number, to: number): number {
-    this.delivered += to - from;
-    return to - from;
+  deliver({ count }: Run): number {
+    this.delivered += count;
+    return count;
   }
 }
 
@@ -29,8 +30,6 @@ export function newBroker(): Broker {
   return new Broker(toLimits(limits, false), createLogger(logging));
 }
 
-/** Delivers a message as a run of one. */
-export function publish(broker: Broker, message: MessageView): void {
-  broker.send(broker.registry.route(message)!, message, INTERNAL);
-  broker.flush();
+export function publishOne(broker: Broker): void {
+  broker.send(broker.registry.route(MESSAGES, 0)!, MESSAGES, 0, INTERNAL);
 }

@@ -1,11 +1,12 @@
 // The wire parser, fed in pieces, beside a slow one that sees the whole stream as text.
 import { Block } from "../../src/core/message/block.ts";
 import { ProtocolError } from "../../src/core/message/errors.ts";
-import { deliveryOverhead, putDelivery } from "../../src/protocols/nats/wire/delivery.ts";
+import { deliveryOverhead, putDeliveries } from "../../src/protocols/nats/wire/delivery.ts";
 import { FROM_SERVER } from "../../src/protocols/nats/wire/dialect.ts";
 import { Parser } from "../../src/protocols/nats/wire/parser.ts";
 import { bytesOf, textOf } from "../core/message/batch/envelopes.ts";
 import { assert } from "../support/assert.ts";
+import { runOf } from "../support/broker.ts";
 import { mutatedStream } from "./frames.ts";
 import { assertSame } from "./same.ts";
 
@@ -71,9 +72,9 @@ const delivered = new Block(1024);
 /** What the relay would send on must be one frame that says the same. */
 function checkDelivery(view, message) {
   delivered.length = 0;
-  putDelivery(delivered, view, "7", true);
+  putDeliveries(delivered, runOf(view), "7", true);
   assert(
-    delivered.length <= deliveryOverhead(view, "7") + view.size,
+    delivered.length <= deliveryOverhead(runOf(view), "7") + view.size,
     "A delivery overran its room",
   );
   assertSame(

@@ -1,5 +1,6 @@
 // A broker with no sockets, for testing what lies behind it.
 import { Broker } from "../../src/core/broker/broker.ts";
+import { MessageList, Run } from "../../src/core/message/message_list.ts";
 import { composeMessage } from "../../src/core/message/message_view.ts";
 import { INTERNAL } from "../../src/core/registry/origin.ts";
 import { toLimits } from "../../src/relay/options/limits.ts";
@@ -17,12 +18,19 @@ export function request(broker, subject, payload = "", origin = INTERNAL, header
   let isTaken = true;
   origin.onNoResponders = () => isTaken = false;
   try {
-    broker.send(broker.registry.route(message), message, origin);
-    broker.flush();
+    const list = MessageList.of(message);
+    broker.send(broker.registry.route(list, 0), list, 0, origin);
   } finally {
     delete origin.onNoResponders;
   }
   return isTaken;
+}
+
+export function runOf(message) {
+  const list = new MessageList(1);
+  list.view.point(message.bytes, message.words);
+  list.put(list.count++, message);
+  return new Run(list, 0);
 }
 
 /** A tap that shows each message to `visit`, and answers none. */
@@ -31,7 +39,7 @@ export function tapOf(filters, visit) {
     filters,
     select: () => filters,
     deliver(run, _, origin) {
-      for (let i = 0; i < run.count; i++) visit(run.at(i), origin);
+      for (let i = run.from; i < run.to; i++) visit(run.messages.at(i), origin);
       return false;
     },
   };

@@ -1,5 +1,5 @@
 import { BlockPool, type PooledBlock } from "../message/block_pool.ts";
-import type { MessageView } from "../message/message_view.ts";
+import type { Run } from "../message/message_list.ts";
 import type { Origin } from "../registry/origin.ts";
 import { Lag } from "./lag.ts";
 import type { Counters, Limits } from "./settings.ts";
@@ -41,7 +41,7 @@ export class Backpressure {
   readonly #counters: Counters;
   readonly #highBytes: number;
   #impatientUntil = 0;
-  #shared: { message: MessageView; serial: number; start: number; body: PooledBlock } | undefined;
+  #shared: { run: Run; start: number; body: PooledBlock } | undefined;
 
   constructor(limits: Limits, counters: Counters) {
     this.#limits = limits;
@@ -76,22 +76,21 @@ export class Backpressure {
   }
 
   /** Copies for a large message's many subscribers could exceed the total limit in one fan-out. */
-  shouldShare(message: MessageView): boolean {
-    return this.pool.isStrained && message.size >= MIN_SHARED_BYTES;
+  shouldShare(run: Run): boolean {
+    return this.pool.isStrained && run.count === 1 && run.bodyBytes >= MIN_SHARED_BYTES;
   }
 
-  /** One copy of `message` from `start` on, for all the outboxes that ask during its fan-out. */
-  sharedBody(message: MessageView, start: number): PooledBlock {
-    const last = this.#shared, { serial } = message;
-    if (last?.message === message && last.serial === serial && last.start === start) {
-      return last.body;
-    }
+  /** One copy of a lone message from `start` on, for all the outboxes that ask during its fan-out. */
+  sharedBody(run: Run, start: number): PooledBlock {
+    const last = this.#shared;
+    if (last?.run === run && last.start === start) return last.body;
+    const message = run.messages.at(run.from);
     if (last) this.pool.release(last.body);
     else queueMicrotask(() => this.#forgetSharedBody());
     const body = this.pool.take(message.payloadEnd + 2 - start);
     body.shared = true;
-    message.putRest(body, start);
-    this.#shared = { message, serial, start, body };
+    body.putRange(message.words, start, message.payloadEnd + 2);
+    this.#shared = { run, start, body };
     return body;
   }
 

@@ -1,11 +1,12 @@
 import type { Logger } from "../logger.ts";
 import { Envelope } from "../message/batch/envelope.ts";
+import type { Expansion } from "../message/batch/expansion.ts";
 import { describe, RelayError } from "../message/errors.ts";
-import type { MessageView } from "../message/message_view.ts";
+import type { MessageList, Run } from "../message/message_list.ts";
 import { fromWire } from "../message/text.ts";
 import type { Origin } from "../registry/origin.ts";
 import type { Registry } from "../registry/registry.ts";
-import { NOBODY, type Route, type Tap } from "../registry/route.ts";
+import { NOBODY, type Route, type RouteAt, type Tap } from "../registry/route.ts";
 import type { Topic } from "../registry/topic.ts";
 import { yieldToEventLoop } from "../time/waiting.ts";
 import { type Publisher, violation } from "./publisher.ts";
@@ -20,9 +21,7 @@ interface Outlet {
   readonly limits: Limits;
   readonly counters: Counters;
   readonly logger: Logger;
-  readonly runs: number;
-  send(route: Route, message: MessageView, origin: Origin): void;
-  flush(): void;
+  send(route: Route, list: MessageList, from: number, origin: Origin, routeAt: RouteAt): number;
 }
 
 /** Routes envelopes by their tables: whole to those who can take them, and as runs to the rest. */
@@ -35,29 +34,32 @@ export class Batches {
     this.#broker = broker;
   }
 
-  /** A bad envelope is refused alone: its frame was whole, so the connection can go on. */
-  publish(carrier: MessageView, publisher: Publisher): void {
+  /**
+   * False means that it must wait. A bad envelope is refused alone: its frame was whole, so the
+   * connection can go on.
+   */
+  publish(run: Run, publisher: Publisher): boolean {
     const { registry, limits, counters, logger } = this.#broker, { traffic } = publisher;
-    this.#broker.flush();
-    let envelope: Envelope | undefined;
+    let count = 1;
     try {
-      envelope = new Envelope(carrier, limits.maxPayload);
+      const envelope = new Envelope(run, limits.maxPayload);
       const routes = envelope.subjects.map((subject) => registry.routeOf(subject));
       const congestion = routes.find((route) => route.congestion)?.congestion;
-      if (congestion) return publisher.putBack(congestion);
-      traffic.inMsgs += envelope.count;
-      traffic.inBytes += carrier.size;
+      if (congestion) {
+        publisher.hold(congestion);
+        return false;
+      }
+      count = envelope.count;
       this.#judge(envelope, routes, publisher);
     } catch (error) {
-      if (!envelope) {
-        traffic.inMsgs++;
-        traffic.inBytes += carrier.size;
-      }
       const cause = describe(error);
       counters.badBatches++;
       logger.warn("Refused a damaged batch", { ...publisher.logFields, cause });
-      publisher.onBatchRefused(carrier, new RelayError("bad_batch", cause));
+      publisher.onBatchRefused(run.messages.at(run.from), new RelayError("bad_batch", cause));
     }
+    traffic.inMsgs += count;
+    traffic.inBytes += run.bodyBytes;
+    return true;
   }
 
   /** Resolves when the messages of every envelope that was taken so far are delivered. */
@@ -99,19 +101,11 @@ export class Batches {
 
   /** Opens it if `routes` lead to anyone, and throws if it has proved to be damaged. */
   #expand(envelope: Envelope, routes: Route[], publisher: Publisher): void {
-    const broker = this.#broker, { counters } = broker;
-    const next = routes.some((route) => !route.isEmpty) && envelope.open()?.stepper(
-      (message, i) => broker.send(routes[i], message, publisher),
-      () => broker.flush(),
-    );
+    const { counters } = this.#broker;
+    const opened = routes.some((route) => !route.isEmpty) && envelope.open();
+    const runs = opened && this.#sendRuns(opened, routes, publisher);
     // It waits wherever a publisher of the same messages would, or copies could fill the memory.
-    const paused = next && publisher.stepThrough(() => {
-      const { runs } = broker;
-      let hasMore = true;
-      while (hasMore && broker.runs === runs) hasMore = next();
-      broker.flush();
-      return hasMore;
-    });
+    const paused = runs && publisher.stepThrough(() => !runs.next().done);
     if (paused) {
       this.#paused.add(paused);
       paused.then(() => this.#paused.delete(paused));
@@ -127,6 +121,15 @@ export class Batches {
       publisher.hold(yieldToEventLoop());
     }
     if (failure) throw failure;
+  }
+
+  *#sendRuns(expansion: Expansion, routes: Route[], origin: Origin): Generator<void> {
+    for (const [list, subjectIndexes] of expansion.lists()) {
+      const routeAt = (index: number): Route => routes[subjectIndexes[index]];
+      for (let i = 0; i < list.count; yield) {
+        i = this.#broker.send(routeAt(i), list, i, origin, routeAt);
+      }
+    }
   }
 }
 

@@ -1,12 +1,11 @@
 import type { Logger } from "../logger.ts";
 import { isEnvelope } from "../message/batch/format.ts";
-import type { MessageView } from "../message/message_view.ts";
-import { Run } from "../message/run.ts";
+import { COLUMNS, type MessageList, Run } from "../message/message_list.ts";
 import { isAckSubject } from "../message/subject.ts";
 import type { WireText } from "../message/text.ts";
 import { INTERNAL, type Origin } from "../registry/origin.ts";
 import { Registry } from "../registry/registry.ts";
-import { NOBODY, Route } from "../registry/route.ts";
+import type { Route, RouteAt } from "../registry/route.ts";
 import { shareOut } from "../registry/topic.ts";
 import { Backpressure } from "./backpressure.ts";
 import { Batches } from "./batches.ts";
@@ -14,19 +13,16 @@ import { InputBudget } from "./input_budget.ts";
 import { type Publisher, violation } from "./publisher.ts";
 import { Counters, type Limits } from "./settings.ts";
 
-const NO_ROUTE = new Route(NOBODY, true), NO_QUEUES: readonly WireText[] = [];
+const { ROW, REPLY_START, REPLY_END } = COLUMNS;
+const NO_QUEUES: readonly WireText[] = [];
 
 /** Someone who may want the relay's answers for itself alone. */
 interface Asker extends Origin {
-  /** The part of `route` that is its own, unless `answer` should go to everyone on it. */
-  privateRoute?(route: Route, answer: MessageView): Route | undefined;
+  /** The part of `route` that is its own, unless the answer should go to everyone on it. */
+  privateRoute?(route: Route, answers: MessageList, index: number): Route | undefined;
 }
 
-/**
- * The one way in for every message, whatever its protocol. It gathers messages into a run and
- * delivers the run when the next does not belong to it. So a caller must `flush` before it reuses
- * the bytes, before it does anything else that its messages should precede, and before it awaits.
- */
+/** The one way in for every message, whatever its protocol. When a call returns, it is delivered. */
 export class Broker {
   readonly registry: Registry = new Registry();
   readonly counters: Counters = new Counters();
@@ -35,17 +31,6 @@ export class Broker {
   readonly backpressure: Backpressure;
   readonly inputBudget: InputBudget;
   readonly batches: Batches;
-  /** How many runs have been delivered. It wraps around. */
-  runs = 0;
-
-  /** A receiver may publish, so there is a run for each depth. */
-  readonly #runAtDepth = [new Run()];
-  #depth = 0;
-  /** The run that is being gathered. */
-  #run = this.#runAtDepth[0];
-  #route = NO_ROUTE;
-  #origin = INTERNAL;
-  #roomBytes = 0;
 
   constructor(limits: Limits, logger: Logger) {
     this.limits = limits;
@@ -55,108 +40,124 @@ export class Broker {
     this.batches = new Batches(this);
   }
 
-  /** Takes a client's message, if the client may publish it and there is room. */
-  publish(message: MessageView, publisher: Publisher): void {
-    if (isEnvelope(message)) return this.batches.publish(message, publisher);
-    const route = this.registry.route(message, publisher.user.publish), { traffic } = publisher;
-    // Holding each publisher after its message would still let many together overrun a log.
-    const congestion = route === this.#route ? undefined : route?.congestion;
-    if (congestion) return publisher.putBack(congestion);
-    traffic.inMsgs++;
-    traffic.inBytes += message.size;
-    if (!route) return publisher.refuse(violation("Publish", message.subject()));
-    if (isAckSubject(message.bytes, message.replyStart, message.replyEnd)) {
-      const why = `Permissions Violation for Publish with Reply of "${message.reply()}"`;
-      return publisher.refuse(why as WireText);
-    }
-    publisher.onAccepted(route.isLiteral);
-    this.send(route, message, publisher);
-  }
-
-  /** Takes the relay's own answer. It reaches no log, rollup or uplink, so none can feed on it. */
-  answer(message: MessageView, asker: Asker): void {
-    const route = this.registry.routeOfReply(message), own = asker.privateRoute?.(route, message);
-    this.send(own ?? route.narrow({ taps: [], remote: undefined }), message, INTERNAL);
-  }
-
-  /** Takes a message whose route is settled. Services, which are trusted, begin here. */
-  send(route: Route, message: MessageView, origin: Origin): void {
-    const run = this.#run;
-    if (run.count > 0 && !this.#belongsToRun(route, message, origin)) this.#deliver();
-    if (run.count === 0) {
-      this.#route = route;
-      this.#origin = origin;
-    }
-    run.add(message);
-  }
-
-  /** Delivers what has been taken. */
-  flush(): void {
-    if (this.#run.count === 0) return;
-    this.#deliver();
-    this.#run.release();
-    this.#route = NO_ROUTE;
-    this.#origin = INTERNAL;
-  }
-
-  #belongsToRun(route: Route, message: MessageView, origin: Origin): boolean {
-    const run = this.#run;
-    if (route !== this.#route || origin !== this.#origin || !run.canTake(message)) return false;
-    if (run.count === 1) {
-      // A connection gets each message for all of its subscriptions before it gets the next.
-      this.#roomBytes = route.listsAnOwnerTwice(this.registry.version)
-        ? 0
-        : this.backpressure.roomForRun(route.audience + route.groups.length);
-    }
-    return run.frameBytes + message.size <= this.#roomBytes;
-  }
-
-  #deliver(): void {
-    const run = this.#run;
-    this.runs = (this.runs + 1) & 0x3fffffff;
-    this.#run = this.#runAtDepth[++this.#depth] ??= new Run();
-    this.registry.beginFanOut();
-    try {
-      fanOut(this.#route, run, this.#origin);
-      this.flush();
-    } finally {
-      run.clear();
-      this.#run = this.#runAtDepth[--this.#depth];
-      this.registry.endFanOut();
-    }
-  }
-}
-
-/** Each receiver takes the first so many messages, which are nearly always all or none. */
-function fanOut(route: Route, run: Run, origin: Origin): void {
-  const { topics, groups, taps, remote } = route, { count } = run;
-  let taken = 0;
-  run.audience = route.audience;
-  for (let i = 0; i < topics.length; i++) {
-    const { members } = topics[i];
-    // It reaches those who were there at the start, and have not left since.
-    for (let j = 0, size = members.length; j < size; j++) {
-      const member = members[j];
-      if (member.topic !== undefined) {
-        taken = Math.max(taken, member.deliver(run, 0, count, origin));
+  /** Takes a client's messages until it is asked to wait, and gives how many those were. */
+  publish(messages: MessageList, publisher: Publisher): number {
+    const { registry } = this, { traffic, user: { publish: rule } } = publisher;
+    const { rows, view: { bytes } } = messages;
+    const routeAt = (index: number): Route | undefined => {
+      const row = ROW * index;
+      if (isAckSubject(bytes, rows[row + REPLY_START], rows[row + REPLY_END])) return undefined;
+      return registry.route(messages, index, rule);
+    };
+    let taken = 0;
+    while (taken < messages.count && !publisher.isHalted) {
+      const route = routeAt(taken);
+      if (!route || route.isForEnvelopes) {
+        if (this.#publishOdd(messages, taken, publisher)) taken++;
+        continue;
+      }
+      // Holding each publisher after its message would still let many together overrun a log.
+      const { congestion } = route;
+      if (congestion) publisher.hold(congestion);
+      else {
+        const isAlone = publisher.isToldOfEach || !route.isLiteral;
+        const run = this.#gather(route, messages, taken, isAlone ? undefined : routeAt);
+        traffic.inMsgs += run.count;
+        traffic.inBytes += run.bodyBytes;
+        if (isAlone) publisher.onAccepted(route.isLiteral);
+        this.#fanOut(route, run, publisher);
+        taken = run.to;
       }
     }
+    return taken;
   }
-  const served: number[] | undefined = remote && [];
-  for (let i = 0; i < groups.length; i++) {
-    const shared = shareOut(groups[i], run, origin);
-    served?.push(shared);
-    taken = Math.max(taken, shared);
+
+  /** Extends a run while the messages share its route, and its subscribers have room. */
+  #gather(route: Route, messages: MessageList, from: number, routeAt: RouteAt | undefined): Run {
+    const run = new Run(messages, from, route.audience), { count } = messages;
+    if (!routeAt || run.to === count || routeAt(run.to) !== route) return run;
+    // A connection gets each message for all of its subscriptions before it gets the next.
+    if (route.listsAnOwnerTwice(this.registry.version)) return run;
+    const roomBytes = this.backpressure.roomForRun(run.audience + route.groups.length);
+    run.extend(count, roomBytes, (index) => routeAt(index) === route);
+    return run;
   }
-  for (let i = 0; i < taps.length; i++) {
-    if (taps[i].tap.deliver(run, taps[i].target, origin)) taken = count;
-  }
-  for (let i = remote ? 0 : taken; i < count; i++) {
-    const message = run.at(i);
-    const isSent = remote?.link.offer(message, remote.target, servedAt(route, served!, i), origin);
-    if (!isSent && i >= taken && message.hasReply && !route.isNarrowed) {
-      origin.onNoResponders?.(message);
+
+  /** Each receiver takes the first so many messages, which are nearly always all or none. */
+  #fanOut(route: Route, run: Run, origin: Origin): void {
+    const { topics, groups, taps, remote } = route, served: number[] | undefined = remote && [];
+    let taken = 0;
+    this.registry.beginFanOut();
+    try {
+      for (let i = 0; i < topics.length; i++) {
+        // It reaches those who were there at the start, and have not left since.
+        for (let j = 0, { members } = topics[i], size = members.length; j < size; j++) {
+          const member = members[j];
+          if (member.topic !== undefined) taken = Math.max(taken, member.deliver(run, origin));
+        }
+      }
+      for (let i = 0; i < groups.length; i++) {
+        const shared = shareOut(groups[i], run, origin);
+        served?.push(shared);
+        taken = Math.max(taken, shared);
+      }
+      for (let i = 0; i < taps.length; i++) {
+        if (taps[i].tap.deliver(run, taps[i].target, origin)) taken = run.count;
+      }
+    } finally {
+      this.registry.endFanOut();
     }
+    for (let i = remote ? 0 : taken; i < run.count; i++) {
+      const message = run.messages.at(run.from + i);
+      const isSent = remote?.link.offer(
+        message,
+        remote.target,
+        servedAt(route, served!, i),
+        origin,
+      );
+      if (isSent || i < taken || route.isNarrowed) continue;
+      if (message.hasReply) origin.onNoResponders?.(message);
+    }
+  }
+
+  /**
+   * For services, which are trusted and choose the route themselves. It delivers the message at
+   * `from`, with those after it for which `routeAt` gives the same, and returns the next index.
+   */
+  send(
+    route: Route,
+    messages: MessageList,
+    from: number,
+    origin: Origin,
+    routeAt?: RouteAt,
+  ): number {
+    const run = this.#gather(route, messages, from, routeAt);
+    this.#fanOut(route, run, origin);
+    return run.to;
+  }
+
+  /** Delivers the relay's own answers. They reach no log, rollup or uplink, so none can feed on them. */
+  answer(answers: MessageList, asker: Asker): void {
+    const routeAt = (index: number): Route => {
+      const route = this.registry.routeOfReply(answers, index);
+      return asker.privateRoute?.(route, answers, index) ??
+        route.narrow({ taps: [], remote: undefined });
+    };
+    for (let i = 0; i < answers.count;) i = this.send(routeAt(i), answers, i, INTERNAL, routeAt);
+  }
+
+  /** For an envelope, or a message that is refused. False means that it must wait. */
+  #publishOdd(messages: MessageList, index: number, publisher: Publisher): boolean {
+    const message = messages.at(index), { traffic, user } = publisher;
+    if (isEnvelope(message)) return this.batches.publish(new Run(messages, index), publisher);
+    traffic.inMsgs++;
+    traffic.inBytes += message.size;
+    publisher.refuse(
+      user.publish?.passesMessage(message) === false
+        ? violation("Publish", message.subject())
+        : `Permissions Violation for Publish with Reply of "${message.reply()}"` as WireText,
+    );
+    return true;
   }
 }
 

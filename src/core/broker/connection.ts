@@ -1,5 +1,6 @@
 import type { LogFields } from "../logger.ts";
 import { describe, NotAuthorized, ProtocolError, type RelayError } from "../message/errors.ts";
+import { MessageList } from "../message/message_list.ts";
 import type { MessageView } from "../message/message_view.ts";
 import { fromWire, type WireText } from "../message/text.ts";
 import { INTERNAL, type Origin } from "../registry/origin.ts";
@@ -30,9 +31,9 @@ export interface Peer {
 interface Input {
   readonly receivedBytes: number;
   readonly isHeld: boolean;
+  readonly isHalted: boolean;
   readonly ended: Promise<unknown>;
   hold(released: Promise<unknown>): void;
-  putBack(released: Promise<unknown>): void;
   stepThrough(step: () => boolean): Promise<void> | undefined;
   discardInput(): void;
 }
@@ -59,6 +60,7 @@ export abstract class ClientSubscription extends Subscription {
 export abstract class Connection implements Publisher, Consumer, Sender {
   abstract readonly input: Input;
   abstract readonly outbox: Output;
+  abstract readonly isToldOfEach: boolean;
   /** What the client says of itself. */
   abstract readonly about: { name?: string; lang?: string; version?: string } | undefined;
   abstract readonly started: { readonly time: number };
@@ -182,17 +184,17 @@ export abstract class Connection implements Publisher, Consumer, Sender {
    * With no inbox of its own there, it may have meant the answer for another connection. But a
    * reply subject must not make the relay publish where the client itself may not.
    */
-  privateRoute(route: Route, answer: MessageView): Route | undefined {
+  privateRoute(route: Route, answers: MessageList, index: number): Route | undefined {
     const own = this.#ownPart(route);
-    const isPrivate = this.#lastOwn!.hasInbox || this.user.publish?.passesMessage(answer) === false;
+    const isPrivate = this.#lastOwn!.hasInbox ||
+      this.user.publish?.passesMessage(answers.at(index)) === false;
     return isPrivate ? own : undefined;
   }
 
   /** Delivers the relay's own `message` to this connection alone. */
   protected tell(message: MessageView): void {
-    const { broker } = this, { registry } = broker;
-    broker.send(this.#ownPart(registry.routeOfReply(message)), message, INTERNAL);
-    broker.flush();
+    const { broker } = this, { registry } = broker, list = MessageList.of(message);
+    broker.send(this.#ownPart(registry.routeOfReply(list, 0)), list, 0, INTERNAL);
   }
 
   #ownPart(whole: Route): Route {
@@ -224,8 +226,8 @@ export abstract class Connection implements Publisher, Consumer, Sender {
     this.input.hold(released);
   }
 
-  putBack(released: Promise<void>): void {
-    this.input.putBack(released);
+  get isHalted(): boolean {
+    return this.input.isHalted;
   }
 
   stepThrough(step: () => boolean): Promise<void> | undefined {
@@ -241,10 +243,11 @@ export abstract class Connection implements Publisher, Consumer, Sender {
     if (admitted) this.hold(admitted);
   }
 
-  /** For its parser: the bytes of the messages so far are about to be reused. */
-  onBytesDone(wereGathered: boolean): void {
-    this.broker.flush();
-    if (wereGathered) this.#releaseClaim();
+  /** For its parser: that message has been handled. */
+  onCutFrameDone(): void {
+    const { inputBudget } = this.broker;
+    if (this.#hasClaim) inputBudget.release(this);
+    this.#hasClaim = false;
   }
 
   get closed(): AbortSignal {
@@ -283,7 +286,7 @@ export abstract class Connection implements Publisher, Consumer, Sender {
 
   stopInput(): void {
     this.input.discardInput();
-    this.#releaseClaim();
+    this.onCutFrameDone();
   }
 
   /** Stops acting on input at once, and hangs up when what is pending, and `reason`, are sent. */
@@ -307,12 +310,6 @@ export abstract class Connection implements Publisher, Consumer, Sender {
     outbox.discard();
     backpressure.consumers.delete(this);
     await this.input.ended;
-  }
-
-  #releaseClaim(): void {
-    const { inputBudget } = this.broker;
-    if (this.#hasClaim) inputBudget.release(this);
-    this.#hasClaim = false;
   }
 
   #stopLoginTimer(): void {

@@ -11,8 +11,10 @@ export interface Publisher extends Origin {
   readonly user: User;
   readonly traffic: Traffic;
   readonly logFields: LogFields;
-  /** Leaves the message that it is publishing unread until `released` settles. */
-  putBack(released: Promise<void>): void;
+  /** Whether it has been asked to wait, or is closing. */
+  readonly isHalted: boolean;
+  /** Whether `onAccepted` must be called for each message, and not only for odd subjects. */
+  readonly isToldOfEach: boolean;
   /** Calls `step` until it returns false, and heeds its holds between two calls. */
   stepThrough(step: () => boolean): Promise<void> | undefined;
   /** Called before the message is delivered. A subject that is not literal is accepted too. */

@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import { utf8Encoder } from "./text.ts";
 
 /** From this length on, making a view and calling `set` beats a loop over words. */
-export const LONG_RANGE_BYTES = 256;
+const LONG_RANGE_BYTES = 256;
 
 const CRLF = 0x0a0d;
 
@@ -77,27 +77,48 @@ export class Block {
     for (let rest = value; at > start; rest = rest / 10 | 0) this.bytes[--at] = 48 + rest % 10;
   }
 
-  /** Copies part of `source` without allocating, unless it is long. */
   putRange(source: DataView, start: number, end: number): void {
-    const { words, length } = this;
-    const count = end - start;
-    this.length = length + count;
-    if (count < 8 || count >= LONG_RANGE_BYTES) {
-      return this.#copyOddRange(source, start, count, length);
-    }
-    // Optimised code keeps these BigInts in registers. Floats could change the bits of a NaN.
-    for (let i = 0; i < count - 8; i += 8) {
-      words.setBigInt64(length + i, source.getBigInt64(start + i, true), true);
-    }
-    words.setBigInt64(length + count - 8, source.getBigInt64(end - 8, true), true);
+    this.length = copyRange(this.words, this.length, source, start, end);
   }
+}
 
-  // Kept apart, so that `putRange` is small enough to be inlined.
-  #copyOddRange(source: DataView, start: number, count: number, at: number): void {
-    if (count >= 8) {
-      this.bytes.set(new Uint8Array(source.buffer, source.byteOffset + start, count), at);
-    } else for (let i = 0; i < count; i++) this.bytes[at + i] = source.getUint8(start + i);
+/** Copies part of `source` to `at` without allocating, unless it is long, and gives its end. */
+export function copyRange(
+  to: DataView,
+  at: number,
+  source: DataView,
+  start: number,
+  end: number,
+): number {
+  const count = end - start, after = at + count;
+  if (count < 8 || count >= LONG_RANGE_BYTES) return copyOddRange(to, at, source, start, count);
+  // Optimised code keeps these BigInts in registers. Floats could change the bits of a NaN.
+  for (; start + 16 < end; start = start + 16 | 0, at = at + 16 | 0) {
+    to.setBigInt64(at, source.getBigInt64(start, true), true);
+    to.setBigInt64(at + 8 | 0, source.getBigInt64(start + 8 | 0, true), true);
   }
+  if (start + 8 < end) to.setBigInt64(at, source.getBigInt64(start, true), true);
+  to.setBigInt64(after - 8, source.getBigInt64(end - 8, true), true);
+  return after;
+}
+
+// Kept apart, so that `copyRange` is small enough to be inlined.
+function copyOddRange(
+  to: DataView,
+  at: number,
+  source: DataView,
+  start: number,
+  count: number,
+): number {
+  if (count < 8) {
+    for (let i = 0; i < count; i++) {
+      to.setUint8(at + i, source.getUint8(start + i));
+    }
+  } else {
+    const bytes = new Uint8Array(source.buffer, source.byteOffset + start, count);
+    new Uint8Array(to.buffer).set(bytes, to.byteOffset + at);
+  }
+  return at + count;
 }
 
 export function byteSize(data: string | Uint8Array): number {

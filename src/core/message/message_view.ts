@@ -1,4 +1,4 @@
-import { Block, byteSize, LONG_RANGE_BYTES, wordsOf } from "./block.ts";
+import { Block, byteSize, wordsOf } from "./block.ts";
 import { NO_TEXT, readWire, type WireText } from "./text.ts";
 
 const NO_BYTES = new Uint8Array(0);
@@ -22,11 +22,6 @@ export class MessageView {
   payloadEnd = 0;
   /** Whether the bytes between the subject and the body can be sent on as they are. */
   verbatim = false;
-  /** Counts the messages that this object has held, so that a cache can tell them apart. */
-  serial = 0;
-
-  #rest: Uint8Array = NO_BYTES;
-  #restStart = -1;
 
   get hasReply(): boolean {
     return this.replyEnd > this.replyStart;
@@ -59,35 +54,14 @@ export class MessageView {
     return this.bytes.subarray(this.payloadStart, this.payloadEnd);
   }
 
-  /** Copies the bytes from `start` through the closing CRLF. */
-  putRest(block: Block, start: number): void {
-    const end = this.payloadEnd + 2;
-    if (end - start < LONG_RANGE_BYTES) return block.putRange(this.words, start, end);
-    // All subscribers share one view.
-    if (start !== this.#restStart) this.#rest = this.bytes.subarray(this.#restStart = start, end);
-    block.putBytes(this.#rest);
-  }
-
-  /** Begins the next message. */
   point(bytes: Uint8Array, words: DataView): void {
-    // Comparing is cheaper than the write barriers, and the buffer seldom changes.
-    if (this.words !== words) {
-      this.bytes = bytes;
-      this.words = words;
-    }
-    this.advance();
-  }
-
-  /** Begins the next message in the same buffer. */
-  advance(): void {
-    this.serial = (this.serial + 1) & 0x3fffffff;
-    this.#restStart = -1;
+    this.bytes = bytes;
+    this.words = words;
   }
 
   /** Lets go of the buffer, which an idle owner would otherwise keep alive. */
   release(): void {
     this.point(NO_BYTES, NO_WORDS);
-    this.#rest = NO_BYTES;
   }
 }
 

@@ -62,11 +62,12 @@ export function splits(filters: readonly string[], whole: string): boolean {
   return filters.some((filter) => overlaps(filter, whole) && !covers(filter, whole));
 }
 
-const ACK_PREFIX = "$JS.ACK.";
+const ACK_PREFIX = "$JS.ACK.", DOLLAR = 36;
 
 /** Only JetStream gives such a reply subject. A client's could pass for a delivery on any subject. */
 export function isAckSubject(bytes: Uint8Array, start: number, end: number): boolean {
-  return end - start > ACK_PREFIX.length && startsWith(bytes, start, end, ACK_PREFIX);
+  return end - start > ACK_PREFIX.length && bytes[start] === DOLLAR &&
+    startsWith(bytes, start, end, ACK_PREFIX);
 }
 
 export function startsWith(bytes: Uint8Array, start: number, end: number, text: string): boolean {

@@ -1,4 +1,5 @@
-import type { MessageView } from "../message/message_view.ts";
+import { ENVELOPE_SUBJECT } from "../message/batch/format.ts";
+import { COLUMNS, type MessageList } from "../message/message_list.ts";
 import {
   hasWildcard,
   isAckSubject,
@@ -14,8 +15,9 @@ import { RouteCache } from "./route_cache.ts";
 import { SubjectTrie } from "./subject_trie.ts";
 import { idOf, type Subscription, type Topic } from "./topic.ts";
 
+const { ROW, SUBJECT_START, SUBJECT_END } = COLUMNS;
 const MAX_SHARED_ROUTES = 1024, MAX_SEEN_ONCE = 1024;
-const DOLLAR = 36, STAR = 42, DOT = 46, GREATER = 62, UNDERSCORE = 95;
+const STAR = 42, DOT = 46, GREATER = 62, UNDERSCORE = 95;
 /** In place of the route of an inbox whose subjects do not all go the same way. */
 const SPLIT = new Route(NOBODY, true);
 
@@ -118,17 +120,17 @@ export class Registry {
   }
 
   /** Gives nothing if the subject does not pass its publisher's `rule`. */
-  route(message: MessageView, rule?: SubjectRule): Route | undefined {
-    const { bytes, subjectStart, subjectEnd } = message, first = bytes[subjectStart];
+  route(messages: MessageList, index: number, rule?: SubjectRule): Route | undefined {
+    const { rows, view } = messages, cache = this.#subjects;
+    const start = rows[ROW * index + SUBJECT_START], end = rows[ROW * index + SUBJECT_END];
     // Inboxes begin so by custom, and each acknowledgement to JetStream has a subject of its own.
-    if (
-      first === UNDERSCORE || (first === DOLLAR && isAckSubject(bytes, subjectStart, subjectEnd))
-    ) {
-      if (rule?.passesMessage(message) === false) return undefined;
-      return first === DOLLAR ? this.resolve(message.subject()) : this.routeOfReply(message);
+    if (view.bytes[start] === UNDERSCORE || isAckSubject(view.bytes, start, end)) {
+      if (rule?.passesMessage(messages.at(index)) === false) return undefined;
+      if (view.bytes[start] === UNDERSCORE) return this.routeOfReply(messages, index);
+      return this.resolve(messages.at(index).subject());
     }
-    const cache = this.#subjects, id = cache.idOf(message, subjectEnd);
-    return rule === undefined || cache.passes(id, message, rule) ? cache.routeAt(id) : undefined;
+    const id = cache.idOf(view, start, end);
+    return !rule || cache.passes(id, rule, messages, index) ? cache.routeAt(id) : undefined;
   }
 
   routeOf(subject: WireText): Route {
@@ -136,16 +138,17 @@ export class Registry {
   }
 
   /** For a subject whose last token is likely to be used once, and should get no cache entry. */
-  routeOfReply(message: MessageView): Route {
-    const { bytes, subjectStart: start, subjectEnd: end } = message, last = bytes[end - 1];
+  routeOfReply(messages: MessageList, index: number): Route {
+    const message = messages.at(index), { bytes, subjectStart: start, subjectEnd: end } = message;
+    const last = bytes[end - 1];
     let stemEnd = end;
     while (stemEnd > start && bytes[stemEnd - 1] !== DOT) stemEnd--;
     if (stemEnd > start && last !== DOT && last !== STAR && last !== GREATER) {
-      const route = this.#inboxes.routeAt(this.#inboxes.idOf(message, stemEnd));
+      const route = this.#inboxes.routeAt(this.#inboxes.idOf(message, start, stemEnd));
       if (route !== SPLIT) return route;
     }
-    if (this.#subjects.has(message)) {
-      return this.#subjects.routeAt(this.#subjects.idOf(message, end));
+    if (this.#subjects.has(message, start, end)) {
+      return this.#subjects.routeAt(this.#subjects.idOf(message, start, end));
     }
     // A consumer's inbox, unlike a request's, comes again.
     const subject = message.subject(), seen = this.#seenOnce;
@@ -167,7 +170,10 @@ export class Registry {
       target = link?.select(subject),
       isLiteral = isLiteralSubject(subject);
     const tapped = taps.map(({ tap, target }) => `${idOf(tap)}:${idOf(target)}`);
-    const key = `${isLiteral} ${found.map(({ id }) => id)} ${tapped} ${target && idOf(target)}`;
+    const isForEnvelopes = subject === ENVELOPE_SUBJECT;
+    const key = `${isLiteral} ${isForEnvelopes} ${found.map(({ id }) => id)} ${tapped} ${
+      target && idOf(target)
+    }`;
     let route = this.#sharedRoutes.get(key);
     if (!route) {
       const topics = found.filter(({ queue }) => !queue),
@@ -177,6 +183,7 @@ export class Registry {
         { topics, groups, taps, remote: target && { link: link!, target } },
         isLiteral,
       );
+      route.isForEnvelopes = isForEnvelopes;
       if (this.#sharedRoutes.size >= MAX_SHARED_ROUTES) this.#sharedRoutes.clear();
       this.#sharedRoutes.set(key, route);
     }

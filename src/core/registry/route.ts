@@ -1,6 +1,6 @@
 import type { Envelope } from "../message/batch/envelope.ts";
+import type { Run } from "../message/message_list.ts";
 import type { MessageView } from "../message/message_view.ts";
-import type { Run } from "../message/run.ts";
 import type { WireText } from "../message/text.ts";
 import type { Origin } from "./origin.ts";
 import type { Topic } from "./topic.ts";
@@ -47,6 +47,9 @@ interface Receivers {
   readonly remote: { readonly link: Remote; readonly target: object } | undefined;
 }
 
+/** Gives the route of a message in a list. It may be asked twice, so it must change nothing. */
+export type RouteAt = (index: number) => Route | undefined;
+
 export const NOBODY: Receivers = { topics: [], groups: [], taps: [], remote: undefined };
 
 /**
@@ -62,6 +65,8 @@ export class Route implements Receivers {
   readonly isLiteral: boolean;
   /** Whether some receivers were left out, so that it cannot tell that there are no responders. */
   readonly isNarrowed: boolean;
+  /** Whether it is that of the subject that envelopes travel on. */
+  isForEnvelopes = false;
   #checkedVersion = -1;
   #listsAnOwnerTwice = false;
 

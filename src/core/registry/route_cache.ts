@@ -1,4 +1,5 @@
 import { Block } from "../message/block.ts";
+import type { MessageList } from "../message/message_list.ts";
 import type { MessageView } from "../message/message_view.ts";
 import { NOT_FOUND, SubjectIndex } from "../message/subject_index.ts";
 import type { SubjectRule } from "../message/subject_rule.ts";
@@ -43,12 +44,12 @@ export class RouteCache {
     return this.#index.size;
   }
 
-  has(message: MessageView): boolean {
-    return this.#index.findSubject(message) !== NOT_FOUND;
+  has({ words }: MessageView, start: number, end: number): boolean {
+    return this.#index.find(words, start, end) !== NOT_FOUND;
   }
 
-  /** The id of the key that is the message's subject up to `end`. It holds until the next call. */
-  idOf({ bytes, words, subjectStart: start }: MessageView, end: number): number {
+  /** The id of the key that lies there in the view's buffer. It holds until the next call. */
+  idOf({ bytes, words }: MessageView, start: number, end: number): number {
     const id = this.#index.find(words, start, end);
     return id === NOT_FOUND ? this.#add(readWire(bytes, start, end)) : id;
   }
@@ -63,9 +64,9 @@ export class RouteCache {
     return route !== undefined && this.#checkedAt[id] === this.#changes ? route : this.#refresh(id);
   }
 
-  passes(id: number, message: MessageView, rule: SubjectRule): boolean {
+  passes(id: number, rule: SubjectRule, messages: MessageList, index: number): boolean {
     if (this.#passed[id] === rule) return true;
-    if (!rule.passesMessage(message)) return false;
+    if (!rule.passesMessage(messages.at(index))) return false;
     this.#passed[id] = rule;
     return true;
   }

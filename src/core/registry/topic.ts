@@ -1,5 +1,5 @@
 import type { Envelope } from "../message/batch/envelope.ts";
-import type { Run } from "../message/run.ts";
+import type { Run } from "../message/message_list.ts";
 import type { SubjectRule } from "../message/subject_rule.ts";
 import type { WireText } from "../message/text.ts";
 import type { Origin } from "./origin.ts";
@@ -28,10 +28,10 @@ export abstract class Subscription {
   }
 
   /**
-   * Takes the messages from index `from` up to `to`, or only the first so many, and gives their
-   * count. It copies what it keeps, and never awaits.
+   * Takes the messages of a run, or only the first so many, and gives their count. It copies what
+   * it keeps, and never awaits.
    */
-  abstract deliver(run: Run, from: number, to: number, origin: Origin): number;
+  abstract deliver(run: Run, origin: Origin): number;
 
   /**
    * Offered outside queue groups, when it is to get all the envelope's subjects. True means that
@@ -102,8 +102,8 @@ export function shareOut(group: readonly Topic[], run: Run, origin: Origin): num
     let index = keeper.turn % total, topic = 0;
     keeper.turn = (keeper.turn + 1) & 0x3fffffff;
     while (index >= group[topic].members.length) index -= group[topic++].members.length;
-    const member = group[topic].members[index], to = taken + Math.ceil((count - taken) / left);
-    const slice = member.topic === undefined ? 0 : member.deliver(run, taken, to, origin);
+    const member = group[topic].members[index], size = Math.ceil((count - taken) / left);
+    const slice = member.topic === undefined ? 0 : member.deliver(run.slice(taken, size), origin);
     declined = slice === 0 ? declined + 1 : 0;
     taken += slice;
     left = left > 1 ? left - 1 : total;

@@ -1,5 +1,6 @@
 const SMALLEST_BYTES = 512;
-const LARGEST_BYTES = 256 << 10;
+/** What this much input causes for one subscriber fits one block of its outbox, and so one write. */
+const LARGEST_BYTES = 224 << 10;
 /** Up to this size a buffer grows freely. Above it, all connections share one allowance. */
 const FREE_BYTES = 8 << 10;
 const ALLOWANCE_BYTES = 32 << 20;

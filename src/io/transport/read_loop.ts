@@ -6,14 +6,12 @@ import type { Socket } from "./socket.ts";
 
 /** The parser of any protocol. It does no I/O, and calls its own handler for each frame. */
 export interface ChunkParser {
-  /** Whether it has gathered a message that was put back, so that `feed` needs no new bytes. */
+  /** Whether it has gathered a message that was not taken, so that `feed` needs no new bytes. */
   readonly hasWholeFrame: boolean;
   /** Parses `chunk` from `start`, and returns how far it got: to the end, unless it was halted. */
   feed(chunk: Uint8Array, start: number): number;
   /** Makes the running `feed` return after the current frame. */
   halt(): void;
-  /** Makes it return before the current message, so that the next `feed` begins with that. */
-  putBack(): void;
 }
 
 /** A socket's input as a byte stream. Unlike `conn.readable`, its end leaves the socket open. */
@@ -55,6 +53,11 @@ export class ReadLoop {
     return this.#held;
   }
 
+  /** Whether the handler should take no further message for now. */
+  get isHalted(): boolean {
+    return this.#discarding || !this.#holds.isEmpty;
+  }
+
   /** Resolves when `run` is over, however it ends. */
   get ended(): Promise<unknown> {
     return Promise.allSettled([this.#running]);
@@ -64,12 +67,6 @@ export class ReadLoop {
   hold(released: Promise<unknown>): void {
     this.#parser.halt();
     this.#holds.add(released);
-  }
-
-  /** Like `hold`, but the message that is being handled is parsed again afterwards. */
-  putBack(released: Promise<unknown>): void {
-    this.#parser.putBack();
-    this.hold(released);
   }
 
   /**

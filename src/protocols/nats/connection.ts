@@ -3,6 +3,7 @@ import { Connection, type Peer, type Roster } from "../../core/broker/connection
 import { ANYONE, type User } from "../../core/broker/users.ts";
 import { ENVELOPE_VERSION } from "../../core/message/batch/format.ts";
 import { NotAuthorized, ProtocolError, type RelayError } from "../../core/message/errors.ts";
+import type { MessageList } from "../../core/message/message_list.ts";
 import { composeMessage, type MessageView } from "../../core/message/message_view.ts";
 import { isValidFilter } from "../../core/message/subject.ts";
 import { NO_TEXT, utf8Encoder, type WireText } from "../../core/message/text.ts";
@@ -14,7 +15,6 @@ import type { Socket } from "../../io/transport/socket.ts";
 import { NatsSubscription } from "./subscription.ts";
 import { FROM_CLIENT } from "./wire/dialect.ts";
 import { type ConnectRequest, parseConnect, parseJsonArgument } from "./wire/handshake.ts";
-import type { ParsedMessage } from "./wire/message_line.ts";
 import { verifyNonce } from "./wire/nkey.ts";
 import { type FrameHandler, Parser } from "./wire/parser.ts";
 import { encodeRefusal } from "./wire/refusal.ts";
@@ -39,7 +39,8 @@ export class NatsConnection extends Connection implements FrameHandler {
   echo = true;
   takesHeaders = false;
   takesEnvelopes = false;
-  #verbose = true;
+  /** Its `verbose`. */
+  isToldOfEach = true;
 
   readonly #socket: Socket;
   readonly #parser: Parser;
@@ -52,6 +53,7 @@ export class NatsConnection extends Connection implements FrameHandler {
     this.outbox = new Outbox(broker.backpressure.pool, socket);
     this.#parser = new Parser(FROM_CLIENT, broker.limits, this);
     this.#parser.connectOnly = this.needsLogin;
+    this.#parser.takesHeaders = false;
     this.input = new ReadLoop(this.#parser);
     this.input.run(socket, (error) => this.fail(error)).then(
       () => this.close(),
@@ -61,18 +63,12 @@ export class NatsConnection extends Connection implements FrameHandler {
     );
   }
 
-  onMessage(message: ParsedMessage): void {
+  onMessages(messages: MessageList): number {
     if (!this.isAdmitted) this.#admitWithoutConnect();
-    if (message.headed && !this.takesHeaders) {
-      throw new ProtocolError("Parser Error: HPUB needs headers to be set in CONNECT");
-    }
-    this.broker.publish(message, this);
+    return this.broker.publish(messages, this);
   }
 
   onControl(op: string, argument: WireText): void {
-    this.broker.flush();
-    // Its own messages may just have cut it off, and nothing would end a new subscription.
-    if (this.isClosing) return;
     if (op === "CONNECT") return this.#onConnect(parseConnect(argument));
     if (!this.isAdmitted) this.#admitWithoutConnect();
     if (op === "PING") this.#sendLine("PONG\r\n");
@@ -137,9 +133,9 @@ export class NatsConnection extends Connection implements FrameHandler {
     if (request.no_responders && !request.headers) {
       throw new ProtocolError("no responders requires headers support");
     }
-    this.#verbose = request.verbose ?? true;
+    this.isToldOfEach = request.verbose ?? true;
     this.echo = request.echo ?? true;
-    this.takesHeaders = request.headers ?? false;
+    this.#parser.takesHeaders = this.takesHeaders = request.headers ?? false;
     this.takesEnvelopes = (request.skerry_envelope ?? 0) >= ENVELOPE_VERSION;
     this.#parser.connectOnly = false;
     this.become(user);
@@ -170,12 +166,10 @@ export class NatsConnection extends Connection implements FrameHandler {
   }
 
   #acknowledge(): void {
-    if (this.#verbose) this.#sendLine("+OK\r\n");
+    if (this.isToldOfEach) this.#sendLine("+OK\r\n");
   }
 
   #sendLine(line: string): void {
-    // What it has published so far may be for itself, and comes first.
-    this.broker.flush();
     if (this.isClosing) return;
     this.outbox.send(line);
     this.countSent(0, 0, this);

@@ -2,12 +2,11 @@ import type { Backpressure } from "../../core/broker/backpressure.ts";
 import { ClientSubscription, type Connection } from "../../core/broker/connection.ts";
 import type { Envelope } from "../../core/message/batch/envelope.ts";
 import { isEnvelope } from "../../core/message/batch/format.ts";
-import type { MessageView } from "../../core/message/message_view.ts";
-import type { Run } from "../../core/message/run.ts";
+import type { Run } from "../../core/message/message_list.ts";
 import type { WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
 import type { Outbox } from "../../io/transport/outbox.ts";
-import { deliveryOverhead, putDelivery, putDeliveryLine } from "./wire/delivery.ts";
+import { deliveryOverhead, putDeliveries, putDeliveryLine } from "./wire/delivery.ts";
 import { SharedFrames } from "./wire/shared_frames.ts";
 
 /** A run of this size is worth a write of its own, so no subscriber borrows room for more. */
@@ -32,40 +31,43 @@ export class NatsSubscription extends ClientSubscription {
     this.#backpressure = backpressure;
   }
 
-  deliver(run: Run, from: number, to: number, origin: Origin): number {
-    const { owner, id, max } = this, { outbox } = owner;
+  deliver(whole: Run, origin: Origin): number {
+    const { owner, max } = this, left = max - this.delivered;
     if (origin === owner && !owner.echo) return 0;
     // The client would expand it, though nobody has checked the subjects inside.
-    if (owner.takesEnvelopes && isEnvelope(run.at(from))) return 0;
-    const count = max > 0 ? Math.min(to - from, max - this.delivered) : to - from;
-    let bytes = 0;
-    if (count === run.count && SharedFrames.pay(run, id)) {
-      const frames = SharedFrames.of(run, id, owner.takesHeaders), { size } = frames;
-      frames.put(size < FULL_WRITE_BYTES ? outbox.reserve(size) : outbox.reserveExactly(size), id);
-      bytes = run.bodyBytes;
-    } else for (let i = from; i < from + count; i++) bytes += this.#put(run.at(i));
-    this.delivered += count;
-    owner.countSent(count, bytes, origin);
+    if (owner.takesEnvelopes && isEnvelope(whole.messages.at(whole.from))) return 0;
+    const run = max > 0 && left < whole.count ? whole.slice(0, left) : whole;
+    this.#put(run, run.count, origin);
     if (this.delivered === max) owner.unsubscribe(this);
-    return count;
+    return run.count;
   }
 
-  override deliverEnvelope({ carrier, count }: Envelope, origin: Origin): boolean {
+  override deliverEnvelope({ run, count }: Envelope, origin: Origin): boolean {
     const { owner } = this;
     if (origin === owner && !owner.echo) return true;
     if (this.max > 0 || !owner.takesEnvelopes) return false;
-    this.delivered += count;
-    owner.countSent(count, this.#put(carrier), origin);
+    this.#put(run, count, origin);
     return true;
   }
 
-  #put(message: MessageView): number {
-    const { id, owner: { outbox, takesHeaders } } = this, { size } = message;
-    const overhead = deliveryOverhead(message, id);
-    if (this.#backpressure.shouldShare(message)) {
-      const start = putDeliveryLine(outbox.reserveExactly(overhead), message, id, takesHeaders);
-      outbox.share(this.#backpressure.sharedBody(message, start));
-    } else putDelivery(outbox.reserve(overhead + size), message, id, takesHeaders);
-    return size;
+  #put(run: Run, count: number, origin: Origin): void {
+    const { id, owner } = this, { outbox, takesHeaders } = owner;
+    if (SharedFrames.pay(run, id)) {
+      const frames = SharedFrames.of(run, id, takesHeaders), { size } = frames;
+      frames.put(size < FULL_WRITE_BYTES ? outbox.reserve(size) : outbox.reserveExactly(size), id);
+    } else if (this.#backpressure.shouldShare(run)) {
+      const line = outbox.reserveExactly(deliveryOverhead(run, id));
+      const start = putDeliveryLine(line, run.messages.at(run.from), id, takesHeaders);
+      outbox.share(this.#backpressure.sharedBody(run, start));
+    } else {
+      putDeliveries(
+        outbox.reserve(deliveryOverhead(run, id) + run.bodyBytes),
+        run,
+        id,
+        takesHeaders,
+      );
+    }
+    this.delivered += count;
+    owner.countSent(count, run.bodyBytes, origin);
   }
 }

@@ -1,8 +1,10 @@
 import type { Broker } from "../../core/broker/broker.ts";
 import { Block, wordsOf } from "../../core/message/block.ts";
 import type { RelayError } from "../../core/message/errors.ts";
-import { composeMessage, MessageView } from "../../core/message/message_view.ts";
+import { MessageList } from "../../core/message/message_list.ts";
+import { composeMessage } from "../../core/message/message_view.ts";
 import { utf8Encoder } from "../../core/message/text.ts";
+import { INTERNAL } from "../../core/registry/origin.ts";
 import { encodeRefusal } from "../../protocols/nats/wire/refusal.ts";
 import type { Answerer, Asker, Receipt } from "./receipt.ts";
 
@@ -14,7 +16,8 @@ const RUN_BYTES = 64 << 10;
 export class Answers implements Answerer {
   readonly #broker: Broker;
   readonly #block = new Block(RUN_BYTES);
-  readonly #ack = new MessageView();
+  readonly #acks = new MessageList(512);
+  #origin = INTERNAL;
   /** How the last log's acknowledgements begin. */
   #opening = this.#block.words;
   #openingFor = "";
@@ -25,9 +28,13 @@ export class Answers implements Answerer {
 
   /** Sends a JetStream PubAck. A log's name needs no escaping. */
   acknowledge(receipt: Receipt, start: number, end: number, offset: number, isNew: boolean): void {
-    const block = this.#block, ack = this.#ack, bytes = end - start + MAX_ACK_BYTES;
+    const block = this.#block,
+      acks = this.#acks,
+      ack = acks.view,
+      bytes = end - start + MAX_ACK_BYTES;
     const { log } = receipt;
-    if (block.room < bytes) this.flush();
+    if (block.room < bytes || acks.isFull || receipt.origin !== this.#origin) this.flush();
+    this.#origin = receipt.origin;
     block.grow(bytes);
     ack.point(block.bytes, block.words);
     ack.subjectStart = block.length;
@@ -43,7 +50,7 @@ export class Answers implements Answerer {
     block.putWire(isNew ? "}" : ',"duplicate":true}');
     ack.payloadEnd = block.length;
     block.putLineEnd();
-    this.#broker.answer(ack, receipt.origin);
+    acks.put(acks.count++, ack);
   }
 
   refuse(asker: Asker, error: RelayError, details: Record<string, number> = {}): void {
@@ -51,12 +58,13 @@ export class Answers implements Answerer {
   }
 
   send({ origin, reply }: Asker, body: string | Uint8Array): void {
-    this.#broker.answer(composeMessage(reply, body), origin);
     this.flush();
+    this.#broker.answer(MessageList.of(composeMessage(reply, body)), origin);
   }
 
   flush(): void {
-    this.#broker.flush();
-    this.#block.length = 0;
+    if (this.#acks.count > 0) this.#broker.answer(this.#acks, this.#origin);
+    this.#acks.count = this.#block.length = 0;
+    this.#origin = INTERNAL;
   }
 }

@@ -1,7 +1,7 @@
 import type { Logger } from "../../core/logger.ts";
 import { describe, RelayError } from "../../core/message/errors.ts";
+import type { Run } from "../../core/message/message_list.ts";
 import type { MessageView } from "../../core/message/message_view.ts";
-import type { Run } from "../../core/message/run.ts";
 import { fromWire, type WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
 import type { Tap } from "../../core/registry/route.ts";
@@ -62,7 +62,7 @@ export class FetchService implements Tap<Request> {
 
   deliver(run: Run, request: Request, origin: Origin): boolean {
     if (origin.isRemote) return false;
-    for (let i = 0; i < run.count; i++) this.#serve(run.at(i), request, origin);
+    for (let i = run.from; i < run.to; i++) this.#serve(run.messages.at(i), request, origin);
     return true;
   }
 

@@ -2,8 +2,8 @@ import type { Envelope } from "../../core/message/batch/envelope.ts";
 import { AT, CODECS, ENVELOPE_SUBJECT } from "../../core/message/batch/format.ts";
 import { Packer } from "../../core/message/batch/packer.ts";
 import { RelayError } from "../../core/message/errors.ts";
+import type { Run } from "../../core/message/message_list.ts";
 import { composeMessage, type MessageView } from "../../core/message/message_view.ts";
-import type { Run } from "../../core/message/run.ts";
 import { fromWire, type WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
 import type { Tap } from "../../core/registry/route.ts";
@@ -47,10 +47,10 @@ export class LogTap implements Tap<Logs> {
 
   deliver(run: Run, logs: Logs, origin: Origin): boolean {
     let shared: Receipt | undefined;
-    for (let i = 0; i < run.count; i++) {
-      const message = run.at(i), { id, refusal } = readPublishHeaders(message, logs);
+    for (let i = run.from; i < run.to; i++) {
+      const message = run.messages.at(i), { id, refusal } = readPublishHeaders(message, logs);
       const receipt = wantsAnswer(message, origin)
-        ? shared ??= new Receipt(this.#answers, origin, logs[0].name, run.count, run.replyBytes)
+        ? shared ??= new Receipt(this.#answers, origin, logs[0].name, run.count, run.addressBytes)
         : undefined;
       receipt?.add(message);
       // Where nobody can be told of a refusal, the message is stored rather than lost.

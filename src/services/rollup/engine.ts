@@ -1,6 +1,6 @@
 import type { Logger } from "../../core/logger.ts";
+import type { Run } from "../../core/message/message_list.ts";
 import { composeMessage, type MessageView } from "../../core/message/message_view.ts";
-import type { Run } from "../../core/message/run.ts";
 import { matches } from "../../core/message/subject.ts";
 import { toWire, type WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
@@ -60,10 +60,10 @@ export class RollupEngine implements Tap<Rule> {
   /** A rollup is no responder. */
   deliver(run: Run, rule: Rule, origin: Origin): false {
     const rollup = this.#rollups[this.#rules.indexOf(rule)];
-    for (let i = 0; i < run.count; i++) {
-      if (rule.decode) this.#decodeLater(rollup, run.at(i), origin);
+    for (let i = run.from; i < run.to; i++) {
+      if (rule.decode) this.#decodeLater(rollup, run.messages.at(i), origin);
       else {
-        const backlog = this.#take(rollup, run.at(i));
+        const backlog = this.#take(rollup, run.messages.at(i));
         if (backlog) origin.hold(backlog);
       }
     }

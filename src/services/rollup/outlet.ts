@@ -1,4 +1,5 @@
 import type { Broker } from "../../core/broker/broker.ts";
+import { MessageList } from "../../core/message/message_list.ts";
 import { INTERNAL, type Origin } from "../../core/registry/origin.ts";
 import { Holds } from "../../core/time/holds.ts";
 import { yieldToEventLoop } from "../../core/time/waiting.ts";
@@ -48,8 +49,12 @@ export class Outlet implements SummarySink {
     this.#allowance--;
     const broker = this.#broker, message = summary.format.compose(summary);
     // Its subject comes again only with the next window, so it would evict routes for nothing.
-    broker.send(broker.registry.resolve(message.subject()), message, this.#origin);
-    broker.flush();
+    broker.send(
+      broker.registry.resolve(message.subject()),
+      MessageList.of(message),
+      0,
+      this.#origin,
+    );
   }
 
   async #pace(): Promise<void> {

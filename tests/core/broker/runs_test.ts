@@ -138,6 +138,9 @@ function scenario(seed) {
 async function play({ clients, chunks, limits, hubWants }, isOneByOne) {
   const relay = pipedServer(limits), { broker, connections } = relay, { registry } = broker;
   const offered = [];
+  const beginFanOut = registry.beginFanOut.bind(registry);
+  let runs = 0;
+  registry.beginFanOut = () => (runs++, beginFanOut());
   if (isOneByOne) broker.backpressure.roomForRun = () => 0;
   // It drops half of what it wants, as a full uplink does, and must still be offered the rest.
   registry.setRemote({
@@ -157,7 +160,7 @@ async function play({ clients, chunks, limits, hubWants }, isOneByOne) {
   assertEquals([broker.backpressure.pool.lentBytes, registry.stats().subscriptions], [0, 0]);
   const received = relay.clients.map((client) => client.received);
   const totals = { ...broker.counters, ...connections.traffic() };
-  return { runs: broker.runs, seen: { received, offered, counts, totals } };
+  return { runs, seen: { received, offered, counts, totals } };
 }
 
 Deno.test("Runs give every connection the bytes and counts that single messages do", async () => {

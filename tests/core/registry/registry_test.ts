@@ -1,4 +1,5 @@
 import * as fc from "fast-check";
+import { MessageList } from "../../../src/core/message/message_list.ts";
 import { composeMessage } from "../../../src/core/message/message_view.ts";
 import { SubjectRule } from "../../../src/core/message/subject_rule.ts";
 import { INTERNAL } from "../../../src/core/registry/origin.ts";
@@ -13,11 +14,11 @@ class Probe extends Subscription {
   willing = true;
   onDelivery = () => {};
 
-  deliver(_run, from, to) {
+  deliver({ count }) {
     if (!this.willing) return 0;
-    this.got += to - from;
+    this.got += count;
     this.onDelivery();
-    return to - from;
+    return count;
   }
 }
 
@@ -58,7 +59,7 @@ for (const root of ["", "_INBOX."]) {
             const probe = subscribe(filter, queue, rule), end = () => registry.unsubscribe(probe);
             all.push({ probe, queue, denied, wants: [filter], end });
           } else if (tap) {
-            const probe = new Probe(), deliver = (run) => probe.deliver(run, 0, run.count) > 0;
+            const probe = new Probe(), deliver = (run) => probe.deliver(run) > 0;
             const end = registry.tap({ filters: tap, select: () => probe, deliver });
             all.push({ probe, wants: tap, end });
           } else if (subject) {
@@ -193,16 +194,17 @@ Deno.test("A route is right however many wildcards came and went since its last 
 
 Deno.test("A queue group shares runs of any length evenly, and loses none to a decliner", () => {
   for (const length of [1, 2, 3, 5, 7, 64]) {
-    const { broker, registry, subscribe } = setUp(), message = composeMessage("a", "");
+    const { broker, registry, subscribe } = setUp(), route = registry.routeOf.bind(registry, "a");
+    const list = new MessageList(length, composeMessage("a", ""));
+    while (!list.isFull) list.put(list.count++, list.view);
     const probes = Array.from({ length: 4 }, () => subscribe("a", "q"));
     const publishRuns = () => {
       for (let run = 0; run < 8; run++) {
-        for (let i = 0; i < length; i++) broker.send(registry.route(message), message, INTERNAL);
-        broker.flush();
+        assertEquals(broker.send(route(), list, 0, INTERNAL, route), length);
       }
     };
     publishRuns();
-    assertEquals([broker.runs, counts(probes)], [8, Array(4).fill(2 * length)]);
+    assertEquals(counts(probes), Array(4).fill(2 * length));
     probes[1].willing = probes[3].willing = false;
     publishRuns();
     assertEquals(probes[0].got + probes[2].got, 12 * length);

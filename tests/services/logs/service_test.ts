@@ -11,7 +11,7 @@ import { FetchService, MAX_FETCHES_EACH } from "../../../src/services/logs/fetch
 import { Log, MAX_RECEIPT_BYTES } from "../../../src/services/logs/log.ts";
 import { LogTap } from "../../../src/services/logs/tap.ts";
 import { assert, assertEquals, assertFalse } from "../../support/assert.ts";
-import { newBroker, request } from "../../support/broker.ts";
+import { newBroker, request, runOf, tapOf } from "../../support/broker.ts";
 import { tempDir } from "../../support/processes.ts";
 import { until } from "../../support/wait.ts";
 import { pack, range, readings } from "./helpers.ts";
@@ -23,6 +23,10 @@ const logger = { info() {}, warn() {}, error() {} };
 class Caller {
   holds = [];
   replies = [];
+  #route = new Route({
+    ...NOBODY,
+    taps: [{ tap: tapOf([], (answer) => this.replies.push(answer.payload().slice())) }],
+  }, true);
   constructor(traits = {}) {
     Object.assign(this, traits);
   }
@@ -32,9 +36,8 @@ class Caller {
   maySee() {
     return true;
   }
-  privateRoute(_, answer) {
-    this.replies.push(answer.payload().slice());
-    return new Route(NOBODY, true);
+  privateRoute() {
+    return this.#route;
   }
   get answers() {
     return this.replies.map((bytes) => JSON.parse(new TextDecoder().decode(bytes)));
@@ -76,7 +79,7 @@ async function startBench(names = ["a"]) {
     async store(messages) {
       const carrier = composeMessage("$SKERRY.BATCH", pack(messages));
       const last = logs[0].storage.lastOffset + messages.length;
-      const envelope = new Envelope(carrier, 1 << 20);
+      const envelope = new Envelope(runOf(carrier), 1 << 20);
       tap.deliverEnvelope(
         envelope,
         envelope.subjects.map((each) => tap.select(each)),

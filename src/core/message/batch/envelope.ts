@@ -1,3 +1,4 @@
+import type { Run } from "../message_list.ts";
 import type { MessageView } from "../message_view.ts";
 import type { WireText } from "../text.ts";
 import { expandEnvelope, type Expansion } from "./expansion.ts";
@@ -8,8 +9,8 @@ import { badBatch, type EnvelopeHeader, inspectEnvelope } from "./format.ts";
  * only if someone asks for its messages, and then once.
  */
 export class Envelope {
-  /** The message that carries it, with the producer's reply subject if it wants an answer. */
-  readonly carrier: MessageView;
+  /** The message that carries it, as a run of one. */
+  readonly run: Run;
   readonly subjects: readonly WireText[];
   readonly count: number;
   expansion: Expansion | undefined;
@@ -20,12 +21,17 @@ export class Envelope {
   readonly #maxPayload: number;
 
   /** Throws a `bad_batch` error. */
-  constructor(carrier: MessageView, maxPayload: number) {
-    this.carrier = carrier;
-    this.#header = inspectEnvelope(carrier.payload());
+  constructor(run: Run, maxPayload: number) {
+    this.run = run;
+    this.#header = inspectEnvelope(this.carrier.payload());
     this.#maxPayload = maxPayload;
     this.subjects = this.#header.subjects;
     this.count = this.#header.count;
+  }
+
+  /** It has the producer's reply subject, if that wants an answer. */
+  get carrier(): MessageView {
+    return this.run.messages.at(this.run.from);
   }
 
   /** Gives nothing if it is damaged. */

@@ -1,6 +1,7 @@
 import { Block, wordsOf } from "../block.ts";
 import { describe } from "../errors.ts";
-import { MessageView } from "../message_view.ts";
+import { MessageList } from "../message_list.ts";
+import type { MessageView } from "../message_view.ts";
 import { isAckSubject } from "../subject.ts";
 import type { WireText } from "../text.ts";
 import { badBatch, type Codec, type EnvelopeHeader, MAX_EXPANDED_BYTES, zlib } from "./format.ts";
@@ -9,7 +10,7 @@ import { badBatch, type Codec, type EnvelopeHeader, MAX_EXPANDED_BYTES, zlib } f
 const MAX_SPELLED_OUT_BYTES = 2 * MAX_EXPANDED_BYTES;
 
 /** Messages are laid out for their views in this much at a time. */
-const SCRATCH_BYTES = 64 << 10;
+const SCRATCH_BYTES = 64 << 10, MAX_LISTED = 512;
 
 /** For each message: its subject's index, and where its reply, headers and payload start and end. */
 const FIELDS = 5;
@@ -97,49 +98,43 @@ export class Expansion {
 
   /** Shows each message in order. The view is borrowed. */
   forEach(visit: (message: MessageView, subjectIndex: number) => void): void {
-    const next = this.stepper(visit);
-    while (next());
+    for (const [messages, subjectIndexes] of this.lists()) {
+      for (let i = 0; i < messages.count; i++) visit(messages.at(i), subjectIndexes[i]);
+    }
   }
 
-  /**
-   * Gives a function that shows the next message, and returns false when none was left. The bytes
-   * of those it has shown stay as they are until it calls `beforeReuse`.
-   */
-  stepper(
-    visit: (message: MessageView, subjectIndex: number) => void,
-    beforeReuse?: () => void,
-  ): () => boolean {
-    const fields = this.#fields, words = wordsOf(this.#body), message = new MessageView();
-    // A view needs all its parts in one buffer: the table first, then some messages.
+  /** Shows the messages some at a time, each with the index of its subject. Both are borrowed. */
+  *lists(): Generator<[MessageList, number[]]> {
+    const fields = this.#fields, words = wordsOf(this.#body), indexes: number[] = [];
+    const list = new MessageList(Math.min(fields.length / FIELDS, MAX_LISTED)), { view } = list;
+    // A view needs all its parts in one buffer: the table first, then the messages.
     const scratch = new Block(0), starts = [0];
     for (const subject of this.#subjects) starts.push(starts.at(-1)! + subject.length);
     const tableEnd = starts.at(-1)!;
-    scratch.grow(tableEnd + (beforeReuse ? Math.min(2 * words.byteLength, SCRATCH_BYTES) : 256));
+    scratch.grow(tableEnd + Math.min(words.byteLength, SCRATCH_BYTES));
     for (const subject of this.#subjects) scratch.putWire(subject);
 
-    let i = 0;
-    return () => {
-      if (i === fields.length) return false;
-      const index = fields[i], start = fields[i + 1], end = fields[i + 4];
-      if (scratch.room < end - start + 2) {
-        beforeReuse?.();
-        scratch.length = tableEnd;
-        scratch.grow(end - start + 2);
+    for (let i = 0; i < fields.length;) {
+      scratch.length = tableEnd;
+      scratch.grow(fields[i + 4] - fields[i + 1] + 2);
+      view.point(scratch.bytes, scratch.words);
+      for (list.count = 0; i < fields.length && !list.isFull; i += FIELDS) {
+        const index = fields[i], start = fields[i + 1], end = fields[i + 4];
+        if (scratch.room < end - start + 2) break;
+        const shift = scratch.length - start;
+        scratch.putRange(words, start, end);
+        scratch.putLineEnd();
+        view.subjectStart = starts[index];
+        view.subjectEnd = starts[index + 1];
+        view.replyStart = start + shift;
+        view.replyEnd = view.headerStart = fields[i + 2] + shift;
+        view.payloadStart = fields[i + 3] + shift;
+        view.payloadEnd = end + shift;
+        indexes[list.count] = index;
+        list.put(list.count++, view);
       }
-      const shift = scratch.length - start;
-      scratch.putRange(words, start, end);
-      scratch.putLineEnd();
-      message.point(scratch.bytes, scratch.words);
-      message.subjectStart = starts[index];
-      message.subjectEnd = starts[index + 1];
-      message.replyStart = start + shift;
-      message.replyEnd = message.headerStart = fields[i + 2] + shift;
-      message.payloadStart = fields[i + 3] + shift;
-      message.payloadEnd = end + shift;
-      i += FIELDS;
-      visit(message, index);
-      return true;
-    };
+      yield [list, indexes];
+    }
   }
 
   #varint(): number {

@@ -1,60 +1,77 @@
 import { Block, wordsOf } from "../../../core/message/block.ts";
 import { NotAuthorized, ProtocolError } from "../../../core/message/errors.ts";
+import { COLUMNS } from "../../../core/message/message_list.ts";
 import { readWire, type WireText } from "../../../core/message/text.ts";
 import type { Dialect } from "./dialect.ts";
-import { INCOMPLETE, isBlank, ParsedMessage, readMessageLine } from "./message_line.ts";
+import {
+  CUT_BODY,
+  CUT_LINE,
+  isBlank,
+  LONG_LINE,
+  NO_LINE_END,
+  type ParsedMessage,
+  ParsedMessages,
+  readMessages,
+  type Terms,
+  TOO_LARGE,
+  UNWANTED_HEADERS,
+} from "./message_line.ts";
 
 export interface FrameHandler {
-  /** `message` is borrowed until this returns, and its bytes until `onBytesDone`. */
-  onMessage(message: ParsedMessage): void;
+  /** Takes messages that follow each other, or the first so many, and gives their count. */
+  onMessages?(messages: ParsedMessages): number;
+  /** In place of `onMessages`, for one at a time. Either borrows them until it returns. */
+  onMessage?(message: ParsedMessage): void;
   /** Any other line: the operation in capitals, and the rest without its outer blanks. */
   onControl(op: string, argument: WireText): void;
   /** A message of this many bytes goes past the end of the chunk, and will be gathered. */
   onCutMessage?(bytes: number): void;
-  /** Called after a frame that was gathered, and as `feed` returns or throws. */
-  onBytesDone?(wereGathered: boolean): void;
+  /** A frame that was gathered has been handled, and its buffer is free. */
+  onCutFrameDone?(): void;
 }
 
-interface ParserLimits {
-  readonly maxPayload: number;
-  /** Counts a line's arguments, as nats-server does: not its operation or its line end. */
-  readonly maxControlLine: number;
-}
-
-const LF = 10, CRLF = 0x0a0d, LOWER_CASE = 0x20202020;
+const { ROW, PAYLOAD_END } = COLUMNS;
+const LF = 10;
 /** In place of the offset after a frame. */
-const PUT_BACK = -2;
+const CUT = -1;
+const FAULTS: Record<string, string> = {
+  [LONG_LINE]: "Maximum Control Line Exceeded",
+  [TOO_LARGE]: "Maximum Payload Violation",
+  [NO_LINE_END]: "Unknown Protocol Operation",
+  [UNWANTED_HEADERS]: "Parser Error: HPUB needs headers to be set in CONNECT",
+};
 const MAX_SPARE_BYTES = 2 << 20;
 
-/** A carry buffer that no parser is using, so that idle parsers need none of their own. */
-let spareCarry: Block | undefined;
+/** A carry buffer and a list that no parser is using, so that idle parsers need none of their own. */
+let spareCarry: Block | undefined, spareList: ParsedMessages | undefined;
 
 /**
  * Turns chunks of bytes into frames, with no I/O. A frame that lies within a chunk is handed out as
  * a view of it. Only one that is cut by a chunk's end is gathered in a buffer first.
  */
-export class Parser {
+export class Parser implements Terms {
+  readonly dialect: Dialect;
+  readonly maxPayload: number;
+  readonly maxControlLine: number;
   /** While set, any frame but CONNECT is refused at its first byte, so a stranger costs no buffer. */
   connectOnly = false;
+  takesHeaders = true;
 
-  readonly #dialect: Dialect;
-  readonly #limits: ParserLimits;
   readonly #handler: FrameHandler;
-  readonly #plainOp: number;
-  readonly #headedOp: number;
-  readonly #message = new ParsedMessage();
   #carry: Block | undefined;
   /** The length of the frame that is cut, or 0 while its first line is not complete. */
   #frameBytes = 0;
   #halted = false;
-  #isPutBack = false;
 
-  constructor(dialect: Dialect, limits: ParserLimits, handler: FrameHandler) {
-    this.#dialect = dialect;
-    this.#limits = limits;
+  constructor(
+    dialect: Dialect,
+    limits: Pick<Terms, "maxPayload" | "maxControlLine">,
+    handler: FrameHandler,
+  ) {
+    this.dialect = dialect;
+    this.maxPayload = limits.maxPayload;
+    this.maxControlLine = limits.maxControlLine;
     this.#handler = handler;
-    this.#plainOp = packOp(dialect.plain);
-    this.#headedOp = packOp(dialect.headed);
   }
 
   /** Makes the running `feed` return after the current frame. */
@@ -62,41 +79,23 @@ export class Parser {
     this.#halted = true;
   }
 
-  /** From `onMessage`: halts before that message, so that the next `feed` begins with it. */
-  putBack(): void {
-    this.#isPutBack = true;
-    this.halt();
-  }
-
-  /** Whether it has gathered a message that was put back, so that `feed` needs no new bytes. */
+  /** Whether it has gathered a message that was not taken, so that `feed` needs no new bytes. */
   get hasWholeFrame(): boolean {
     return this.#carry?.length === this.#frameBytes;
   }
 
   /**
-   * Parses `chunk` from `start`, and returns how far it got: to the end, unless it was halted.
+   * Parses `chunk` from `at`, and returns how far it got: to the end, unless it was halted.
    * After a ProtocolError the parser is of no further use.
    */
-  feed(chunk: Uint8Array, start: number = 0): number {
-    try {
-      return this.#frames(chunk, start);
-    } finally {
-      this.#message.release();
-      this.#handler.onBytesDone?.(false);
-    }
-  }
-
-  #frames(chunk: Uint8Array, at: number): number {
+  feed(chunk: Uint8Array, at: number = 0): number {
     const words = wordsOf(chunk), end = chunk.length;
-    this.#halted = this.#isPutBack = false;
+    this.#halted = false;
     if (this.#carry) at = this.#finishCutFrame(this.#carry, chunk, at);
     while (at < end && !this.#halted) {
-      const next = this.#frame(chunk, words, at, end);
-      if (next >= 0) at = next;
-      else if (next === INCOMPLETE) {
-        this.#keep(chunk.subarray(at));
-        at = end;
-      }
+      const next = this.#frames(chunk, words, at, end);
+      if (next === CUT) this.#keep(chunk.subarray(at));
+      at = next === CUT ? end : next;
     }
     return at;
   }
@@ -121,60 +120,61 @@ export class Parser {
       this.#keep(chunk.subarray(at, until));
       at = until;
       if (carry.length < this.#frameBytes) break;
-      const next = this.#frame(carry.bytes, carry.words, 0, carry.length);
-      if (next === INCOMPLETE) continue;
-      if (next !== PUT_BACK) this.#freeCarry(carry);
+      const next = this.#frames(carry.bytes, carry.words, 0, carry.length);
+      if (next === CUT) continue;
+      if (next > 0) this.#freeCarry(carry);
       break;
     }
     return at;
   }
 
   #freeCarry(carry: Block): void {
-    this.#handler.onBytesDone?.(true);
     carry.length = 0;
     if (carry.bytes.length <= MAX_SPARE_BYTES) spareCarry = carry;
     this.#carry = undefined;
+    this.#handler.onCutFrameDone?.();
   }
 
-  /** Handles the frame at `at`, and returns the offset after it. */
-  #frame(bytes: Uint8Array, words: DataView, at: number, end: number): number {
+  /** Handles the frame at `at`, with all the messages that follow it, and returns where it stopped. */
+  #frames(bytes: Uint8Array, words: DataView, at: number, end: number): number {
     if (this.connectOnly && !spells(bytes, at, end, "CONNECT")) throw new NotAuthorized();
-    if (at + 5 <= end) {
-      const word = words.getInt32(at, true) | LOWER_CASE;
-      const headed = word === this.#headedOp;
-      const opBytes = headed ? 4 : this.#dialect.plain.length;
-      const op = opBytes === 3 ? word & 0xffffff : word;
-      if ((headed || op === this.#plainOp) && isBlank(bytes[at + opBytes])) {
-        this.#message.point(bytes, words);
-        this.#message.headed = headed;
-        return this.#messageFrame(at, at + opBytes, end);
+    const list = spareList ?? new ParsedMessages();
+    spareList = undefined;
+    try {
+      list.view.point(bytes, words);
+      const fault = readMessages(list, at, end, this);
+      // A frame that is not a sound message is judged when it comes first.
+      if (list.count === 0) {
+        if (!fault) return this.#controlFrame(bytes, at, end);
+        if (fault === CUT_LINE) return this.#awaitLineEnd(false);
+        if (fault === CUT_BODY) return this.#awaitBody(list.rows[PAYLOAD_END] + 2 - at);
+        throw new ProtocolError(FAULTS[fault] ?? `Parser Error: ${fault}`);
       }
+      const taken = this.#handler.onMessages?.(list) ?? this.#handOverEach(list);
+      return taken === 0 ? at : list.rows[ROW * (taken - 1) + PAYLOAD_END] + 2;
+    } finally {
+      list.count = 0;
+      list.view.release();
+      spareList = list;
     }
-    return this.#controlFrame(bytes, at, end);
   }
 
-  #messageFrame(start: number, opEnd: number, end: number): number {
-    const message = this.#message;
-    const lineLimit = opEnd + 1 + this.#limits.maxControlLine + 2;
-    if (readMessageLine(message, opEnd, Math.min(end, lineLimit), this.#dialect) === INCOMPLETE) {
-      return this.#awaitLineEnd(end >= lineLimit);
+  #handOverEach(list: ParsedMessages): number {
+    let taken = 0;
+    while (taken < list.count && !this.#halted) {
+      this.#handler.onMessage!(list.frameAt(taken++, this.dialect));
     }
-    if (message.size > this.#limits.maxPayload) {
-      throw new ProtocolError("Maximum Payload Violation");
-    }
-    const frameEnd = message.payloadEnd + 2;
-    if (frameEnd > end) {
-      this.#frameBytes = frameEnd - start;
-      this.#handler.onCutMessage?.(this.#frameBytes);
-      return INCOMPLETE;
-    }
-    if (message.words.getUint16(message.payloadEnd, true) !== CRLF) throw unknownOperation();
-    this.#handler.onMessage(message);
-    return this.#isPutBack ? PUT_BACK : frameEnd;
+    return taken;
+  }
+
+  #awaitBody(frameBytes: number): number {
+    this.#frameBytes = frameBytes;
+    this.#handler.onCutMessage?.(frameBytes);
+    return CUT;
   }
 
   #controlFrame(bytes: Uint8Array, at: number, end: number): number {
-    const { controls, plain, headed } = this.#dialect;
+    const { controls, plain, headed } = this.dialect;
     const op = controls.find((name) => spells(bytes, at, end, name));
     if (op === undefined || at + op.length >= end) {
       // Garbage is refused at once, as it may never bring a line end.
@@ -185,7 +185,7 @@ export class Parser {
     }
     let start = at + op.length;
     if (!isBlank(bytes[start]) && !RUN_ON_OPS.includes(op)) throw unknownOperation();
-    const lineLimit = start + 1 + this.#limits.maxControlLine + 2;
+    const lineLimit = start + 1 + this.maxControlLine + 2;
     const searchEnd = Math.min(end, lineLimit);
     let lineEnd = start;
     while (lineEnd < searchEnd && bytes[lineEnd] !== LF) lineEnd++;
@@ -199,9 +199,9 @@ export class Parser {
   }
 
   #awaitLineEnd(overLimit: boolean): number {
-    if (overLimit) throw new ProtocolError("Maximum Control Line Exceeded");
+    if (overLimit) throw new ProtocolError(FAULTS[LONG_LINE]);
     this.#frameBytes = 0;
-    return INCOMPLETE;
+    return CUT;
   }
 }
 
@@ -217,11 +217,6 @@ function spells(bytes: Uint8Array, at: number, end: number, op: string): boolean
   return true;
 }
 
-/** An operation's lower-case letters as one little-endian word. */
-function packOp(op: string): number {
-  return [...op.toLowerCase()].reduceRight((word, char) => word << 8 | char.charCodeAt(0), 0);
-}
-
 function unknownOperation(): ProtocolError {
-  return new ProtocolError("Unknown Protocol Operation");
+  return new ProtocolError(FAULTS[NO_LINE_END]);
 }

@@ -1,11 +1,11 @@
 import { Block } from "../../../core/message/block.ts";
-import type { Run } from "../../../core/message/run.ts";
+import type { Run } from "../../../core/message/message_list.ts";
 import { NO_TEXT, type WireText } from "../../../core/message/text.ts";
-import { deliveryOverhead, putDelivery } from "./delivery.ts";
+import { deliveryOverhead, putDeliveries } from "./delivery.ts";
 
 /** With fewer subscribers, or beside the copy of larger messages, sharing saves nothing. */
 const MIN_AUDIENCE = 4, MAX_MEAN_BYTES = 1024;
-const MAX_SID_LENGTH = 16, H = 72;
+const MAX_SID_LENGTH = 16;
 
 /**
  * A run's frames, built once for all of its subscribers whose sids are of one length. Nothing else
@@ -17,7 +17,7 @@ export class SharedFrames {
 
   readonly #frames = new Block(0);
   readonly #sidStarts: number[] = [];
-  #serial = -1;
+  #run: Run | undefined;
   #sid = NO_TEXT;
 
   static pay(run: Run, sid: WireText): boolean {
@@ -27,7 +27,7 @@ export class SharedFrames {
 
   static of(run: Run, sid: WireText, takesHeaders: boolean): SharedFrames {
     const shared = this.#all[2 * sid.length + (takesHeaders ? 1 : 0)] ??= new SharedFrames();
-    if (shared.#serial !== run.serial) shared.#build(run, sid, takesHeaders);
+    if (shared.#run !== run) shared.#build(run, sid, takesHeaders);
     return shared;
   }
 
@@ -47,15 +47,10 @@ export class SharedFrames {
 
   #build(run: Run, sid: WireText, takesHeaders: boolean): void {
     const frames = this.#frames;
-    this.#serial = run.serial;
+    this.#run = run;
     this.#sid = sid;
     this.#sidStarts.length = frames.length = 0;
-    for (let i = 0; i < run.count; i++) {
-      const message = run.at(i), start = frames.length;
-      frames.grow(deliveryOverhead(message, sid) + message.size);
-      putDelivery(frames, message, sid, takesHeaders);
-      const op = frames.bytes[start] === H ? "HMSG " : "MSG ";
-      this.#sidStarts.push(start + op.length + message.subjectEnd - message.subjectStart + 1);
-    }
+    frames.grow(deliveryOverhead(run, sid) + run.bodyBytes);
+    putDeliveries(frames, run, sid, takesHeaders, this.#sidStarts);
   }
 }

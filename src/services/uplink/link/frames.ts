@@ -32,7 +32,7 @@ export function putLeafMessage(block: Block, message: MessageView, queues: strin
     block.putWire(queues);
   }
   putSizes(block, message.headerSize, message.size);
-  message.putRest(block, message.headerStart);
+  block.putRange(message.words, message.headerStart, message.payloadEnd + 2);
 }
 
 /** The line that says how many subscribe to `key`: a filter, or a filter and a queue name. */

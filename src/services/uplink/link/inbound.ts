@@ -6,7 +6,8 @@ import { fromWire, type WireText } from "../../../core/message/text.ts";
 import type { Origin } from "../../../core/registry/origin.ts";
 import { NOBODY, Route } from "../../../core/registry/route.ts";
 import type { Topic } from "../../../core/registry/topic.ts";
-import type { ParsedMessage } from "../../../protocols/nats/wire/message_line.ts";
+import { FROM_HUB } from "../../../protocols/nats/wire/dialect.ts";
+import type { ParsedMessages } from "../../../protocols/nats/wire/message_line.ts";
 import { hasAckReply, unwrapDelivery } from "./frames.ts";
 import { OWN_PREFIX } from "./local_interest.ts";
 import type { LinkCounters, LinkSettings } from "./settings.ts";
@@ -33,32 +34,49 @@ export class Inbound {
     return `${this.#inboxRoot}${this.#inboxCount++}.` as WireText;
   }
 
-  deliver(message: ParsedMessage, origin: Origin): void {
-    const { bytes, subjectStart, subjectEnd } = message, { registry } = this.#broker;
-    this.#counters.receivedMessages++;
-    if (startsWith(bytes, subjectStart, subjectEnd, this.#inboxRoot)) {
-      const subject = message.subject();
-      const prefix = subject.slice(0, subject.indexOf(".", this.#inboxRoot.length) + 1);
-      return this.inboxes.get(prefix as WireText)?.(message);
+  /** Takes the message at `from`, with those that go the same way, and gives the next index. */
+  deliver(messages: ParsedMessages, from: number, origin: Origin): number {
+    const message = messages.frameAt(from, FROM_HUB), broker = this.#broker, { registry } = broker;
+    const routeAt = (index: number): Route | undefined =>
+      this.#mayEnter(messages.at(index)) ? registry.route(messages, index, this.#rule) : undefined;
+    let route = routeAt(from);
+    if (!route) {
+      this.#keepFromSite(message);
+      return from + 1;
     }
-    // An envelope from outside would reach clients unchecked, with any subjects inside it.
-    if (!this.#fits(message) || startsWith(bytes, subjectStart, subjectEnd, OWN_PREFIX)) return;
-    let route = registry.route(message, this.#rule);
-    if (!route || this.#isDropped(message)) return;
     // The hub has chosen which queue groups this site serves. The others have their message.
     if (route.groups.length > 0) {
       const named = message.queues();
       route = route.narrow({ groups: route.groups.filter(([{ queue }]) => named.includes(queue)) });
     }
-    this.#broker.send(
-      unwrapDelivery(message) ? forDelivery(route, message) : route,
-      message,
-      origin,
-    );
+    if (unwrapDelivery(message)) {
+      messages.put(from, message);
+      return broker.send(forDelivery(route, message), messages, from, origin);
+    }
+    const plainRouteAt = (index: number): Route | undefined =>
+      hasAckReply(messages.at(index)) ? undefined : routeAt(index);
+    return broker.send(route, messages, from, origin, plainRouteAt);
   }
 
-  flush(): void {
-    this.#broker.flush();
+  #mayEnter(message: MessageView): boolean {
+    const { bytes, subjectStart: start, subjectEnd: end } = message;
+    // An envelope from outside would reach clients unchecked, with any subjects inside it.
+    return !startsWith(bytes, start, end, OWN_PREFIX) &&
+      !startsWith(bytes, start, end, this.#inboxRoot) &&
+      !this.#brokenLimit(message) && !this.#isDropped(message);
+  }
+
+  #keepFromSite(message: MessageView): void {
+    const subject = message.subject(), limit = this.#brokenLimit(message);
+    if (subject.startsWith(this.#inboxRoot)) {
+      const prefix = subject.slice(0, subject.indexOf(".", this.#inboxRoot.length) + 1);
+      this.inboxes.get(prefix as WireText)?.(message);
+    } else if (limit) {
+      const { logger } = this.#broker,
+        fields = { subject: fromWire(subject), size: message.size, limit };
+      this.#counters.refusedMessages++;
+      logger.warn("Refused a message from the hub that is over the relay's limits", fields);
+    }
   }
 
   /** A consumer's deliveries are exempt: it asked for them, and must acknowledge each. */
@@ -68,18 +86,12 @@ export class Inbound {
     return false;
   }
 
-  #fits(message: MessageView): boolean {
-    const { limits: { maxPayload, maxControlLine }, logger } = this.#broker, { size } = message;
-    const lineBytes = message.subjectEnd - message.subjectStart + message.replyEnd -
-      message.replyStart;
-    if (size <= maxPayload && lineBytes <= maxControlLine) return true;
-    this.#counters.refusedMessages++;
-    logger.warn("Refused a message from the hub that is over the relay's limits", {
-      subject: fromWire(message.subject()),
-      size,
-      limit: size > maxPayload ? "maxPayload" : "maxControlLine",
-    });
-    return false;
+  #brokenLimit(
+    { size, subjectStart, subjectEnd, replyStart, replyEnd }: MessageView,
+  ): string | undefined {
+    const { maxPayload, maxControlLine } = this.#broker.limits;
+    if (size > maxPayload) return "maxPayload";
+    if (subjectEnd - subjectStart + replyEnd - replyStart > maxControlLine) return "maxControlLine";
   }
 }
 

@@ -10,7 +10,7 @@ import { closeQuietly } from "../../../io/transport/socket.ts";
 import { loadCreds, loginFields } from "../../../protocols/nats/dialing/login.ts";
 import { FROM_HUB } from "../../../protocols/nats/wire/dialect.ts";
 import { NATS_VERSION } from "../../../protocols/nats/wire/handshake.ts";
-import type { ParsedMessage } from "../../../protocols/nats/wire/message_line.ts";
+import type { ParsedMessages } from "../../../protocols/nats/wire/message_line.ts";
 import { type FrameHandler, Parser } from "../../../protocols/nats/wire/parser.ts";
 import { ATTEMPT_MS, type HubDialer } from "./dialer.ts";
 import { explainHubError, LinkFailure, loopDetected, quoteHubError, toFailure } from "./failure.ts";
@@ -96,13 +96,15 @@ export class LeafConnection implements FrameHandler, Origin {
     this.#end(new LinkFailure("The relay is closing"));
   }
 
-  onMessage(message: ParsedMessage): void {
+  onMessages(messages: ParsedMessages): number {
     if (!this.#terms) throw new ProtocolError("a message came before the login was accepted");
-    this.#owner.inbound.deliver(message, this);
-  }
-
-  onBytesDone(): void {
-    this.#owner.inbound.flush();
+    const { inbound, counters } = this.#owner;
+    let taken = 0;
+    while (taken < messages.count && !this.input.isHalted) {
+      taken = inbound.deliver(messages, taken, this);
+    }
+    counters.receivedMessages += taken;
+    return taken;
   }
 
   onControl(op: string, argument: WireText): void {

@@ -91,11 +91,11 @@ export class Uplink implements HubLink, Remote<Route>, LeafOwner {
     if (!leaf?.outbound) return "down";
     if (options.reply && !isLiteralSubject(options.reply)) return "forbidden";
     const message = composeMessage(subject, payload, options);
-    const route = leaf.wanted.table.route(message)!;
+    const route = leaf.wanted.table.routeOf(subject);
     // A queue group with a member here was served when the message arrived.
     const served = route.groups.length === 0
       ? []
-      : this.#registry.route(message)!.groups.map(([{ queue }]) => queue);
+      : this.#registry.routeOf(subject).groups.map(([{ queue }]) => queue);
     return leaf.outbound.sendBackground(message, route, served);
   }
 

@@ -1,11 +1,12 @@
 import * as fc from "fast-check";
 import { Block } from "../../../../src/core/message/block.ts";
 import { composeMessage } from "../../../../src/core/message/message_view.ts";
-import { deliveryOverhead, putDelivery } from "../../../../src/protocols/nats/wire/delivery.ts";
+import { deliveryOverhead, putDeliveries } from "../../../../src/protocols/nats/wire/delivery.ts";
 import { FROM_CLIENT } from "../../../../src/protocols/nats/wire/dialect.ts";
 import { Parser } from "../../../../src/protocols/nats/wire/parser.ts";
 import { bytesOf, textOf } from "../../../core/message/batch/envelopes.ts";
 import { assertEquals } from "../../../support/assert.ts";
+import { runOf } from "../../../support/broker.ts";
 
 const LIMITS = { maxPayload: 1 << 20, maxControlLine: 4096 };
 
@@ -17,8 +18,8 @@ function frame(op, fields, headers, payload, gap = " ") {
 
 /** Into a block with just the room that `deliveryOverhead` asks for. */
 function deliver(view, [sid, takesHeaders]) {
-  const block = new Block(deliveryOverhead(view, sid) + view.size);
-  putDelivery(block, view, sid, takesHeaders);
+  const block = new Block(deliveryOverhead(runOf(view), sid) + view.size);
+  putDeliveries(block, runOf(view), sid, takesHeaders);
   return textOf(block.view());
 }
 

@@ -170,7 +170,12 @@ Deno.test("A message that is put back comes again, wherever the input is cut", (
     const frames = [];
     let offers = 0;
     const parser = new Parser(FROM_CLIENT, LIMITS, {
-      onMessage: (view) => ++offers % 3 ? parser.putBack() : frames.push(describeMessage(view)),
+      onMessages(list) {
+        parser.halt();
+        if (++offers % 3) return 0;
+        frames.push(describeMessage(list.frameAt(0, FROM_CLIENT)));
+        return 1;
+      },
       onControl: (op, argument) => frames.push({ op, argument }),
     });
     for (const chunk of [wire.slice(0, cut), wire.slice(cut)].map(bytesOf)) {

@@ -1,12 +1,10 @@
 // The link as the forwarder sees it.
 import { headers } from "@nats-io/transport-node";
 import { encodeHeaders } from "../../../../src/core/message/headers.ts";
-import { composeMessage } from "../../../../src/core/message/message_view.ts";
-import { INTERNAL } from "../../../../src/core/registry/origin.ts";
 import { checkOptions } from "../../../../src/relay/options/options.ts";
 import { startUplink } from "../../../../src/relay/parts/uplink.ts";
 import { assert, assertEquals } from "../../../support/assert.ts";
-import { newBroker, tapOf } from "../../../support/broker.ts";
+import { newBroker, request, tapOf } from "../../../support/broker.ts";
 import { natsTest } from "../../../support/nats_server.ts";
 import { until } from "../../../support/wait.ts";
 import { gather, World } from "./hub.ts";
@@ -20,10 +18,7 @@ async function linkBehindProxy(world, uplink = {}) {
   const { link, close } = await startUplink({ settings, broker, nats: {} });
   world.use({ [Symbol.asyncDispose]: close });
   await until(() => link.isUp);
-  function publish(subject, body) {
-    broker.send(registry.routeOf(subject), composeMessage(subject, body), INTERNAL);
-    broker.flush();
-  }
+  const publish = (subject, body) => request(broker, subject, body);
   return { proxy, link, registry, publish, centre: await world.client(hub) };
 }
 
@@ -82,7 +77,8 @@ natsTest("The hub's messages come from a remote origin, unless a test drops them
   await using world = new World();
   const { link, registry, centre } = await linkBehindProxy(world);
   const seen = [], head = headers();
-  const deliver = (run, from, _, origin) => seen.push([run.at(from).subject(), origin.isRemote]);
+  const deliver = (run, origin) =>
+    seen.push([run.messages.at(run.from).subject(), origin.isRemote]);
   registry.subscribe({ deliver }, "a.*");
   link.dropInbound((message) => message.subject() === "a.own");
   await link.flush();
