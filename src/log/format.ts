@@ -84,7 +84,7 @@ export function putRecord(
   id: WireText,
 ): void {
   const size = recordSize(message, id);
-  block.grow(size);
+  block.regrow(size);
   const { words, length: at } = block;
   words.setUint32(at + MARKER, marker, true);
   words.setUint32(at + SIZE, size, true);

@@ -1,4 +1,4 @@
-import { Block } from "../core/message/block.ts";
+import { Block, free } from "../core/message/block.ts";
 import type { MessageView } from "../core/message/message_view.ts";
 import type { WireText } from "../core/message/text.ts";
 import type { AppendFile } from "../io/storage/disk.ts";
@@ -76,9 +76,12 @@ export class Writer {
 
   /** Gives back the buffers that a burst has grown. */
   shrink(): void {
-    if (this.#committing) return;
-    if (this.#gathering.room > IDLE_BUFFER_BYTES) this.#gathering = new Block(IDLE_BUFFER_BYTES);
-    if (this.#spare.room > IDLE_BUFFER_BYTES) this.#spare = new Block(IDLE_BUFFER_BYTES);
+    if (this.#committing || this.#gathering.room + this.#spare.room <= 2 * IDLE_BUFFER_BYTES) {
+      return;
+    }
+    for (const { bytes } of [this.#gathering, this.#spare]) free(bytes);
+    this.#gathering = new Block(IDLE_BUFFER_BYTES);
+    this.#spare = new Block(IDLE_BUFFER_BYTES);
   }
 
   async drain(): Promise<void> {

@@ -35,6 +35,13 @@ export class Block {
     this.bytes.set(written);
   }
 
+  /** Like `grow`, but it frees the old memory at once, so nobody may hold a view of it. */
+  regrow(count: number): void {
+    const old = this.bytes;
+    this.grow(count);
+    if (old !== this.bytes) free(old);
+  }
+
   putByte(byte: number): void {
     this.bytes[this.length++] = byte;
   }
@@ -119,6 +126,11 @@ function copyOddRange(
     new Uint8Array(to.buffer).set(bytes, to.byteOffset + at);
   }
   return at + count;
+}
+
+/** Gives a buffer's memory back at once. V8 would let 64 MiB of dead ones gather first. */
+export function free({ buffer }: Uint8Array): void {
+  (buffer as ArrayBuffer).transfer(0);
 }
 
 export function byteSize(data: string | Uint8Array): number {

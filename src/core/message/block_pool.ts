@@ -1,4 +1,4 @@
-import { Block } from "./block.ts";
+import { Block, free } from "./block.ts";
 
 const SMALLEST_BYTES = 512;
 /** Sizes double up to this, and go up in steps of it from there. */
@@ -22,7 +22,7 @@ export class BlockPool {
   #idleBytes = 0;
 
   /** Blocks are kept while there are fewer than `keptBytes` in all, as new ones cost page faults. */
-  constructor(keptBytes: number = 64 << 20) {
+  constructor(keptBytes: number = 40 << 20) {
     this.#keptBytes = keptBytes;
   }
 
@@ -34,7 +34,7 @@ export class BlockPool {
     const capacity = sizeClass(minBytes);
     // A larger one that is at hand is cheaper than a new one, unless memory is short.
     let block = this.#takeIdle(capacity);
-    if (!this.isStrained) block ??= this.#takeIdle(2 * capacity);
+    if (!this.isStrained) block ??= this.#takeIdle(2 * capacity) ?? this.#takeIdle(4 * capacity);
     if (!block) {
       // The idle blocks are of sizes that the traffic no longer needs.
       if (this.#isFull) this.trim();
@@ -51,7 +51,7 @@ export class BlockPool {
     this.lentBytes -= capacity;
     block.length = 0;
     block.shared = false;
-    if (this.#isFull) return;
+    if (this.#isFull) return free(block.bytes);
     this.#idleBytes += capacity;
     const idle = this.#idle.get(capacity);
     if (idle) idle.push(block);
@@ -60,6 +60,7 @@ export class BlockPool {
 
   /** Frees the blocks that nobody is using. */
   trim(): void {
+    for (const blocks of this.#idle.values()) for (const { bytes } of blocks) free(bytes);
     this.#idle.clear();
     this.#idleBytes = 0;
   }

@@ -3,12 +3,13 @@
 // holds what one read brought, and the rest stays with the sender.
 import { Buffer } from "node:buffer";
 import { Duplex } from "node:stream";
+import { free } from "../../core/message/block.ts";
 import { ProtocolError } from "../../core/message/errors.ts";
 import { settlesWithin, yieldToEventLoop } from "../../core/time/waiting.ts";
+import { ReadBuffer } from "./read_buffer.ts";
 import { closeQuietly, type Socket, writeAll } from "./socket.ts";
 import { TOO_LARGE } from "./websocket_frames.ts";
 
-const SMALL_READ_BYTES = 2 << 10, LARGE_READ_BYTES = 64 << 10;
 /** TLS records are at most 16 KiB, so this is only reached by a peer that sends no data. */
 const MAX_GATHERED_BYTES = 1 << 20;
 
@@ -30,6 +31,8 @@ export class DuplexAdapter {
   #inputEnded = false;
   #inputError: Error | undefined;
   #closed = false;
+  /** TLS copies what it is given, and keeps nothing that it gives. */
+  #isTls = false;
   #written: Promise<void> | undefined;
   #wakeReader: (() => void) | undefined;
   #wakePump: (() => void) | undefined;
@@ -48,7 +51,10 @@ export class DuplexAdapter {
       read(): void {},
       writev: (parts, done) => {
         const bytes = parts.length > 1 ? Buffer.concat(parts.map((p) => p.chunk)) : parts[0].chunk;
-        this.#written = writeAll(socket, bytes).then(() => done(), done);
+        this.#written = writeAll(socket, bytes).then(() => {
+          this.#spend(bytes);
+          done();
+        }, done);
       },
       final: (done) => void socket.closeWrite().then(() => done(), done),
     });
@@ -120,6 +126,8 @@ export class DuplexAdapter {
   }
 
   aboveTls(tls: Duplex): Socket {
+    this.#isTls = true;
+    spareCiphertextCopy(tls);
     tls.on("data", (chunk: Uint8Array) => this.push(chunk));
     // Only an alert says more than that the connection has ended.
     tls.on("error", (error) => this.endInput(/alert/.test(error.message) ? error : undefined));
@@ -156,8 +164,8 @@ export class DuplexAdapter {
       const chunk = chunks[this.#next], size = Math.min(chunk.length, buffer.length - count);
       buffer.set(size === chunk.length ? chunk : chunk.subarray(0, size), count);
       count += size;
-      if (size === chunk.length) this.#next++;
-      else chunks[this.#next] = chunk.subarray(size);
+      if (size < chunk.length) chunks[this.#next] = chunk.subarray(size);
+      else this.#spend(chunks[this.#next++]);
     }
     if (2 * this.#next >= chunks.length) {
       chunks.splice(0, this.#next);
@@ -168,22 +176,31 @@ export class DuplexAdapter {
     return count;
   }
 
+  /** TLS makes a new buffer for each chunk in either direction, and nothing else lies in it. */
+  #spend(chunk: Uint8Array): void {
+    if (this.#isTls && chunk.buffer.byteLength > Buffer.poolSize) free(chunk);
+  }
+
   async #pump(): Promise<void> {
+    let buffer = new ReadBuffer();
     try {
-      for (let buffer = Buffer.allocUnsafeSlow(SMALL_READ_BYTES); !this.#closed;) {
+      while (!this.#closed) {
         if (this.#waitingBytes > 0 && !this.#inputEnded) {
           await new Promise<void>((resolve) => this.#wakePump = resolve);
           continue;
         }
-        const count = await this.#socket.read(buffer);
+        const room = buffer.lend(), count = await this.#socket.read(room);
         if (count === null) break;
         // After its end, input is only drained: closing with some unread would reset the peer.
-        if (!this.#inputEnded) this.#feed(buffer.subarray(0, count));
-        if (count === buffer.length) await yieldToEventLoop();
-        const size = count >= SMALL_READ_BYTES ? LARGE_READ_BYTES : SMALL_READ_BYTES;
-        if (size !== buffer.length) buffer = Buffer.allocUnsafeSlow(size);
+        if (!this.#inputEnded) this.#feed(room.subarray(0, count));
+        if (this.#isTls && this.below.readableLength > 0) {
+          // The stream has paused, and keeps a view of this buffer.
+          buffer.free();
+          buffer = new ReadBuffer();
+        } else if (buffer.recycle(room.subarray(0, count), 0)) await yieldToEventLoop();
       }
     } finally {
+      buffer.free();
       this.below.push(null);
     }
   }
@@ -192,15 +209,22 @@ export class DuplexAdapter {
     if ((this.#gatheredBytes += bytes.length) > this.#maxGatheredBytes) {
       return this.endInput(new ProtocolError(TOO_LARGE));
     }
-    // A copy of exactly this size, as a kept view would keep all of the read buffer alive.
-    const copy = Buffer.allocUnsafeSlow(bytes.length);
-    copy.set(bytes);
     try {
-      this.#decode(copy);
+      this.#decode(this.#isTls ? bytes : Buffer.from(new Uint8Array(bytes).buffer));
     } catch (error) {
       this.endInput(error as Error);
     }
   }
+}
+
+/**
+ * Deno passes what this private call gives through `new Uint8Array`, and drops the original. Given
+ * the bare buffer that makes a view, which can be freed, and so saves a copy and 30 MiB of garbage.
+ */
+function spareCiphertextCopy(tls: Duplex): void {
+  const engine = (tls as { _handle?: { drainEncOut?(): Uint8Array | ArrayBufferLike } })._handle;
+  const drain = engine?.drainEncOut?.bind(engine);
+  if (drain) engine!.drainEncOut = () => (drain() as Uint8Array).buffer;
 }
 
 function closedError(): Error {

@@ -24,6 +24,15 @@ export function beginGathering(): void {
 /** Output beyond this leaves the CPU's cache before it is written, unless the writes would be tiny. */
 const GOOD_FLUSH_BYTES = 1 << 20, GOOD_WRITE_BYTES = 60 << 10;
 
+/** Writes below this size cost more in calls than in copying. */
+const SMALL_WRITE_BYTES = 16 << 10;
+
+/** Whether a flush now would be many small writes, which more input could make larger. */
+export function isFlushScattered(): boolean {
+  const bytes = touched.reduce((sum, outbox) => sum + outbox.pendingBytes, 0);
+  return touched.length > 4 && bytes < touched.length * SMALL_WRITE_BYTES;
+}
+
 /** Starts a write for each outbox that has gained bytes. Returns their size, with 1 as the best. */
 export function flushTouched(): number {
   const goodBytes = Math.max(GOOD_FLUSH_BYTES, touched.length * GOOD_WRITE_BYTES);

@@ -23,6 +23,10 @@ export class ReadBuffer {
     return new Uint8Array(this.#buffer, 0, this.#readBytes);
   }
 
+  isFullAtLargest(chunk: Uint8Array): boolean {
+    return chunk.length === LARGEST_BYTES;
+  }
+
   /**
    * Takes the buffer back from a read, and tells whether that read got all it asked for. `load` is
    * the output that the chunk caused, as `flushTouched` gives it.
@@ -53,7 +57,8 @@ export class ReadBuffer {
     if (size === this.#size || extra > allowanceLeft) return;
     allowanceLeft -= extra;
     this.#size = size;
-    this.#buffer = new ArrayBuffer(size);
+    // Unlike a new buffer, this frees the old one at once.
+    this.#buffer = this.#buffer.transfer(size);
   }
 }
 

@@ -1,8 +1,10 @@
 import { Holds } from "../../core/time/holds.ts";
 import { yieldToEventLoop } from "../../core/time/waiting.ts";
-import { beginGathering, flushTouched, turnsToFlush } from "./outbox.ts";
+import { beginGathering, flushTouched, isFlushScattered, turnsToFlush } from "./outbox.ts";
 import { ReadBuffer } from "./read_buffer.ts";
 import type { Socket } from "./socket.ts";
+
+const MAX_UNFLUSHED_CHUNKS = 4;
 
 /** The parser of any protocol. It does no I/O, and calls its own handler for each frame. */
 export interface ChunkParser {
@@ -96,7 +98,7 @@ export class ReadLoop {
     const reader = new ReadableStream(new SocketSource(socket)).getReader({ mode: "byob" });
     const buffer = new ReadBuffer(), parser = this.#parser;
     try {
-      while (true) {
+      for (let unflushed = 0;;) {
         const { done, value: chunk } = await reader.read(buffer.lend());
         if (done) return;
         this.receivedBytes += chunk.length;
@@ -104,6 +106,15 @@ export class ReadLoop {
         for (let at = 0; !this.#discarding && (at < chunk.length || parser.hasWholeFrame);) {
           beginGathering();
           at = this.#parse(chunk, at, onError);
+          // More input is waiting. Should it not come at once after all, the next turn flushes.
+          const mayGather = buffer.isFullAtLargest(chunk) && !this.isHalted;
+          unflushed = mayGather && unflushed < MAX_UNFLUSHED_CHUNKS && isFlushScattered()
+            ? unflushed + 1
+            : 0;
+          if (unflushed > 0) {
+            yieldToEventLoop().then(flushTouched);
+            break;
+          }
           const turns = turnsToFlush();
           load += flushTouched();
           // Reading on at once would queue many small writes behind those of a wide fan-out.
@@ -111,7 +122,7 @@ export class ReadLoop {
           if (!this.#holds.isEmpty) await this.#awaitHolds(onError);
         }
         // A socket that has more resolves the next read at once, and would starve all others.
-        if (buffer.recycle(chunk, load)) await yieldToEventLoop();
+        if (buffer.recycle(chunk, load) && unflushed === 0) await yieldToEventLoop();
       }
     } finally {
       buffer.free();

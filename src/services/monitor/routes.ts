@@ -3,7 +3,6 @@ import uplotStyle from "uplot/dist/uPlot.min.css" with { type: "text" };
 import { connz, healthz, leafz, subsz, varz } from "./endpoints.ts";
 import { type Gate, refusal } from "./gate.ts";
 import { RANGES } from "./history.ts";
-import { metrics } from "./metrics.ts";
 import type { Monitor } from "./monitor.ts";
 import { overview } from "./overview.ts";
 import chartsScript from "./page/charts.js" with { type: "text" };
@@ -29,7 +28,8 @@ const ENDPOINTS = new Map<string, Endpoint>([
   ["/connz", (monitor, query) => connz(monitor.snapshot(), query, monitor.source)],
   ["/subsz", (monitor, query) => subsz(monitor.snapshot(), query, monitor.source)],
   ["/leafz", (monitor, query) => leafz(monitor.snapshot(), query)],
-  ["/metrics", (monitor) => metrics(monitor.snapshot())],
+  // Loaded at first use, since its library takes 4 MiB.
+  ["/metrics", async (monitor) => (await import("./metrics.ts")).metrics(monitor.snapshot())],
   ["/overview", overview],
   [
     "/history",

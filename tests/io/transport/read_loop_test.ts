@@ -1,3 +1,5 @@
+import { BlockPool } from "../../../src/core/message/block_pool.ts";
+import { Outbox } from "../../../src/io/transport/outbox.ts";
 import { createPipe } from "../../../src/io/transport/pipe.ts";
 import { ReadLoop } from "../../../src/io/transport/read_loop.ts";
 import { FROM_CLIENT } from "../../../src/protocols/nats/wire/dialect.ts";
@@ -71,4 +73,26 @@ Deno.test("A ping-pong over a pipe lets timers run", async () => {
   for (let i = 0; i < 200_000 && !fired; i++) await Promise.all([near.write(byte), far.read(byte)]);
   clearTimeout(timer);
   assert(fired);
+});
+
+Deno.test("Output for many that is put off for more input goes out though none comes", async () => {
+  const [near, far] = createPipe(), pool = new BlockPool();
+  let sent = 0, messages = 0;
+  const socket = { write: (bytes) => Promise.resolve((sent += bytes.length, bytes.length)) };
+  const outboxes = Array.from({ length: 8 }, () => new Outbox(pool, socket));
+  const onMessage = () => outboxes[messages++ % outboxes.length].send("x");
+  const parser = new Parser(FROM_CLIENT, { maxPayload: 1024, maxControlLine: 64 }, { onMessage });
+  // It fills each buffer exactly, and falls silent after the first few of the largest.
+  let largeReads = 3;
+  async function read(buffer) {
+    if (largeReads === 0) return await near.read(buffer);
+    if (buffer.length > 200_000) largeReads--;
+    const frames = pub("a", "x".repeat(499)).repeat(buffer.length / 512);
+    return new TextEncoder().encodeInto(frames, buffer).written;
+  }
+  const ended = new ReadLoop(parser).run({ read }, (error) => assertEquals(error, undefined));
+  await until(() => largeReads === 0 && sent === messages);
+  assert(messages > 1000);
+  await far.closeWrite();
+  await ended;
 });

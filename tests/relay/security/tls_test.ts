@@ -1,4 +1,6 @@
 import { connect as stockConnect } from "@nats-io/transport-node";
+import { PassThrough } from "node:stream";
+import { TLSSocket } from "node:tls";
 import { assert, assertEquals, assertRejects, assertStringIncludes } from "../../support/assert.ts";
 import { natsTest, startNatsServer } from "../../support/nats_server.ts";
 import { spawn } from "../../support/processes.ts";
@@ -180,4 +182,11 @@ natsTest("Skerry's client speaks tls:// and wss:// to nats-server", async () => 
   first.subscribe("echo", (m) => m.respond(m.data));
   await first.flush();
   assertStringIncludes((await second.request("echo", "x".repeat(800_000) + "y")).text(), "xy");
+});
+
+Deno.test("The runtime still hands out ciphertext by the private call that spares a copy", () => {
+  const tls = new TLSSocket(new PassThrough(), { isServer: true });
+  const ciphertext = tls._handle.drainEncOut();
+  tls.destroy();
+  assertEquals([ciphertext.constructor, ciphertext.byteOffset], [Uint8Array, 0]);
 });

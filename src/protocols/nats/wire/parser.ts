@@ -1,4 +1,4 @@
-import { Block, wordsOf } from "../../../core/message/block.ts";
+import { Block, free, wordsOf } from "../../../core/message/block.ts";
 import { NotAuthorized, ProtocolError } from "../../../core/message/errors.ts";
 import { COLUMNS } from "../../../core/message/message_list.ts";
 import { readWire, type WireText } from "../../../core/message/text.ts";
@@ -105,7 +105,7 @@ export class Parser implements Terms {
       this.#carry = spareCarry ?? new Block(0);
       spareCarry = undefined;
     }
-    this.#carry.grow(part.length);
+    this.#carry.regrow(part.length);
     this.#carry.putBytes(part);
   }
 
@@ -116,7 +116,7 @@ export class Parser implements Terms {
         : chunk.indexOf(LF, at) + 1 || chunk.length;
       const until = Math.min(wanted, chunk.length);
       // Doubling its way up would leave as much again to the garbage collector.
-      if (this.#frameBytes < MAX_SPARE_BYTES) carry.grow(this.#frameBytes - carry.length);
+      if (this.#frameBytes < MAX_SPARE_BYTES) carry.regrow(this.#frameBytes - carry.length);
       this.#keep(chunk.subarray(at, until));
       at = until;
       if (carry.length < this.#frameBytes) break;
@@ -130,7 +130,8 @@ export class Parser implements Terms {
 
   #freeCarry(carry: Block): void {
     carry.length = 0;
-    if (carry.bytes.length <= MAX_SPARE_BYTES) spareCarry = carry;
+    if (spareCarry || carry.bytes.length > MAX_SPARE_BYTES) free(carry.bytes);
+    else spareCarry = carry;
     this.#carry = undefined;
     this.#handler.onCutFrameDone?.();
   }
