@@ -9,7 +9,7 @@ export type { TlsOptions, WebSocketOptions } from "./src/relay/options/listeners
 export type { LimitOptions } from "./src/relay/options/limits.ts";
 export type { LoggingOptions } from "./src/relay/options/logging.ts";
 export type { MonitorOptions } from "./src/relay/options/monitor.ts";
-export type { RelayOptions } from "./src/relay/options/options.ts";
+export type { RelayOptions } from "./src/relay/options/schema.ts";
 export type { Duration, Size } from "./src/relay/options/values.ts";
 export { type Relay, startRelay } from "./src/relay/relay.ts";
 export type { RelayStats } from "./src/relay/stats.ts";

@@ -13,9 +13,10 @@ const TICKS_PER_SECOND = 100;
 export interface ServerProcess extends AsyncDisposable {
   port: number;
   url: string;
-  /** These two read /proc, and give NaN on a system other than Linux. */
+  /** These read /proc, and give NaN on a system other than Linux. */
   cpuSeconds(): number;
   residentKiB(): number;
+  peakKiB(): number;
 }
 
 export async function startServer([program, ...args]: string[]): Promise<ServerProcess> {
@@ -37,6 +38,7 @@ export async function startServer([program, ...args]: string[]): Promise<ServerP
       return (Number(fields[11]) + Number(fields[12])) / TICKS_PER_SECOND;
     },
     residentKiB: () => Number(/VmRSS:\s*(\d+)/.exec(proc("status"))?.[1]),
+    peakKiB: () => Number(/VmHWM:\s*(\d+)/.exec(proc("status"))?.[1]),
     async [Symbol.asyncDispose](): Promise<void> {
       if (running) child.kill("SIGKILL");
       await exited;

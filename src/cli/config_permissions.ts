@@ -1,4 +1,5 @@
-import { OptionError, type Settings } from "../relay/options/options.ts";
+import { OptionError } from "../relay/options/options.ts";
+import type { Settings } from "../relay/options/schema.ts";
 
 /** `requestSync` may ask at a terminal, and all else waits for the answer. `querySync` never asks. */
 type Method = "requestSync" | "querySync";

@@ -3,7 +3,8 @@ import type { Logger } from "../core/logger.ts";
 import { describe } from "../core/message/errors.ts";
 import { printable } from "../core/message/text.ts";
 import { createLogger } from "../relay/logger.ts";
-import { checkOptions, type Settings } from "../relay/options/options.ts";
+import { checkOptions } from "../relay/options/options.ts";
+import type { Settings } from "../relay/options/schema.ts";
 import { checkFiles } from "../relay/preflight.ts";
 import { startRelay } from "../relay/relay.ts";
 import { withOptions } from "./config.ts";
@@ -85,6 +86,7 @@ function toOptions(flags: ServeFlags): RelayOptions {
     logs: logs.size > 0 ? Object.fromEntries(logs) : undefined,
     uplink: flags.uplink && { urls: flags.uplink },
     monitor: flags.http_port === undefined ? undefined : { port: flags.http_port },
+    limits: flags.memory === undefined ? undefined : { memory: flags.memory },
     logging: { level: flags.logLevel, format: flags.logFormat },
   };
 }

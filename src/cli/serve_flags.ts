@@ -15,6 +15,7 @@ export interface ServeFlags {
   uplink?: string[];
   forward?: string[];
   http_port?: number;
+  memory?: string;
   config?: string;
   check?: boolean;
   logLevel?: typeof LOG_LEVELS[number];
@@ -54,6 +55,7 @@ export const SERVE_FLAGS: Record<string, Flag> = {
     help: "store these subjects and forward them (repeatable)",
     parse: collect,
   },
+  memory: { value: "size", help: "the most memory that the process may hold, such as 160MiB" },
   "log-level": {
     value: "level",
     help: "the least to write to standard error",

@@ -21,7 +21,7 @@ const EXPANDED_BYTES_PER_TURN = 1 << 20;
 export class Compaction {
   readonly #log: LogContext;
   readonly #chain: Chain;
-  readonly #latest = new Latest();
+  readonly #latest: Latest;
   readonly #kept = new Block(0);
   #removed = 0;
   #expandedBytes = 0;
@@ -29,6 +29,7 @@ export class Compaction {
   constructor(log: LogContext, chain: Chain) {
     this.#log = log;
     this.#chain = chain;
+    this.#latest = new Latest(log.settings.compactionBytes);
   }
 
   /** It is safe to interrupt anywhere, and rejects once the log is closing. */

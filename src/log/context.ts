@@ -87,6 +87,8 @@ function withDefaults(settings: LogSettings): Required<LogSettings> {
     segmentBytes: Math.min(settings.segmentBytes ?? usual, maxBytes),
     dedupeMs: settings.dedupeMs ?? 120_000,
     dedupeIds: settings.dedupeIds ?? 100_000,
+    backlogBytes: settings.backlogBytes ?? 2 << 20,
+    compactionBytes: settings.compactionBytes ?? 168 << 20,
   };
 }
 

@@ -4,8 +4,8 @@ import { NOT_FOUND, SubjectIndex } from "../core/message/subject_index.ts";
 import type { WireText } from "../core/message/text.ts";
 import type { LogRecord } from "./format.ts";
 
-/** Subjects past these bounds are not compacted. */
-const MAX_SUBJECTS = 1_000_000, MAX_KEY_BYTES = 64 << 20;
+/** Subjects past this count, or past the memory for them, are not compacted. */
+const MAX_SUBJECTS = 1_000_000, ENTRY_BYTES = 40;
 
 /** What compaction learns of a segment before it rewrites any. */
 export interface Tally {
@@ -25,10 +25,15 @@ export function subjectOf(text: WireText): Subject {
 export class Latest {
   overflowed = false;
 
+  readonly #maxBytes: number;
   readonly #index = new SubjectIndex();
   readonly #offsets: number[] = [];
   readonly #bytes: number[] = [];
   readonly #tallies: Tally[] = [];
+
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes;
+  }
 
   /** Call it in order of offset. `tally` is that of the record's segment. */
   note(subject: Subject, offset: number, bytes: number, tally: Tally): void {
@@ -38,7 +43,9 @@ export class Latest {
     if (id !== NOT_FOUND) {
       this.#tallies[id].liveBytes -= this.#bytes[id];
       this.#tallies[id].hasReplaced = true;
-    } else if (index.size < MAX_SUBJECTS && index.keyBytes < MAX_KEY_BYTES) {
+    } else if (
+      index.size < MAX_SUBJECTS && ENTRY_BYTES * index.size + 2 * index.keyBytes < this.#maxBytes
+    ) {
       id = index.add(words, subjectStart, subjectEnd);
     } else {
       this.overflowed = true;

@@ -35,6 +35,10 @@ export interface LogSettings {
   dedupeMs?: number;
   /** How many ids are remembered. Default: 100,000. */
   dedupeIds?: number;
+  /** With this much waiting behind the write in flight, publishers wait. Default: 2 MiB. */
+  backlogBytes?: number;
+  /** The memory for the subjects that one compaction compares. Default: 168 MiB. */
+  compactionBytes?: number;
 }
 
 /** One plain message, or one unopened envelope. Its bytes are the reader's to keep. */

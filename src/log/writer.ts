@@ -10,8 +10,6 @@ import { Segment } from "./segment.ts";
 import { Serial } from "./serial.ts";
 import type { CommitWatcher } from "./types.ts";
 
-/** With this much waiting behind the write in flight, publishers are asked to pause. */
-const CONGESTED_BYTES = 2 << 20;
 const IDLE_BUFFER_BYTES = 4 << 10;
 
 interface WriterEvents extends CommitWatcher {
@@ -63,7 +61,9 @@ export class Writer {
     this.#nextOffset = offset + count;
     this.pendingBytes += block.length - start;
     if (key.length > 0) this.#ids.add(key, offset, time);
-    if (block.length >= CONGESTED_BYTES) this.congestion ??= Promise.withResolvers();
+    if (block.length >= this.#log.settings.backlogBytes) {
+      this.congestion ??= Promise.withResolvers();
+    }
     // By the next microtask, the rest of the chunk that held this message has joined it.
     this.#committing ??= Promise.resolve().then(() => this.#commitAll());
     return offset;

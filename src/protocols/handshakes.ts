@@ -1,33 +1,28 @@
 import type { Broker } from "../core/broker/broker.ts";
 import type { Connection, Peer } from "../core/broker/connection.ts";
-import type { Connections } from "../core/broker/connections.ts";
 import { describe } from "../core/message/errors.ts";
 import { closeQuietly, type Socket } from "../io/transport/socket.ts";
 
 /** TLS and WebSocket gather whole records and messages, which a stranger must not make large. */
 const BYTES_BEFORE_LOGIN = 64 << 10;
-/** Beyond the connection limit, so that a client can be told of that limit over TLS too. */
-const SPARE_HANDSHAKES = 16;
 
 type Handshake = (socket: Socket) => Promise<Connection>;
 
-/** Bounds the number, time and input of the sockets that are still in a TLS or WebSocket handshake. */
+/** Bounds the time and input of the sockets that are still in a TLS or WebSocket handshake. */
 export class Handshakes {
   readonly #broker: Broker;
-  readonly #connections: Connections;
   readonly #running = new Map<Socket, Promise<void>>();
 
-  constructor(broker: Broker, connections: Connections) {
+  constructor(broker: Broker) {
     this.#broker = broker;
-    this.#connections = connections;
+  }
+
+  get size(): number {
+    return this.#running.size;
   }
 
   start(socket: Socket, peer: Peer, handshake: Handshake): void {
-    const { maxConnections, maxControlLine } = this.#broker.limits;
-    if (this.#running.size >= maxConnections + SPARE_HANDSHAKES) {
-      this.#connections.countRefusal();
-      return closeQuietly(socket);
-    }
+    const { maxControlLine } = this.#broker.limits;
     const rationed = new RationedSocket(socket, BYTES_BEFORE_LOGIN + maxControlLine);
     this.#running.set(rationed, this.#run(rationed, peer, handshake));
   }

@@ -2,7 +2,8 @@
 import { FileError } from "../io/transport/option_file.ts";
 import type { TlsFiles, TlsMaterial } from "../io/transport/pem.ts";
 import { loadCreds } from "../protocols/nats/dialing/login.ts";
-import { OptionError, type Settings } from "./options/options.ts";
+import { OptionError } from "./options/options.ts";
+import type { Settings } from "./options/schema.ts";
 
 /** `section` leads to the object that has the `tls` key. */
 export async function loadCertificates(

@@ -34,7 +34,7 @@ export class ClientListener {
     return this.#urlAt(localHostname(this.#hostname));
   }
 
-  serve(server: NatsServer): void {
+  serve(server: Pick<NatsServer, "accept">): void {
     this.#tcp.accept((conn) => {
       const { name: transport, upgrade, checksCertificates: needsCertificate } = this.transport;
       const { hostname, port } = conn.remoteAddr;

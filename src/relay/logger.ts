@@ -2,7 +2,7 @@ import type { LogFields, Logger } from "../core/logger.ts";
 import { describe } from "../core/message/errors.ts";
 import { printable } from "../core/message/text.ts";
 import { LOG_LEVELS } from "./options/logging.ts";
-import type { Settings } from "./options/options.ts";
+import type { Settings } from "./options/schema.ts";
 
 /** Each message is written this often per period. The next one says how many were left out. */
 const LINES_PER_PERIOD = 20, PERIOD_MS = 10_000;

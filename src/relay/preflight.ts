@@ -1,4 +1,4 @@
-import type { Settings } from "./options/options.ts";
+import type { Settings } from "./options/schema.ts";
 import { prepareTransports } from "./transports.ts";
 
 /** Reads and checks each file that the options name. It opens no port and writes nothing. */

@@ -1,12 +1,15 @@
 import type { Client, ConnectOptions } from "../client/types.ts";
 import { Broker } from "../core/broker/broker.ts";
 import { Connections } from "../core/broker/connections.ts";
+import { MemoryGuard } from "../core/broker/memory_guard.ts";
+import { limitReadBuffers } from "../io/transport/read_buffer.ts";
 import { NatsServer } from "../protocols/nats/server.ts";
 import { ClientListener } from "./listeners.ts";
 import { LocalClients } from "./local_clients.ts";
 import { createLogger } from "./logger.ts";
 import { toLimits } from "./options/limits.ts";
-import { checkOptions, type RelayOptions } from "./options/options.ts";
+import { checkOptions } from "./options/options.ts";
+import type { RelayOptions } from "./options/schema.ts";
 import { Parts } from "./parts/parts.ts";
 import { checkReload } from "./reload.ts";
 import { brokerStats, type RelayStats } from "./stats.ts";
@@ -66,6 +69,10 @@ export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
   const nats = new NatsServer({ name, hostname, port: main.port }, broker, connections);
   const parts = new Parts(), localClients = new LocalClients(nats);
   const stats = (): RelayStats => ({ ...brokerStats(broker, connections), ...parts.stats() });
+  if (settings.limits.memory) {
+    starting.use(new MemoryGuard(broker, connections));
+    starting.defer(limitReadBuffers(settings.limits.shares.readBytes));
+  }
   starting.defer(() => connections.close());
   starting.defer(() => nats.close());
   starting.defer(() => parts.close());

@@ -1,5 +1,6 @@
 import type { Logger } from "../core/logger.ts";
-import { OptionError, type Settings } from "./options/options.ts";
+import { OptionError } from "./options/options.ts";
+import type { Settings } from "./options/schema.ts";
 
 const RELOADABLE = ["auth", "tls", "websocket"];
 

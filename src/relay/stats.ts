@@ -55,6 +55,10 @@ export interface RelayStats extends PartStats {
   permissionViolations: number;
   /** Clients closed for breaking the protocol or one of its limits. */
   protocolErrors: number;
+  /** Garbage collections that `limits.memory` forced. */
+  memoryCollections: number;
+  /** Clients cut off for holding the most when `limits.memory` was reached. */
+  memoryCutOffs: number;
   /** Batches routed. */
   batches: number;
   /** Batches that the relay had to open. */

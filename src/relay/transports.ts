@@ -3,7 +3,7 @@ import type { Peer } from "../core/broker/connection.ts";
 import type { Socket } from "../io/transport/socket.ts";
 import type { Upgrade } from "../protocols/nats/server.ts";
 import type { TlsOptions } from "./options/listeners.ts";
-import type { Settings } from "./options/options.ts";
+import type { Settings } from "./options/schema.ts";
 
 /** After a reconnect, a stock client may send this much of its backlog as one WebSocket message. */
 const CLIENT_BUFFER_BYTES = 8 << 20;

@@ -1,7 +1,7 @@
 // Makes the config file's JSON Schema from the validator. `deno task schema` writes it.
 import { toJsonSchema } from "@valibot/to-json-schema";
 import * as v from "valibot";
-import { optionsSchema } from "../../src/relay/options/options.ts";
+import { optionsSchema } from "../../src/relay/options/schema.ts";
 import { flag } from "../../src/relay/options/values.ts";
 
 export const SCHEMA_FILE = new URL("../../docs/config.schema.json", import.meta.url);

@@ -8,7 +8,7 @@ import type { Counters, Limits } from "./settings.ts";
 const IMPATIENT_MS = 10_000;
 /** When memory is short, bodies from this size on are shared instead of copied. */
 const MIN_SHARED_BYTES = 1024;
-const MAX_RUN_BYTES = 64 << 10;
+const MAX_RUN_BYTES = 64 << 10, MAX_KEPT_BYTES = 40 << 20;
 
 /** What flow control needs of an outbox. */
 export interface Output {
@@ -33,7 +33,7 @@ export interface Consumer {
  * holds nobody up any longer, and is cut off when its backlog reaches the limit.
  */
 export class Backpressure {
-  readonly pool: BlockPool = new BlockPool();
+  readonly pool: BlockPool;
   /** All whose backlog can still be dropped, which includes those that are closing. */
   readonly consumers: Set<Consumer> = new Set();
 
@@ -47,7 +47,14 @@ export class Backpressure {
     this.#limits = limits;
     this.#counters = counters;
     this.#highBytes = limits.maxPending / 4;
-    this.pool.strainedBytes = limits.maxTotalPending / 2;
+    this.pool = new BlockPool(Math.min(MAX_KEPT_BYTES, limits.maxTotalPending / 2));
+    this.setShort(false);
+  }
+
+  /** Memory is short anyway above half of the total limit. */
+  setShort(isShort: boolean): void {
+    this.pool.strainedBytes = isShort ? 0 : this.#limits.maxTotalPending / 2;
+    this.pool.trim();
   }
 
   /** A backlog that leaves room for a large message, with nobody held up or cut off for it. */

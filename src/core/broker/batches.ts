@@ -1,19 +1,22 @@
 import type { Logger } from "../logger.ts";
 import { Envelope } from "../message/batch/envelope.ts";
-import type { Expansion } from "../message/batch/expansion.ts";
 import { describe, RelayError } from "../message/errors.ts";
 import type { MessageList, Run } from "../message/message_list.ts";
 import { fromWire } from "../message/text.ts";
 import type { Origin } from "../registry/origin.ts";
 import type { Registry } from "../registry/registry.ts";
 import { NOBODY, type Route, type RouteAt, type Tap } from "../registry/route.ts";
-import type { Topic } from "../registry/topic.ts";
+import type { Subscription, Topic } from "../registry/topic.ts";
 import { yieldToEventLoop } from "../time/waiting.ts";
 import { type Publisher, violation } from "./publisher.ts";
 import type { Counters, Limits } from "./settings.ts";
 
 /** A few bytes of input can be this much work, after which other connections get a turn. */
 const YIELD_AFTER_BYTES = 256 << 10;
+const SMALL_BYTES = 16 << 10;
+
+/** Leaves of the route of one of its subjects those who are to get its messages one by one. */
+type Narrow = (route: Route, subjectIndex: number) => Route;
 
 /** What batches need of the broker. */
 interface Outlet {
@@ -28,6 +31,7 @@ interface Outlet {
 export class Batches {
   readonly #broker: Outlet;
   readonly #paused = new Set<Promise<void>>();
+  #pausedBytes = 0;
   #expandedBytes = 0;
 
   constructor(broker: Outlet) {
@@ -44,7 +48,8 @@ export class Batches {
     try {
       const envelope = new Envelope(run, limits.maxPayload);
       const routes = envelope.subjects.map((subject) => registry.routeOf(subject));
-      const congestion = routes.find((route) => route.congestion)?.congestion;
+      const congestion = routes.find((route) => route.congestion)?.congestion ??
+        this.#crowding(envelope);
       if (congestion) {
         publisher.hold(congestion);
         return false;
@@ -67,6 +72,13 @@ export class Batches {
     await Promise.all(this.#paused);
   }
 
+  /** What to wait for, if too much is open already. A small batch takes no more than a read does. */
+  #crowding({ expandedBytes }: Envelope): Promise<void> | undefined {
+    const { batchBytes } = this.#broker.limits.shares;
+    const fits = expandedBytes <= SMALL_BYTES || this.#pausedBytes + expandedBytes <= batchBytes;
+    return fits ? undefined : Promise.race(this.#paused);
+  }
+
   #judge(envelope: Envelope, routes: Route[], publisher: Publisher): void {
     const { carrier, subjects } = envelope, rule = publisher.user.publish;
     const isDenied = subjects.map((subject) => rule?.passes(subject) === false);
@@ -79,36 +91,47 @@ export class Batches {
     }
     // No answer has to speak for all of it, so the rest goes as it would one by one.
     const narrow = once((route: Route) => route.narrow({}));
-    const rest = routes.map((route, i) => isDenied[i] ? route.narrow(NOBODY) : narrow(route));
-    this.#expand(envelope, rest, publisher);
+    this.#expand(
+      envelope,
+      routes,
+      publisher,
+      (route, i) => isDenied[i] ? route.narrow(NOBODY) : narrow(route),
+    );
   }
 
   #route(envelope: Envelope, routes: Route[], publisher: Publisher): void {
     publisher.onAccepted(true);
-    const leftOver = offerToTopics([...new Set(routes)], envelope, publisher);
+    const served = offerToTopics([...new Set(routes)], envelope, publisher);
     const takers = offerToTaps(routes, envelope, publisher);
-    const rest = routes.map(once((route) =>
+    const unserved = once((topic: Topic) =>
+      topic.with(topic.members.filter((each) => !served.has(each)))
+    );
+    const narrow = once((route: Route) =>
       route.narrow({
-        topics: route.topics.map((topic) => leftOver.get(topic) ?? topic)
-          .filter(({ members }) => members.length > 0),
+        topics: route.topics.map(unserved).filter(({ members }) => members.length > 0),
         taps: route.taps.filter(({ tap }) => !takers.includes(tap)),
       })
-    ));
-    this.#expand(envelope, rest, publisher);
+    );
+    this.#expand(envelope, routes, publisher, narrow);
     const { carrier } = envelope;
     if (takers.length === 0 && carrier.hasReply) publisher.onNoResponders?.(carrier);
   }
 
-  /** Opens it if `routes` lead to anyone, and throws if it has proved to be damaged. */
-  #expand(envelope: Envelope, routes: Route[], publisher: Publisher): void {
-    const { counters } = this.#broker;
-    const opened = routes.some((route) => !route.isEmpty) && envelope.open();
-    const runs = opened && this.#sendRuns(opened, routes, publisher);
+  /** Opens it if the narrowed routes lead to anyone, and throws if it has proved to be damaged. */
+  #expand(envelope: Envelope, whole: Route[], publisher: Publisher, narrow: Narrow): void {
+    const { counters } = this.#broker, routes = whole.map(narrow);
+    const isOpened = routes.some((route) => !route.isEmpty) && envelope.open();
+    const runs = isOpened && this.#sendRuns(envelope, routes, publisher, narrow);
     // It waits wherever a publisher of the same messages would, or copies could fill the memory.
     const paused = runs && publisher.stepThrough(() => !runs.next().done);
     if (paused) {
+      const { expandedBytes } = envelope;
       this.#paused.add(paused);
-      paused.then(() => this.#paused.delete(paused));
+      this.#pausedBytes += expandedBytes;
+      paused.then(() => {
+        this.#paused.delete(paused);
+        this.#pausedBytes -= expandedBytes;
+      });
     }
 
     const { expansion, failure } = envelope;
@@ -123,33 +146,39 @@ export class Batches {
     if (failure) throw failure;
   }
 
-  *#sendRuns(expansion: Expansion, routes: Route[], origin: Origin): Generator<void> {
-    for (const [list, subjectIndexes] of expansion.lists()) {
+  *#sendRuns(envelope: Envelope, routes: Route[], origin: Origin, narrow: Narrow): Generator<void> {
+    const broker = this.#broker, { registry } = broker;
+    let { ruleChanges } = registry;
+    for (const [list, subjectIndexes] of envelope.expansion!.lists()) {
       const routeAt = (index: number): Route => routes[subjectIndexes[index]];
       for (let i = 0; i < list.count; yield) {
-        i = this.#broker.send(routeAt(i), list, i, origin, routeAt);
+        // Permissions may have been reloaded during a pause.
+        if (ruleChanges !== registry.ruleChanges) {
+          ruleChanges = registry.ruleChanges;
+          routes = envelope.subjects.map((subject) => registry.routeOf(subject)).map(narrow);
+        }
+        i = broker.send(routeAt(i), list, i, origin, routeAt);
       }
     }
   }
 }
 
 /** Subjects that share a route must share the narrowed one too, or they could not share a run. */
-function once(narrow: (route: Route) => Route): (route: Route) => Route {
-  const narrowed = new Map<Route, Route>();
-  return (route) => narrowed.getOrInsertComputed(route, narrow);
+function once<T>(narrow: (whole: T) => T): (whole: T) => T {
+  const narrowed = new Map<T, T>();
+  return (whole) => narrowed.getOrInsertComputed(whole, narrow);
 }
 
-/** Offers it to the topics that match every subject, and maps each to its members that declined. */
-function offerToTopics(routes: Route[], envelope: Envelope, origin: Origin): Map<Topic, Topic> {
-  const leftOver = new Map<Topic, Topic>();
-  for (const topic of routes[0].topics) {
-    if (!routes.every((route) => route.topics.includes(topic))) continue;
-    // A copy, since a delivery can cut a slow consumer off and so change the topic.
-    const declined = [...topic.members]
-      .filter((member) => member.topic && !member.deliverEnvelope(envelope, origin));
-    leftOver.set(topic, topic.with(declined));
-  }
-  return leftOver;
+/** Offers it to the members of the topics that match every subject, and gives those that took it. */
+function offerToTopics(routes: Route[], envelope: Envelope, origin: Origin): Set<Subscription> {
+  // A copy, since a delivery can cut a slow consumer off and so change its topic.
+  const members = routes[0].topics.filter((topic) =>
+    routes.every(({ topics }) => topics.includes(topic))
+  )
+    .flatMap((topic) => topic.members);
+  return new Set(
+    members.filter((member) => member.topic && member.deliverEnvelope(envelope, origin)),
+  );
 }
 
 /** Offers it to the taps that match any subject, and gives those that took it. */

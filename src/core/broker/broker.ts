@@ -24,19 +24,22 @@ interface Asker extends Origin {
 
 /** The one way in for every message, whatever its protocol. When a call returns, it is delivered. */
 export class Broker {
-  readonly registry: Registry = new Registry();
+  readonly registry: Registry;
   readonly counters: Counters = new Counters();
   readonly limits: Limits;
   readonly logger: Logger;
   readonly backpressure: Backpressure;
   readonly inputBudget: InputBudget;
   readonly batches: Batches;
+  /** Set under a memory budget. */
+  beforeInput: (() => void) | undefined = undefined;
 
   constructor(limits: Limits, logger: Logger) {
+    this.registry = new Registry(limits.shares.routeBytes);
     this.limits = limits;
     this.logger = logger;
     this.backpressure = new Backpressure(limits, this.counters);
-    this.inputBudget = new InputBudget(limits);
+    this.inputBudget = new InputBudget(limits.shares.inputBytes);
     this.batches = new Batches(this);
   }
 
@@ -50,6 +53,7 @@ export class Broker {
       return registry.route(messages, index, rule);
     };
     let taken = 0;
+    this.beforeInput?.();
     while (taken < messages.count && !publisher.isHalted) {
       const route = routeAt(taken);
       if (!route || route.isForEnvelopes) {
@@ -77,7 +81,7 @@ export class Broker {
     const run = new Run(messages, from, route.audience), { count } = messages;
     if (!routeAt || run.to === count || routeAt(run.to) !== route) return run;
     // A connection gets each message for all of its subscriptions before it gets the next.
-    if (route.listsAnOwnerTwice(this.registry.version)) return run;
+    if (route.listsAnOwnerTwice) return run;
     const roomBytes = this.backpressure.roomForRun(run.audience + route.groups.length);
     run.extend(count, roomBytes, (index) => routeAt(index) === route);
     return run;

@@ -12,7 +12,7 @@ import { MIN_CLAIMED_BYTES, type Sender } from "./input_budget.ts";
 import type { Lag } from "./lag.ts";
 import { type Publisher, violation } from "./publisher.ts";
 import { Traffic } from "./settings.ts";
-import { ANYONE, type Credentials, type User, type Users } from "./users.ts";
+import { ANYONE, type Credentials, STRANGER, type User, type Users } from "./users.ts";
 
 /** A filter as wide as `>` or `_INBOX.>` is nobody's own inbox. */
 const CATCH_ALL = /^([^.]+\.)?>$/;
@@ -41,6 +41,8 @@ interface Input {
 /** What a connection needs of the list that it is in. */
 export interface Roster {
   usersFor(peer: Peer): Users | undefined;
+  /** Counts the memory of a subscription that begins, or with a negative size ends. False refuses it. */
+  charge(connection: Connection, bytes: number): boolean;
   onCutOff(connection: Connection): void;
   onClosing(connection: Connection, reason: string | undefined, hungUp: Promise<void>): void;
 }
@@ -67,8 +69,9 @@ export abstract class Connection implements Publisher, Consumer, Sender {
   readonly peer: Peer;
   readonly traffic: Traffic = new Traffic();
   readonly subscriptions: Map<WireText, ClientSubscription> = new Map();
-  user: User = ANYONE;
+  user: User = STRANGER;
   credentials: Credentials | undefined = undefined;
+  subscriptionBytes = 0;
   isAdmitted = false;
   isClosing = false;
   lag: Lag | undefined = undefined;
@@ -152,7 +155,10 @@ export abstract class Connection implements Publisher, Consumer, Sender {
   subscribe(subscription: ClientSubscription, filter: WireText, queue: WireText): boolean {
     const { registry, limits } = this.broker;
     if (!this.maySee(filter)) this.refuse(violation("Subscription", filter, queue));
-    else if (this.subscriptions.size >= limits.maxSubscriptions) {
+    else if (
+      this.subscriptions.size >= limits.maxSubscriptions ||
+      !this.#roster.charge(this, costOf(subscription, filter, queue))
+    ) {
       this.sendError("Maximum Subscriptions Exceeded" as WireText);
     } else {
       this.subscriptions.set(subscription.id, subscription);
@@ -163,7 +169,9 @@ export abstract class Connection implements Publisher, Consumer, Sender {
   }
 
   unsubscribe(subscription: ClientSubscription): void {
-    const { registry } = this.broker;
+    const { registry } = this.broker, { topic } = subscription;
+    if (!topic) return;
+    this.#roster.charge(this, -costOf(subscription, topic.filter, topic.queue));
     this.subscriptions.delete(subscription.id);
     this.#lastOwn = undefined;
     registry.unsubscribe(subscription);
@@ -262,13 +270,18 @@ export abstract class Connection implements Publisher, Consumer, Sender {
   }
 
   cutOff(limit: "maxPending" | "maxTotalPending"): void {
-    const { outbox } = this, { counters, logger } = this.broker, { pendingBytes } = outbox;
+    const { counters, logger } = this.broker, { pendingBytes } = this.outbox;
     counters.slowConsumers++;
     this.#roster.onCutOff(this);
     logger.warn("Cut off a slow consumer", { ...this.logFields, pendingBytes, limit });
+    this.dropBacklogAndClose("Slow Consumer");
+  }
+
+  dropBacklogAndClose(reason: string): void {
+    const { outbox } = this, { counters } = this.broker, { pendingBytes } = outbox;
     outbox.dropBacklog();
     counters.droppedBytes += pendingBytes - outbox.pendingBytes;
-    this.close("Slow Consumer");
+    this.close(reason);
   }
 
   /** Closes it over something that was thrown while its input was handled. */
@@ -321,4 +334,11 @@ export abstract class Connection implements Publisher, Consumer, Sender {
     this.broker.counters.refusedConnections++;
     this.close(this.needsLogin ? "Authentication Timeout" : "Connect Timeout");
   }
+}
+
+/** At most: the subscription, its topic, and a node of the trie for each token. */
+function costOf({ id }: ClientSubscription, filter: WireText, queue: WireText): number {
+  let bytes = 400 + 2 * (id.length + filter.length + queue.length);
+  for (let dot = filter.indexOf("."); dot >= 0; dot = filter.indexOf(".", dot + 1)) bytes += 100;
+  return bytes;
 }

@@ -6,6 +6,10 @@ import { Traffic } from "./settings.ts";
 import { ANYONE, Users, type UserSettings } from "./users.ts";
 
 const MAX_RECENT_CUT_OFFS = 20;
+/** Cutting off a client that holds less would gain nothing. */
+const MIN_OFFENCE_BYTES = 256 << 10;
+/** Beyond the connection limit, so that a client can be told of that limit. */
+const SPARE_SOCKETS = 256;
 
 /** A slow consumer that was cut off. */
 export interface CutOff {
@@ -31,6 +35,7 @@ export class Connections implements Roster {
   readonly #pastTraffic = new Traffic();
   readonly #closing = new Set<Promise<void>>();
   readonly #pingTimer: ReturnType<typeof setInterval>;
+  #subscriptionBytes = 0;
   #inputStopped = false;
 
   constructor(broker: Broker, users: readonly UserSettings[] | undefined) {
@@ -52,11 +57,57 @@ export class Connections implements Roster {
     // A handshake may end after the services that would take its input have shut down.
     if (this.#inputStopped) connection.stopInput();
     if (this.open.size <= this.#broker.limits.maxConnections) return;
-    this.countRefusal();
+    this.#countRefusal();
     connection.close("Maximum Connections Exceeded");
   }
 
-  countRefusal(): void {
+  /** Whether a new socket may be served, if only to be refused, beside `others` in handshakes. */
+  hasRoom(others: number): boolean {
+    const { maxConnections } = this.#broker.limits;
+    const hasRoom = this.open.size + others < maxConnections ||
+      this.open.size + others + this.#closing.size < maxConnections + SPARE_SOCKETS;
+    if (!hasRoom) this.#countRefusal();
+    return hasRoom;
+  }
+
+  /** When all is taken, a client that holds much is refused, and gives way to one that holds little. */
+  charge(connection: Connection, bytes: number): boolean {
+    const maxBytes = this.#broker.limits.shares.subscriptionBytes;
+    if (bytes > 0 && this.#subscriptionBytes + bytes > maxBytes) {
+      const ownBytes = connection.subscriptionBytes + bytes;
+      if (ownBytes < maxBytes / 16) {
+        this.#cutOffLargest((each) => each.subscriptionBytes, 2 * ownBytes);
+      }
+      if (this.#subscriptionBytes + bytes > maxBytes) return false;
+    }
+    connection.subscriptionBytes += bytes;
+    this.#subscriptionBytes += bytes;
+    return true;
+  }
+
+  /** The last resort at the memory budget. */
+  cutOffLargest(): void {
+    this.#cutOffLargest(
+      (each) => each.subscriptionBytes + each.outbox.pendingBytes,
+      MIN_OFFENCE_BYTES,
+    );
+  }
+
+  #cutOffLargest(sizeOf: (connection: Connection) => number, aboveBytes: number): void {
+    const { counters, logger } = this.#broker;
+    let worst: Connection | undefined, bytes = aboveBytes;
+    for (const each of this.open) if (sizeOf(each) > bytes) bytes = sizeOf(worst = each);
+    if (!worst) return;
+    counters.memoryCutOffs++;
+    logger.warn("Cut off the client that holds the most memory", {
+      ...worst.logFields,
+      bytes,
+      limit: "memory",
+    });
+    worst.dropBacklogAndClose("Memory Limit Exceeded");
+  }
+
+  #countRefusal(): void {
     const { limits: { maxConnections }, counters, logger } = this.#broker;
     counters.refusedConnections++;
     logger.warn("Refused a client: too many connections", { maxConnections });

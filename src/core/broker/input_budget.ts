@@ -1,9 +1,5 @@
-import type { Limits } from "./settings.ts";
-
-/** However little may wait to go out, this much may be on its way in. */
-const MIN_INPUT_BYTES = 16 << 20;
 /** A smaller message is gathered without asking: it is no larger than a read buffer. */
-export const MIN_CLAIMED_BYTES = 32 << 10;
+export const MIN_CLAIMED_BYTES = 8 << 10;
 
 const TICK_MS = 1000;
 /** While others wait, a sender loses its room after this many ticks in a row below this pace. */
@@ -37,8 +33,8 @@ export class InputBudget {
   #admissions = 0;
   #timer: ReturnType<typeof setInterval> | undefined;
 
-  constructor({ maxTotalPending }: Limits) {
-    this.#maxBytes = Math.max(maxTotalPending / 2, MIN_INPUT_BYTES);
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes;
   }
 
   /** Gives a promise if the sender must wait. It settles on admission, or on `release`. */

@@ -1,5 +1,33 @@
+/** The bounds on memory that have no option of their own. `limits.memory` lowers them. */
+export interface Shares {
+  /** Messages that have partly arrived. */
+  inputBytes: number;
+  /** Opened batches that wait for a subscriber. */
+  batchBytes: number;
+  readBytes: number;
+  subscriptionBytes: number;
+  routeBytes: number;
+  /** What may wait for the disk in each log, before its publishers do. */
+  logBacklogBytes: number;
+  compactionBytes: number;
+}
+
+export function defaultShares({ maxTotalPending }: { maxTotalPending: number }): Shares {
+  return {
+    inputBytes: Math.max(maxTotalPending / 2, 16 << 20),
+    batchBytes: 64 << 20,
+    readBytes: 32 << 20,
+    subscriptionBytes: Infinity,
+    routeBytes: 32 << 20,
+    logBacklogBytes: 2 << 20,
+    compactionBytes: 168 << 20,
+  };
+}
+
 /** What one client, and all together, may ask of a relay. Sizes are in bytes. */
 export interface Limits {
+  readonly memory?: number;
+  readonly shares: Readonly<Shares>;
   readonly maxPayload: number;
   readonly maxControlLine: number;
   readonly maxConnections: number;
@@ -25,6 +53,8 @@ export class Counters {
   stalls = 0;
   /** Output that was pending when its connection ended. */
   droppedBytes = 0;
+  memoryCollections = 0;
+  memoryCutOffs = 0;
   batches = 0;
   batchExpansions = 0;
   badBatches = 0;

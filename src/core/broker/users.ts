@@ -36,6 +36,13 @@ type Verdict = User | undefined | Promise<User | undefined>;
 
 export const ANYONE: User = { name: undefined, publish: undefined, subscribe: undefined };
 
+/** Whom a connection acts as until it is admitted. It may do nothing. */
+export const STRANGER: User = {
+  name: undefined,
+  publish: new SubjectRule([]),
+  subscribe: new SubjectRule([]),
+};
+
 export function isBcryptHash(text: string): boolean {
   return /^\$2[aby]\$(0[4-9]|[12]\d|3[01])\$[./A-Za-z0-9]{53}$/.test(text);
 }

@@ -22,7 +22,7 @@ export class BlockPool {
   #idleBytes = 0;
 
   /** Blocks are kept while there are fewer than `keptBytes` in all, as new ones cost page faults. */
-  constructor(keptBytes: number = 40 << 20) {
+  constructor(keptBytes: number = 8 << 20) {
     this.#keptBytes = keptBytes;
   }
 

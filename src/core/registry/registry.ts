@@ -16,23 +16,20 @@ import { SubjectTrie } from "./subject_trie.ts";
 import { idOf, type Subscription, type Topic } from "./topic.ts";
 
 const { ROW, SUBJECT_START, SUBJECT_END } = COLUMNS;
-const MAX_SHARED_ROUTES = 1024, MAX_SEEN_ONCE = 1024;
+const MAX_SHARED_ROUTES = 1024, MAX_SEEN_ONCE = 256;
 const STAR = 42, DOT = 46, GREATER = 62, UNDERSCORE = 95;
 /** In place of the route of an inbox whose subjects do not all go the same way. */
 const SPLIT = new Route(NOBODY, true);
 
 /** Knows who wants which subjects, and compiles that into routes. Everything is synchronous. */
 export class Registry {
-  /** Counts the changes among subscriptions. */
-  version = 0;
+  /** A route that was worked out before this last grew may name the wrong topics. */
+  ruleChanges = 0;
 
   readonly #trie = new SubjectTrie();
-  readonly #subjects = new RouteCache((subject) => this.resolve(subject), matches);
+  readonly #subjects: RouteCache;
   /** By all of a reply subject but its last token, which is new each time. */
-  readonly #inboxes = new RouteCache(
-    (stem) => this.#resolveInbox(stem),
-    (filter, stem) => overlaps(filter, `${stem}*`),
-  );
+  readonly #inboxes: RouteCache;
   readonly #seenOnce = new Set<WireText>();
   /** Subjects with the same receivers share one Route, and so can share a run. */
   readonly #sharedRoutes = new Map<string, Route>();
@@ -43,6 +40,23 @@ export class Registry {
   readonly #leaving: [Topic, Subscription][] = [];
   #subscriptions = 0;
   #misses = 0;
+
+  constructor(cacheBytes: number) {
+    this.#subjects = new RouteCache(
+      cacheBytes * 7 / 8,
+      (subject) => this.resolve(subject),
+      matches,
+    );
+    this.#inboxes = new RouteCache(
+      cacheBytes / 8,
+      (stem) => this.#resolveInbox(stem),
+      (filter, stem) => overlaps(filter, `${stem}*`),
+    );
+  }
+
+  clearCaches(): void {
+    for (const cache of [this.#subjects, this.#inboxes, this.#seenOnce]) cache.clear();
+  }
 
   stats(): { subscriptions: number; cachedRoutes: number; routeMisses: number } {
     const cachedRoutes = this.#subjects.size + this.#inboxes.size;
@@ -84,6 +98,7 @@ export class Registry {
   changeRule(subscription: Subscription, rule: SubjectRule | undefined): void {
     const topic = subscription.topic!;
     if (topic.rule === rule) return;
+    this.ruleChanges++;
     this.#leave(topic, subscription);
     this.#join(this.#trie.obtain(topic.filter, topic.queue, rule), subscription);
   }
@@ -216,12 +231,10 @@ export class Registry {
   #join(topic: Topic, subscription: Subscription): void {
     if (topic.members.length === 0) this.invalidate(topic.filter);
     topic.add(subscription);
-    this.version++;
   }
 
   #leave(topic: Topic, subscription: Subscription): void {
     topic.remove(subscription);
-    this.version++;
     if (topic.members.length > 0) return;
     this.#trie.delete(topic);
     this.invalidate(topic.filter);

@@ -67,7 +67,7 @@ export class Route implements Receivers {
   readonly isNarrowed: boolean;
   /** Whether it is that of the subject that envelopes travel on. */
   isForEnvelopes = false;
-  #checkedVersion = -1;
+  #checkedChanges = -1;
   #listsAnOwnerTwice = false;
 
   constructor(receivers: Receivers, isLiteral: boolean, isNarrowed: boolean = false) {
@@ -106,12 +106,16 @@ export class Route implements Receivers {
     return new Route({ topics, groups, taps, remote, ...kept }, this.isLiteral, true);
   }
 
-  /** Whether one connection has two subscriptions here. `version` is the registry's. */
-  listsAnOwnerTwice(version: number): boolean {
-    if (version === this.#checkedVersion) return this.#listsAnOwnerTwice;
-    const owners = [...this.topics, ...this.groups.flat()]
-      .flatMap(({ members }) => members.map((member) => member.owner ?? member));
-    this.#checkedVersion = version;
+  /** Whether one connection has two subscriptions here that may get the same message. */
+  get listsAnOwnerTwice(): boolean {
+    const { topics, groups } = this;
+    if (topics.length === 0 && groups.length === 1) return false;
+    const all = groups.length === 0 ? topics : topics.concat(...groups);
+    let changes = 0;
+    for (let i = 0; i < all.length; i++) changes += all[i].changes;
+    if (changes === this.#checkedChanges) return this.#listsAnOwnerTwice;
+    const owners = all.flatMap(({ members }) => members.map((member) => member.owner ?? member));
+    this.#checkedChanges = changes;
     return this.#listsAnOwnerTwice = new Set(owners).size < owners.length;
   }
 }

@@ -7,7 +7,8 @@ import { readWire, type WireText } from "../message/text.ts";
 import type { Route } from "./route.ts";
 
 export const MAX_ROUTES = 131_072;
-const MAX_KEY_BYTES = 8 << 20;
+/** What an entry takes beside its key, which is kept as text and in an index that grows by doubling. */
+const ENTRY_BYTES = 120, KEY_COPIES = 3;
 /** A route that has missed more changes than this is worked out anew, not checked against each. */
 const REMEMBERED_CHANGES = 32;
 
@@ -21,6 +22,7 @@ const spelling = new Block(64);
 export class RouteCache {
   readonly #resolve: (key: WireText) => Route;
   readonly #affects: (filter: WireText, key: WireText) => boolean;
+  readonly #maxBytes: number;
   #index = new SubjectIndex();
   #keys: WireText[] = [];
   #routes: (Route | undefined)[] = [];
@@ -33,9 +35,11 @@ export class RouteCache {
   readonly #changed: WireText[] = [];
 
   constructor(
+    maxBytes: number,
     resolve: (key: WireText) => Route,
     affects: (filter: WireText, key: WireText) => boolean,
   ) {
+    this.#maxBytes = maxBytes;
     this.#resolve = resolve;
     this.#affects = affects;
   }
@@ -71,6 +75,14 @@ export class RouteCache {
     return true;
   }
 
+  clear(): void {
+    this.#index = new SubjectIndex();
+    this.#keys = [];
+    this.#routes = [];
+    this.#passed = [];
+    this.#checkedAt = [];
+  }
+
   forget(key: WireText): void {
     const id = this.size > 0 ? this.#find(key) : NOT_FOUND;
     if (id !== NOT_FOUND) this.#routes[id] = undefined;
@@ -100,12 +112,9 @@ export class RouteCache {
   }
 
   #add(key: WireText): number {
-    if (this.#index.size >= MAX_ROUTES || this.#index.keyBytes >= MAX_KEY_BYTES) {
-      this.#index = new SubjectIndex();
-      this.#keys = [];
-      this.#routes = [];
-      this.#passed = [];
-      this.#checkedAt = [];
+    const { size, keyBytes } = this.#index;
+    if (size >= MAX_ROUTES || ENTRY_BYTES * size + KEY_COPIES * keyBytes >= this.#maxBytes) {
+      this.clear();
     }
     this.#keys.push(key);
     this.#routes.push(undefined);

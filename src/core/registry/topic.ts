@@ -54,6 +54,8 @@ export class Topic {
   members: Subscription[] = [];
   /** Whose turn it is in a queue group. */
   turn = 0;
+  /** How often a member has come or gone. */
+  changes = 0;
   #peak = 0;
 
   constructor(filter: WireText, queue: WireText, rule: SubjectRule | undefined) {
@@ -68,6 +70,7 @@ export class Topic {
   }
 
   add(subscription: Subscription): void {
+    this.changes++;
     subscription.topic = this;
     subscription.slot = this.members.length;
     // Most topics have one member, and a first push would reserve room for seventeen.
@@ -79,6 +82,7 @@ export class Topic {
   /** Moves the last member into the gap. The registry puts this off while a fan-out runs. */
   remove(subscription: Subscription): void {
     const last = this.members.pop()!;
+    this.changes++;
     if (last !== subscription) {
       this.members[subscription.slot] = last;
       last.slot = subscription.slot;

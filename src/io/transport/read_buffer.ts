@@ -10,6 +10,12 @@ const PING_BYTES = 6;
 
 let allowanceLeft = ALLOWANCE_BYTES;
 
+/** Lowers the process's allowance to `bytes`, and gives a function that restores it. */
+export function limitReadBuffers(bytes: number): () => void {
+  allowanceLeft -= ALLOWANCE_BYTES - bytes;
+  return () => allowanceLeft += ALLOWANCE_BYTES - bytes;
+}
+
 /** A connection's one read buffer. It grows while reads fill it, and shrinks when they do not. */
 export class ReadBuffer {
   #buffer = new ArrayBuffer(SMALLEST_BYTES);
@@ -54,7 +60,7 @@ export class ReadBuffer {
   #resize(size: number): void {
     const extra = charge(size) - charge(this.#size);
     this.#smallReads = 0;
-    if (size === this.#size || extra > allowanceLeft) return;
+    if (size === this.#size || (extra > 0 && extra > allowanceLeft)) return;
     allowanceLeft -= extra;
     this.#size = size;
     // Unlike a new buffer, this frees the old one at once.

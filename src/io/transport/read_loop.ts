@@ -14,6 +14,8 @@ export interface ChunkParser {
   feed(chunk: Uint8Array, start: number): number;
   /** Makes the running `feed` return after the current frame. */
   halt(): void;
+  /** Nothing more will be fed, so what it has gathered can go. */
+  release(): void;
 }
 
 /** A socket's input as a byte stream. Unlike `conn.readable`, its end leaves the socket open. */
@@ -103,6 +105,8 @@ export class ReadLoop {
         if (done) return;
         this.receivedBytes += chunk.length;
         let load = 0;
+        // A ping or a reload can ask for a hold during the read.
+        if (!this.#holds.isEmpty) await this.#awaitHolds(onError);
         for (let at = 0; !this.#discarding && (at < chunk.length || parser.hasWholeFrame);) {
           beginGathering();
           at = this.#parse(chunk, at, onError);
@@ -121,11 +125,13 @@ export class ReadLoop {
           for (let i = 0; i < turns; i++) await yieldToEventLoop();
           if (!this.#holds.isEmpty) await this.#awaitHolds(onError);
         }
+        if (this.#discarding) parser.release();
         // A socket that has more resolves the next read at once, and would starve all others.
         if (buffer.recycle(chunk, load) && unflushed === 0) await yieldToEventLoop();
       }
     } finally {
       buffer.free();
+      parser.release();
     }
   }
 

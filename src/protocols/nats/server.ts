@@ -3,7 +3,7 @@ import type { Peer } from "../../core/broker/connection.ts";
 import type { Connections } from "../../core/broker/connections.ts";
 import { ENVELOPE_VERSION } from "../../core/message/batch/format.ts";
 import { utf8Encoder } from "../../core/message/text.ts";
-import { type Socket, writeAll } from "../../io/transport/socket.ts";
+import { closeQuietly, type Socket, writeAll } from "../../io/transport/socket.ts";
 import { Handshakes } from "../handshakes.ts";
 import { NatsConnection, type NatsPeer } from "./connection.ts";
 import { NATS_VERSION, type ServerInfo, VERSION } from "./wire/handshake.ts";
@@ -36,12 +36,13 @@ export class NatsServer {
     this.#identity = identity;
     this.#broker = broker;
     this.#connections = connections;
-    this.#handshakes = new Handshakes(broker, connections);
+    this.#handshakes = new Handshakes(broker);
   }
 
   accept(socket: Socket, address: Omit<Peer, "id">, upgrade?: Upgrade): void {
     const nonce = this.#connections.users?.needsNonce ? crypto.randomUUID() : undefined;
     const peer = { id: this.#connections.nextId(), ...address, nonce };
+    if (!this.#connections.hasRoom(this.#handshakes.size)) return closeQuietly(socket);
     if (!upgrade) return void this.#open(socket, peer, true);
     const { infoFirst } = upgrade;
     this.#handshakes.start(socket, peer, async (socket) => {

@@ -1,9 +1,11 @@
 import * as v from "valibot";
-import type { Limits } from "../../core/broker/settings.ts";
+import { defaultShares, type Limits } from "../../core/broker/settings.ts";
 import { count, type Duration, duration, section, type Size, size } from "./values.ts";
 
 /** What one client, and all together, may ask of a relay. */
 export interface LimitOptions {
+  /** The most that the whole process may hold. The defaults of other limits then follow from it. */
+  memory?: Size;
   /** The largest message, headers included. Default 1 MiB. */
   maxPayload?: Size;
   /** The longest protocol line, which bounds subjects. Default 4 KiB. */
@@ -27,6 +29,7 @@ export interface LimitOptions {
 }
 
 const fields = section({
+  memory: v.optional(size()),
   maxPayload: v.optional(size(1, 64 << 20), "1MiB"),
   maxControlLine: v.optional(size(64, 1 << 20), "4KiB"),
   maxConnections: v.optional(count(1), 65_536),
@@ -49,9 +52,10 @@ export const limitsSchema = v.pipe(
     (limits) => limits.maxTotalPending >= limits.maxPending,
     "maxTotalPending must be at least maxPending",
   ),
+  v.transform((limits) => ({ ...limits, shares: defaultShares(limits) })),
 );
 
-export function toLimits(checked: v.InferOutput<typeof fields>, hasAuth: boolean): Limits {
+export function toLimits(checked: v.InferOutput<typeof limitsSchema>, hasAuth: boolean): Limits {
   const { connectTimeout, maxStall, pingInterval, ...same } = checked;
   return {
     ...same,

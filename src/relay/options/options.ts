@@ -1,67 +1,8 @@
 import * as v from "valibot";
 import { RelayError } from "../../core/message/errors.ts";
 import { printable } from "../../core/message/text.ts";
-import { type AuthOptions, authSchema } from "./auth.ts";
-import { type LimitOptions, limitsSchema } from "./limits.ts";
-import { type TlsOptions, tlsSchema, type WebSocketOptions, websocketSchema } from "./listeners.ts";
-import { type LoggingOptions, loggingSchema } from "./logging.ts";
-import { type LogOptions, logsSchema } from "./logs.ts";
-import { type MonitorOptions, monitorSchema } from "./monitor.ts";
-import { type RollupOptions, rollupsSchema } from "./rollups.ts";
-import { type UplinkOptions, uplinkSchema } from "./uplink.ts";
-import { port, section, text } from "./values.ts";
-
-/** The options of `startRelay`. The config file has the same shape. */
-export interface RelayOptions {
-  /** Names the relay to its clients and to the hub. */
-  name?: string;
-  /** The address to listen on. Default 127.0.0.1. */
-  hostname?: string;
-  /** Default 4222. With 0, the system picks a free one. */
-  port?: number;
-  /** The folder for logs and other state. It is made if it is missing. */
-  dataDir?: string;
-  /** Durable logs, by name. They need `dataDir`. */
-  logs?: Record<string, LogOptions>;
-  /** The NATS hub to join as a leaf. */
-  uplink?: UplinkOptions;
-  /** Rules that summarise numeric messages over windows of time. */
-  rollups?: RollupOptions[];
-  /** Who may connect. By default, anyone who can reach the port. */
-  auth?: AuthOptions;
-  /** Makes clients use TLS. */
-  tls?: TlsOptions;
-  /** A listener for browsers. */
-  websocket?: WebSocketOptions;
-  /** A dashboard, JSON endpoints and Prometheus metrics, over HTTP. */
-  monitor?: MonitorOptions;
-  /** Bounds on what clients may ask. */
-  limits?: LimitOptions;
-  /** What is written to standard error. */
-  logging?: LoggingOptions;
-}
-
-export const optionsSchema = section({
-  name: v.optional(v.pipe(
-    text,
-    v.regex(/^[\w-]{1,64}$/, "use up to 64 letters, digits, hyphens and underscores"),
-  )),
-  hostname: v.optional(text, "127.0.0.1"),
-  port: v.optional(port, 4222),
-  dataDir: v.optional(text),
-  logs: v.optional(logsSchema),
-  uplink: v.optional(uplinkSchema),
-  rollups: v.optional(rollupsSchema),
-  auth: v.optional(authSchema),
-  tls: v.optional(tlsSchema),
-  websocket: v.optional(websocketSchema),
-  monitor: v.optional(monitorSchema),
-  limits: v.optional(limitsSchema, {}),
-  logging: v.optional(loggingSchema, {}),
-});
-
-/** Options that have been checked, with defaults filled in, in bytes and milliseconds. */
-export type Settings = v.InferOutput<typeof optionsSchema>;
+import { planMemory } from "./memory_plan.ts";
+import { optionsSchema, type RelayOptions, type Settings } from "./schema.ts";
 
 /** A wrong option. It never quotes the value, which may be a secret. */
 export class OptionError extends RelayError {
@@ -89,7 +30,7 @@ const REMEDY_FOR_KEY = new Map([
 
 export function checkOptions(options: unknown): Settings {
   const result = v.safeParse(optionsSchema, options);
-  if (result.success) return checkTogether(result.output);
+  if (result.success) return checkTogether(result.output, options as RelayOptions);
   // A misspelt key also makes the right one missing, and the spelling is the better news.
   const issue = result.issues.find(({ expected }) => expected === "never") ?? result.issues[0];
   const path = issue.path?.map(({ key }) => key as string | number) ?? [];
@@ -97,7 +38,7 @@ export function checkOptions(options: unknown): Settings {
   throw new OptionError(path, remedy ? `it is unknown. ${remedy}` : issue.message);
 }
 
-function checkTogether(settings: Settings): Settings {
+function checkTogether(settings: Settings, given: RelayOptions): Settings {
   for (const [name, log] of Object.entries(settings.logs ?? {})) {
     if (!settings.dataDir) {
       throw new OptionError(["dataDir"], `the log "${name}" needs a folder. Set this, or --data`);
@@ -112,5 +53,7 @@ function checkTogether(settings: Settings): Settings {
       );
     }
   }
+  const need = settings.limits.memory === undefined ? undefined : planMemory(settings, given);
+  if (need) throw new OptionError(["limits", "memory"], `it is too small, since ${need}`);
   return settings;
 }

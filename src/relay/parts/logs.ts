@@ -28,6 +28,8 @@ export async function startLogs(context: PartContext): Promise<LogsPart> {
     segmentBytes: log.segmentBytes,
     dedupeMs: log.duplicateWindow,
     dedupeIds: log.duplicateIds,
+    backlogBytes: limits.shares.logBacklogBytes,
+    compactionBytes: limits.shares.compactionBytes,
   }]);
   const store = await openStore(settings.dataDir!, Object.fromEntries(storageSettings), { logger });
   for (const [name] of options.filter(([, log]) => log.compact && log.forward)) {

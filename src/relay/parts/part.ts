@@ -1,7 +1,7 @@
 import type { Broker } from "../../core/broker/broker.ts";
 import type { Logger } from "../../core/logger.ts";
 import type { NatsServer } from "../../protocols/nats/server.ts";
-import type { Settings } from "../options/options.ts";
+import type { Settings } from "../options/schema.ts";
 
 /** What an optional part of a relay is started with. */
 export interface PartContext {

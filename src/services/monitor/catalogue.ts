@@ -21,6 +21,8 @@ const RELAY: Record<string, Entry> = {
   stalls: ["stalls_total", "Times a publisher waited for a subscriber"],
   batches: ["batches_total", "Batches routed"],
   batchExpansions: ["batch_expansions_total", "Batches that had to be opened"],
+  memoryCollections: ["memory_collections_total", "Collections that the memory budget forced"],
+  memoryCutOffs: ["memory_cut_offs_total", "Clients cut off at the memory budget", "warning"],
   slowConsumers: ["slow_consumers_total", "Slow consumers cut off", "warning"],
   droppedBytes: ["dropped_bytes_total", "Bytes unsent when a client left", "ok"],
   staleConnections: ["stale_connections_total", "Silent clients dropped", "warning"],

@@ -1,5 +1,5 @@
 // A batch that is opened for stock subscribers pauses whenever its publisher is asked to wait.
-import { assertEquals } from "../../support/assert.ts";
+import { assert, assertEquals } from "../../support/assert.ts";
 import { pub } from "../../support/raw_client.ts";
 import { expectFlow, numbered, testRelay, times } from "../../support/test_relay.ts";
 import { until } from "../../support/wait.ts";
@@ -44,3 +44,28 @@ for (const ending of ["its publisher hangs up", "the relay shuts down"]) {
     await ended;
   });
 }
+
+Deno.test("The rest of a paused batch follows permissions that are reloaded meanwhile", async () => {
+  const denying = (token, subject) => ({ token, permissions: { subscribe: { deny: [subject] } } });
+  const optionsWith = (subject) => ({
+    limits: { maxPending: "2MiB", maxStall: "1m" },
+    auth: { users: [{ token: "all" }, denying("same", "other"), denying("loser", subject)] },
+  });
+  await using relay = await testRelay(optionsWith("other"));
+  const join = (token, commands?) => relay.client(commands, { auth_token: token });
+  const slow = await join("all", times(10, (i) => `SUB s.big ${i}\r\n`).join(""));
+  const same = [await join("same", "SUB s.a 1\r\n"), await join("same", "SUB s.a q 1\r\n")];
+  const loser = await join("loser", "SUB *.a 1\r\n"), publisher = await join("all");
+  const messages = times(300, (i) => [
+    { subject: "s.big", payload: numbered(i, 6000) },
+    { subject: "s.a", payload: numbered(i, 8) },
+  ]);
+  await publisher.send(pub("$SKERRY.BATCH", textOf(pack(messages.flat(), "zstd"))));
+  await until(() => relay.stats().stalls > 0);
+  await relay.relay.reload({ ...optionsWith("s.a"), port: 0, logging: { level: "off" } });
+  assert((await loser.exchange()).length < 300, "the batch was over before the reload");
+  slow.close();
+  await publisher.exchange();
+  assertEquals(await loser.exchange(), []);
+  for (const subscriber of same) await expectFlow(subscriber, "s.a", 300, 8);
+});

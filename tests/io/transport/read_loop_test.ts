@@ -96,3 +96,19 @@ Deno.test("Output for many that is put off for more input goes out though none c
   await far.closeWrite();
   await ended;
 });
+
+Deno.test("A hold that is asked for during a read is heeded before the chunk is parsed", async () => {
+  const [near, far] = createPipe(), gate = Promise.withResolvers(), offers = [];
+  const onMessages = ({ count }) => (offers.push(loop.isHalted), count);
+  const loop = new ReadLoop(
+    new Parser(FROM_CLIENT, { maxPayload: 9, maxControlLine: 64 }, { onMessages }),
+  );
+  const ended = loop.run(near, () => {});
+  loop.hold(gate.promise);
+  await send(far, pub("a", ""));
+  await until(() => loop.receivedBytes > 0);
+  gate.resolve();
+  await far.closeWrite();
+  await ended;
+  assertEquals(offers, [false]);
+});

@@ -13,6 +13,7 @@ export class Envelope {
   readonly run: Run;
   readonly subjects: readonly WireText[];
   readonly count: number;
+  readonly expandedBytes: number;
   expansion: Expansion | undefined;
   /** Why it could not be opened, if someone tried. */
   failure: unknown;
@@ -27,6 +28,7 @@ export class Envelope {
     this.#maxPayload = maxPayload;
     this.subjects = this.#header.subjects;
     this.count = this.#header.count;
+    this.expandedBytes = this.#header.expandedBytes;
   }
 
   /** It has the producer's reply subject, if that wants an answer. */

@@ -1,4 +1,5 @@
-import { Block, free, wordsOf } from "../../../core/message/block.ts";
+import { wordsOf } from "../../../core/message/block.ts";
+import { BlockPool, type PooledBlock } from "../../../core/message/block_pool.ts";
 import { NotAuthorized, ProtocolError } from "../../../core/message/errors.ts";
 import { COLUMNS } from "../../../core/message/message_list.ts";
 import { readWire, type WireText } from "../../../core/message/text.ts";
@@ -40,10 +41,10 @@ const FAULTS: Record<string, string> = {
   [NO_LINE_END]: "Unknown Protocol Operation",
   [UNWANTED_HEADERS]: "Parser Error: HPUB needs headers to be set in CONNECT",
 };
-const MAX_SPARE_BYTES = 2 << 20;
 
-/** A carry buffer and a list that no parser is using, so that idle parsers need none of their own. */
-let spareCarry: Block | undefined, spareList: ParsedMessages | undefined;
+// Shared, so that idle parsers need neither a buffer nor a list of their own.
+const carries = new BlockPool(2 << 20);
+let spareList: ParsedMessages | undefined;
 
 /**
  * Turns chunks of bytes into frames, with no I/O. A frame that lies within a chunk is handed out as
@@ -58,7 +59,7 @@ export class Parser implements Terms {
   takesHeaders = true;
 
   readonly #handler: FrameHandler;
-  #carry: Block | undefined;
+  #carry: PooledBlock | undefined;
   /** The length of the frame that is cut, or 0 while its first line is not complete. */
   #frameBytes = 0;
   #halted = false;
@@ -91,7 +92,7 @@ export class Parser implements Terms {
   feed(chunk: Uint8Array, at: number = 0): number {
     const words = wordsOf(chunk), end = chunk.length;
     this.#halted = false;
-    if (this.#carry) at = this.#finishCutFrame(this.#carry, chunk, at);
+    if (this.#carry) at = this.#finishCutFrame(chunk, at);
     while (at < end && !this.#halted) {
       const next = this.#frames(chunk, words, at, end);
       if (next === CUT) this.#keep(chunk.subarray(at));
@@ -100,40 +101,44 @@ export class Parser implements Terms {
     return at;
   }
 
-  #keep(part: Uint8Array): void {
-    if (!this.#carry) {
-      this.#carry = spareCarry ?? new Block(0);
-      spareCarry = undefined;
+  /** Adds to the frame that is cut, in a buffer of at least `bytes`. */
+  #keep(part: Uint8Array, bytes: number = 0): PooledBlock {
+    const old = this.#carry;
+    if (!old || old.room < part.length) {
+      this.#carry = carries.take(Math.max(bytes, (old?.length ?? 0) + part.length));
+      if (old) {
+        this.#carry.putBytes(old.view());
+        carries.release(old);
+      }
     }
-    this.#carry.regrow(part.length);
-    this.#carry.putBytes(part);
+    this.#carry!.putBytes(part);
+    return this.#carry!;
   }
 
-  #finishCutFrame(carry: Block, chunk: Uint8Array, at: number): number {
+  #finishCutFrame(chunk: Uint8Array, at: number): number {
     while (at < chunk.length || this.hasWholeFrame) {
       const wanted = this.#frameBytes > 0
-        ? at + this.#frameBytes - carry.length
+        ? at + this.#frameBytes - this.#carry!.length
         : chunk.indexOf(LF, at) + 1 || chunk.length;
       const until = Math.min(wanted, chunk.length);
-      // Doubling its way up would leave as much again to the garbage collector.
-      if (this.#frameBytes < MAX_SPARE_BYTES) carry.regrow(this.#frameBytes - carry.length);
-      this.#keep(chunk.subarray(at, until));
+      const carry = this.#keep(chunk.subarray(at, until), this.#frameBytes);
       at = until;
       if (carry.length < this.#frameBytes) break;
       const next = this.#frames(carry.bytes, carry.words, 0, carry.length);
       if (next === CUT) continue;
-      if (next > 0) this.#freeCarry(carry);
+      if (next > 0) {
+        this.release();
+        this.#handler.onCutFrameDone?.();
+      }
       break;
     }
     return at;
   }
 
-  #freeCarry(carry: Block): void {
-    carry.length = 0;
-    if (spareCarry || carry.bytes.length > MAX_SPARE_BYTES) free(carry.bytes);
-    else spareCarry = carry;
+  /** Gives back the buffer of a frame that is cut, once no more will be fed. */
+  release(): void {
+    if (this.#carry) carries.release(this.#carry);
     this.#carry = undefined;
-    this.#handler.onCutFrameDone?.();
   }
 
   /** Handles the frame at `at`, with all the messages that follow it, and returns where it stopped. */
@@ -152,6 +157,7 @@ export class Parser implements Terms {
         throw new ProtocolError(FAULTS[fault] ?? `Parser Error: ${fault}`);
       }
       const taken = this.#handler.onMessages?.(list) ?? this.#handOverEach(list);
+      if (taken < list.count) this.halt();
       return taken === 0 ? at : list.rows[ROW * (taken - 1) + PAYLOAD_END] + 2;
     } finally {
       list.count = 0;

@@ -21,7 +21,7 @@ class Placeholder extends Subscription {
 
 /** What the hub has asked for on one connection. */
 export class HubInterest {
-  readonly table: Registry = new Registry();
+  readonly table: Registry = new Registry(2 << 20);
   readonly #entries = new Map<string, Placeholder>();
 
   constructor() {

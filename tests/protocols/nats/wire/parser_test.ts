@@ -184,3 +184,8 @@ Deno.test("A message that is put back comes again, wherever the input is cut", (
     assertEquals([frames, offers], [parse(wire), 6], `cut at ${cut}`);
   }
 });
+
+Deno.test("The parser stops at a message that is not taken, though nobody halts it", () => {
+  const parser = new Parser(FROM_CLIENT, LIMITS, { onMessages: () => 0, onControl() {} });
+  assertEquals(parser.feed(bytesOf("PING\r\nPUB a 0\r\n\r\nPING\r\n")), "PING\r\n".length);
+});

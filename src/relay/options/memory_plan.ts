@@ -1,0 +1,145 @@
+// Divides `limits.memory` among all that can grow. docs/memory.md explains the figures.
+import type { Shares } from "../../core/broker/settings.ts";
+import type { RelayOptions, Settings } from "./schema.ts";
+
+const KIB = 1 << 10, MIB = 1 << 20;
+/** The young generation, compiled code, and whatever the collector has yet to find. */
+const GARBAGE_BYTES = 30 * MIB;
+const CONNECTION_BYTES = 32 * KIB, SECURE_CONNECTION_BYTES = 64 * KIB;
+const ID_BYTES = 160, SERIES_BYTES = 300, WINDOW_BYTES = 60;
+
+/** Something that gets between `least` and `most` bytes, and more than `least` by its weight. */
+interface Claim {
+  readonly name: string;
+  readonly weight: number;
+  readonly least: number;
+  readonly most: number;
+  grant?(bytes: number): void;
+}
+
+/**
+ * Lowers the defaults in `settings` until all fits. What `given` sets is kept. If even the least of
+ * everything is too much, it changes nothing and gives the sum.
+ */
+export function planMemory(settings: Settings, given: RelayOptions): string | undefined {
+  const claims = [...fixedClaims(settings), ...clientClaims(settings, given)]
+    .concat(serviceClaims(settings, given));
+  const sum = (key: "least" | "weight", some: Claim[] = claims): number =>
+    some.reduce((sum, claim) => sum + claim[key], 0);
+  let spare = settings.limits.memory! - sum("least"), weights = sum("weight");
+  if (spare < 0) {
+    const terms = claims.map(({ name, least }) => `${name} ${(least / MIB).toFixed(1)}`);
+    return `these options need ${Math.ceil(sum("least") / MIB)}MiB: ${terms.join(" + ")}`;
+  }
+  // Those that are soonest satisfied go first, and leave the rest of their shares to the others.
+  const appetite = ({ most, least, weight }: Claim): number => weight && (most - least) / weight;
+  for (const claim of claims.toSorted((a, b) => appetite(a) - appetite(b))) {
+    const { least, most, weight } = claim;
+    const extra = weight && Math.floor(Math.min(most - least, spare * weight / weights));
+    claim.grant?.(least + extra);
+    spare -= extra;
+    weights -= weight;
+  }
+}
+
+function fixedClaims({ tls, websocket, monitor, logs, uplink, rollups, auth }: Settings): Claim[] {
+  const code = {
+    "the runtime": 54,
+    "TLS and WebSocket": (tls || websocket) && 6,
+    "the monitor": monitor && 4,
+    "the logs' code": logs && 4,
+    "the uplink's code": uplink && 4,
+    "the rollups' code": rollups && 1,
+    "the bcrypt worker": auth?.some(({ password }) => password?.startsWith("$2")) && 16,
+    garbage: GARBAGE_BYTES / MIB,
+  };
+  return Object.entries(code).flatMap(([name, size]) =>
+    size ? [{ name, weight: 0, least: size * MIB, most: size * MIB }] : []
+  );
+}
+
+function clientClaims({ limits, tls, websocket }: Settings, given: RelayOptions): Claim[] {
+  const { maxPayload, maxPending, shares } = limits, hasPending = !!given.limits?.maxPending;
+  const output = option("limits.maxTotalPending", limits, "maxTotalPending", given.limits, {
+    weight: 30,
+    least: Math.max(4 * maxPayload, hasPending ? maxPending : 2 * MIB),
+  });
+  return [
+    {
+      ...output,
+      grant(bytes: number): void {
+        output.grant?.(bytes);
+        if (hasPending) return;
+        limits.maxPending = Math.min(maxPending, Math.max(2 * maxPayload, bytes >> 1));
+      },
+    },
+    option("limits.maxConnections", limits, "maxConnections", given.limits, {
+      weight: 25,
+      least: 32,
+      bytesEach: tls || websocket ? SECURE_CONNECTION_BYTES : CONNECTION_BYTES,
+    }),
+    share("partial input", shares, "inputBytes", 8, 2 * maxPayload),
+    share("opened batches", shares, "batchBytes", 2, 2 * MIB),
+    share("read buffers", shares, "readBytes", 4, MIB / 2),
+    share("subscriptions", shares, "subscriptionBytes", 10, MIB / 2),
+    share("routes", shares, "routeBytes", 5, MIB / 2),
+  ];
+}
+
+function serviceClaims({ limits, logs, uplink, rollups }: Settings, given: RelayOptions): Claim[] {
+  const { maxPayload, shares } = limits, count = Object.keys(logs ?? {}).length;
+  const claims: Claim[] = [];
+  if (count > 0) {
+    // Each log has one buffer on its way to the disk and one that gathers, and they grow by doubling.
+    const cost = (backlogBytes: number): number => 3 * count * (backlogBytes + maxPayload);
+    claims.push({
+      name: "the logs' buffers",
+      weight: 8,
+      least: cost(256 * KIB),
+      most: cost(shares.logBacklogBytes),
+      grant: (bytes) => shares.logBacklogBytes = Math.floor(bytes / 3 / count) - maxPayload,
+    });
+  }
+  if (Object.values(logs ?? {}).some(({ compact }) => compact)) {
+    claims.push(share("compaction", shares, "compactionBytes", 5, MIB / 2));
+  }
+  for (const [name, log] of Object.entries(logs ?? {})) {
+    const terms = { weight: 10 / count, least: 2000, bytesEach: ID_BYTES };
+    claims.push(option(`logs.${name}.duplicateIds`, log, "duplicateIds", given.logs![name], terms));
+  }
+  for (const [i, rule] of rollups?.entries() ?? []) {
+    const bytesEach = SERIES_BYTES + WINDOW_BYTES * rule.windows.length;
+    const terms = { weight: 10 / rollups!.length, least: 1000, bytesEach };
+    claims.push(option(`rollups.${i}.maxSeries`, rule, "maxSeries", given.rollups![i], terms));
+  }
+  if (uplink) {
+    const terms = { weight: 8, least: 2 * maxPayload };
+    claims.push(option("uplink.maxPending", uplink, "maxPending", given.uplink, terms));
+  }
+  return claims;
+}
+
+function share(
+  name: string,
+  shares: Shares,
+  key: keyof Shares,
+  weight: number,
+  least: number,
+): Claim {
+  const most = Math.max(least, shares[key]);
+  return { name, weight, least, most, grant: (bytes) => shares[key] = bytes };
+}
+
+/** An option whose default gives way. `least` is in the option's own unit. */
+function option<Key extends string>(
+  name: string,
+  section: Record<NoInfer<Key>, number>,
+  key: Key,
+  given: Partial<Record<NoInfer<Key>, unknown>> | undefined,
+  { weight, least, bytesEach = 1 }: { weight: number; least: number; bytesEach?: number },
+): Claim {
+  const most = section[key] * bytesEach;
+  if (given?.[key] !== undefined) return { name, weight: 0, least: most, most };
+  const grant = (bytes: number): number => section[key] = Math.floor(bytes / bytesEach);
+  return { name, weight, least: Math.min(least * bytesEach, most), most, grant };
+}
