@@ -8,6 +8,7 @@ import { ClientListener } from "./listeners.ts";
 import { LocalClients } from "./local_clients.ts";
 import { createLogger } from "./logger.ts";
 import { toLimits } from "./options/limits.ts";
+import { plannedLimits } from "./options/memory_plan.ts";
 import { checkOptions } from "./options/options.ts";
 import type { RelayOptions } from "./options/schema.ts";
 import { Parts } from "./parts/parts.ts";
@@ -71,6 +72,7 @@ export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
   const stats = (): RelayStats => ({ ...brokerStats(broker, connections), ...parts.stats() });
   if (settings.limits.memory) {
     starting.use(new MemoryGuard(broker, connections));
+    logger.info("Divided the memory budget", plannedLimits(settings));
     starting.defer(limitReadBuffers(settings.limits.shares.readBytes));
   }
   starting.defer(() => connections.close());

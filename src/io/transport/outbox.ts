@@ -1,4 +1,5 @@
 import type { Block } from "../../core/message/block.ts";
+import { yieldToEventLoop } from "../../core/time/waiting.ts";
 import { type BlockPool, PooledBlock, STANDARD_BYTES } from "../../core/message/block_pool.ts";
 import type { Socket } from "./socket.ts";
 
@@ -9,7 +10,7 @@ const touched: Outbox[] = [];
 let flushIsDue = false;
 
 /** Tokio, under Deno, gives a task this many operations in a turn, and defers the rest. */
-const WRITES_PER_TURN = 128;
+export const WRITES_PER_TURN = 128;
 
 /** The further turns it will take to start the writes of a flush made now. */
 export function turnsToFlush(): number {
@@ -46,6 +47,24 @@ export function flushTouched(): number {
   return bytes / goodBytes;
 }
 
+let thisTurn: Promise<void> | undefined, nextTurn: Promise<void> | undefined, copies = 0;
+
+/** Lets only so many copies be made in a turn, so that those of the next reuse their blocks. */
+function turnToCopy(): Promise<void> | undefined {
+  if (copies++ % WRITES_PER_TURN === 0) {
+    thisTurn = nextTurn;
+    nextTurn = Promise.resolve(thisTurn).then(yieldToEventLoop);
+  }
+  return thisTurn;
+}
+
+/** Frames that many outboxes send, each with a small change, and that are copied only to be written. */
+export interface Copy {
+  readonly length: number;
+  readonly original: PooledBlock;
+  put(block: Block): void;
+}
+
 interface OutboxOptions {
   minBlockBytes?: number;
   /** For an owner that writes between `await`s: its flush waits for every promise that is ready. */
@@ -68,7 +87,7 @@ export class Outbox {
   readonly #isPatient: boolean;
   #socket: Socket | undefined;
   /** Blocks in order, of which the last may be `#open`. */
-  #blocks: PooledBlock[] = [];
+  #blocks: (PooledBlock | Copy)[] = [];
   #open = SEALED;
   /** Positions in the stream of all bytes ever queued: where `#open` starts, and how far is sent. */
   #sealedBytes = 0;
@@ -125,12 +144,13 @@ export class Outbox {
     this.reserve(text.length).putWire(text);
   }
 
-  /** Queues a body that other outboxes send too, after the line that was just written. */
-  share(body: PooledBlock): void {
+  /** Queues what other outboxes send too: whole frames, or the body for the line just written. */
+  share(part: PooledBlock | Copy): void {
     this.#seal();
-    body.holders++;
-    this.#blocks.push(body);
-    this.#sealedBytes += body.length;
+    blockOf(part).holders++;
+    this.#blocks.push(part);
+    this.#sealedBytes += part.length;
+    this.#touch();
   }
 
   flush(): void {
@@ -151,10 +171,10 @@ export class Outbox {
   /** Drops the backlog, but for the block being sent: a frame is never cut. */
   dropBacklog(): void {
     this.#seal();
-    const kept = this.#blocks[1]?.shared ? 2 : 1;
+    const [, second] = this.#blocks, kept = second instanceof PooledBlock && second.shared ? 2 : 1;
     for (const block of this.#blocks.splice(kept)) {
       this.#sealedBytes -= block.length;
-      this.#pool.release(block);
+      this.#pool.release(blockOf(block));
     }
     this.#wake(Infinity, false);
   }
@@ -166,7 +186,7 @@ export class Outbox {
   discard(salvage?: (bytes: Uint8Array, sentBytes: number) => void): void {
     this.#fail();
     this.#seal();
-    const blocks = this.#blocks.splice(0);
+    const blocks = this.#blocks.splice(0).map(blockOf);
     blocks.forEach((block, i) => salvage?.(block.view(), i === 0 ? this.#offset : 0));
     for (const block of blocks) this.#pool.release(block);
     this.#sealedBytes = this.#sentBytes;
@@ -184,14 +204,24 @@ export class Outbox {
     this.#open = this.#pool.take(Math.max(minBytes, Math.min(guess, STANDARD_BYTES)));
     this.#blocks.push(this.#open);
     // An open block is always due to be written, so only opening one needs to say so.
-    if (!this.#touched && !this.#writing) {
-      this.#touched = true;
-      touched.push(this);
-      // Touching `process` loads 2 MiB, which a plain relay is spared.
-      if (!flushIsDue) (this.#isPatient ? process.nextTick : queueMicrotask)(flushTouched);
-      flushIsDue = true;
-    }
+    this.#touch();
     return this.#open;
+  }
+
+  #touch(): void {
+    if (this.#touched || this.#writing) return;
+    this.#touched = true;
+    touched.push(this);
+    // Touching `process` loads 2 MiB, which a plain relay is spared.
+    if (!flushIsDue) (this.#isPatient ? process.nextTick : queueMicrotask)(flushTouched);
+    flushIsDue = true;
+  }
+
+  #replace(copy: Copy): PooledBlock {
+    const block = this.#blocks[0] = this.#pool.take(copy.length);
+    copy.put(block);
+    this.#pool.release(copy.original);
+    return block;
   }
 
   #seal(): void {
@@ -203,15 +233,21 @@ export class Outbox {
     this.#writing = true;
     try {
       while (this.#socket && this.#blocks.length > 0) {
-        const block = this.#blocks[0];
+        let block = this.#blocks[0];
         if (block === this.#open) this.#seal();
         this.#writeStartedAt = performance.now();
+        if (!(block instanceof PooledBlock)) {
+          await turnToCopy();
+          if (this.#failed) break;
+          block = this.#replace(block);
+        }
         const count = await this.#socket.write(block.bytes.subarray(this.#offset, block.length));
         if (this.#failed) break;
         this.#sentBytes += count;
         if ((this.#offset += count) === block.length) {
           this.#offset = 0;
-          this.#pool.release(this.#blocks.shift()!);
+          this.#blocks.shift();
+          this.#pool.release(block);
         }
         if (this.#waiters) this.#wake(this.#sentBytes, true);
       }
@@ -235,4 +271,8 @@ export class Outbox {
     });
     this.#waiters = waiting?.length ? waiting : undefined;
   }
+}
+
+function blockOf(part: PooledBlock | Copy): PooledBlock {
+  return part instanceof PooledBlock ? part : part.original;
 }

@@ -5,7 +5,7 @@ import { isEnvelope } from "../../core/message/batch/format.ts";
 import type { Run } from "../../core/message/message_list.ts";
 import type { WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
-import type { Outbox } from "../../io/transport/outbox.ts";
+import { type Outbox, WRITES_PER_TURN } from "../../io/transport/outbox.ts";
 import { deliveryOverhead, putDeliveries, putDeliveryLine } from "./wire/delivery.ts";
 import { SharedFrames } from "./wire/shared_frames.ts";
 
@@ -53,8 +53,11 @@ export class NatsSubscription extends ClientSubscription {
   #put(run: Run, count: number, origin: Origin): void {
     const { id, owner } = this, { outbox, takesHeaders } = owner;
     if (SharedFrames.pay(run, id)) {
-      const frames = SharedFrames.of(run, id, takesHeaders), { size } = frames;
-      frames.put(size < FULL_WRITE_BYTES ? outbox.reserve(size) : outbox.reserveExactly(size), id);
+      const frames = SharedFrames.of(run, id, takesHeaders, this.#backpressure.pool);
+      const original = frames.block, { length } = original;
+      if (length < FULL_WRITE_BYTES) frames.put(outbox.reserve(length), id);
+      else if (run.audience < WRITES_PER_TURN) frames.put(outbox.reserveExactly(length), id);
+      else outbox.share({ length, original, put: (block) => frames.put(block, id) });
     } else if (this.#backpressure.shouldShare(run)) {
       const line = outbox.reserveExactly(deliveryOverhead(run, id));
       const start = putDeliveryLine(line, run.messages.at(run.from), id, takesHeaders);

@@ -1,10 +1,11 @@
 // Divides `limits.memory` among all that can grow. docs/memory.md explains the figures.
 import type { Shares } from "../../core/broker/settings.ts";
+import type { LogFields } from "../../core/logger.ts";
 import type { RelayOptions, Settings } from "./schema.ts";
 
 const KIB = 1 << 10, MIB = 1 << 20;
 /** The young generation, compiled code, and whatever the collector has yet to find. */
-const GARBAGE_BYTES = 30 * MIB;
+const GARBAGE_BYTES = 40 * MIB;
 const CONNECTION_BYTES = 32 * KIB, SECURE_CONNECTION_BYTES = 64 * KIB;
 const ID_BYTES = 160, SERIES_BYTES = 300, WINDOW_BYTES = 60;
 
@@ -40,6 +41,19 @@ export function planMemory(settings: Settings, given: RelayOptions): string | un
     spare -= extra;
     weights -= weight;
   }
+}
+
+/** The options that `planMemory` may have lowered. */
+export function plannedLimits({ limits, logs = {}, uplink, rollups }: Settings): LogFields {
+  const { maxConnections, maxPending, maxTotalPending } = limits;
+  return {
+    maxConnections,
+    maxPending,
+    maxTotalPending,
+    duplicateIds: Object.values(logs).map((log) => log.duplicateIds).join() || undefined,
+    maxSeries: rollups?.map((rule) => rule.maxSeries).join(),
+    uplinkMaxPending: uplink?.maxPending,
+  };
 }
 
 function fixedClaims({ tls, websocket, monitor, logs, uplink, rollups, auth }: Settings): Claim[] {
