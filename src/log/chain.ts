@@ -1,16 +1,25 @@
 import { RelayError } from "../core/message/errors.ts";
 import { TEMPORARY } from "../io/storage/directory.ts";
 import type { LogContext } from "./context.ts";
-import { type LogRecord, SEGMENT_HEADER_BYTES, timeAt } from "./format.ts";
+import { SEGMENT_HEADER_BYTES, type StoredRecord, timeAt } from "./format.ts";
 import { type Place, scan } from "./scan.ts";
 import type { Segment, Target } from "./segment.ts";
 import { Serial } from "./serial.ts";
-import type { OffsetRange, ReadResult } from "./types.ts";
+import type { OffsetRange } from "./types.ts";
 
 const MAX_READ_BYTES = 16 << 20;
 const SEEK_CHUNK_BYTES = 40 << 10;
 /** This many readers at once can go on from their last read without the index. */
 const MAX_BOOKMARKS = 64;
+
+export interface ReadResult {
+  /** In order. The first may be an envelope that starts before `from`. Empty only at the end. */
+  readonly records: StoredRecord[];
+  /** Where to read next. Compaction and damage leave gaps, so do not count. */
+  readonly next: number;
+  /** Offsets from `from` up to `next` that were lost to damage. They are already logged. */
+  readonly damaged: OffsetRange[];
+}
 
 interface Location {
   readonly segment: Segment;
@@ -84,11 +93,11 @@ export class Chain {
         `Offset ${from} of log "${this.#log.name}" has expired: the oldest is ${this.firstOffset}`,
       );
     }
-    const records: LogRecord[] = [], damaged: OffsetRange[] = [];
+    const records: StoredRecord[] = [], damaged: OffsetRange[] = [];
     const { time } = this.#log;
     time.now(); // So that a clock that has just been set is noticed.
     let next = from, room = maxBytes;
-    const take = (record: LogRecord): boolean => {
+    const take = (record: StoredRecord): boolean => {
       if (record.offset + record.count <= from) return true;
       if (record.size > room && records.length > 0) return false;
       room -= record.size;
@@ -124,7 +133,7 @@ export class Chain {
   /** The target's record, or the end of the log as it is when this returns. */
   async #find(target: Target): Promise<Location> {
     const { offset = 0, time = -Infinity } = target;
-    const before = (record: LogRecord): boolean =>
+    const before = (record: StoredRecord): boolean =>
       record.offset + record.count <= offset || record.time < time;
     for (let i = 0;; i++) {
       const segment = this.segments[i];

@@ -6,7 +6,7 @@ import { NO_TEXT } from "../core/message/text.ts";
 import { TEMPORARY } from "../io/storage/directory.ts";
 import type { Chain } from "./chain.ts";
 import type { LogContext } from "./context.ts";
-import { type LogRecord, putRecord } from "./format.ts";
+import { putRecord, type StoredRecord } from "./format.ts";
 import { Latest, subjectOf, type Tally } from "./latest.ts";
 import { scan } from "./scan.ts";
 import { Segment } from "./segment.ts";
@@ -62,7 +62,7 @@ export class Compaction {
         this.#latest.note(subjectOf(subject), offset, size / subjects!.length, tally);
       }
       return true;
-    }, { betweenChunks: () => this.#goOn() });
+    }, { betweenChunks: () => this.#checkOpen() });
     return tally;
   }
 
@@ -72,12 +72,12 @@ export class Compaction {
     this.#removed = 0;
     await log.folder.prepare(merged.name + TEMPORARY, async (file) => {
       const flush = async (): Promise<void> => {
-        await this.#goOn();
+        this.#checkOpen();
         await file.write(kept.view());
         merged.extend(kept.words, 0, kept.length);
         kept.length = this.#expandedBytes = 0;
       };
-      const sift = (record: LogRecord): boolean => {
+      const sift = (record: StoredRecord): boolean => {
         if (this.#expandedBytes >= EXPANDED_BYTES_PER_TURN) return false;
         this.#sift(record);
         return true;
@@ -97,7 +97,7 @@ export class Compaction {
     await chain.sweep();
   }
 
-  #sift(record: LogRecord): void {
+  #sift(record: StoredRecord): void {
     const header = headerOf(record);
     if (header) this.#siftEnvelope(record, header);
     else if (this.#latest.replaces(record, record.offset)) this.#removed++;
@@ -105,7 +105,7 @@ export class Compaction {
   }
 
   /** An envelope is opened only if some of its messages are replaced, and others are not. */
-  #siftEnvelope(record: LogRecord, header: EnvelopeHeader): void {
+  #siftEnvelope(record: StoredRecord, header: EnvelopeHeader): void {
     const live = header.subjects.map((text) =>
       !this.#latest.replaces(subjectOf(text), record.offset)
     );
@@ -118,7 +118,7 @@ export class Compaction {
   }
 
   /** Keeps the last message on each live subject as a plain record. False if it had better not. */
-  #split(record: LogRecord, header: EnvelopeHeader, live: boolean[]): number | false {
+  #split(record: StoredRecord, header: EnvelopeHeader, live: boolean[]): number | false {
     this.#log.counters.compactionExpansions++;
     this.#expandedBytes += header.expandedBytes;
     const expansion = unlessBad(() => expandEnvelope(record.payload, header));
@@ -140,13 +140,12 @@ export class Compaction {
     return false;
   }
 
-  #goOn(): Promise<void> {
-    if (!this.#log.closing) return Promise.resolve();
-    return Promise.reject(new RelayError("closed", "The log is closing"));
+  #checkOpen(): void {
+    if (this.#log.closing) throw new RelayError("closed", "The log is closing");
   }
 }
 
-function headerOf(record: LogRecord): EnvelopeHeader | undefined {
+function headerOf(record: StoredRecord): EnvelopeHeader | undefined {
   return record.isEnvelope ? inspectEnvelope(record.payload) : undefined;
 }
 

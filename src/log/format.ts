@@ -1,10 +1,9 @@
 // The layout of a segment file, which docs/log-format.md describes.
-import { Buffer } from "node:buffer";
 import { crc32 } from "node:zlib";
 import { Block, wordsOf } from "../core/message/block.ts";
 import type { MessageView } from "../core/message/message_view.ts";
 import { readWire, type WireText } from "../core/message/text.ts";
-import { FROM_HUB, type StoredRecord } from "./types.ts";
+import { FROM_HUB } from "./types.ts";
 
 export const FORMAT_VERSION = 1;
 
@@ -31,7 +30,7 @@ export function encodeSegmentHeader(header: SegmentHeader): Uint8Array {
   const block = new Block(SEGMENT_HEADER_BYTES), { bytes, words } = block;
   block.putWire(MAGIC);
   words.setUint32(HEADER.version, FORMAT_VERSION, true);
-  bytes.set(Buffer.from(header.epoch, "hex"), HEADER.epoch);
+  bytes.set(Uint8Array.fromHex(header.epoch), HEADER.epoch);
   words.setUint32(HEADER.marker, header.marker, true);
   setUint48(words, HEADER.base, header.base);
   setUint48(words, HEADER.end, header.compactedEnd);
@@ -52,7 +51,7 @@ export function decodeSegmentHeader(bytes: Uint8Array): SegmentHeader | undefine
   const words = wordsOf(bytes), checksum = crc32(bytes.subarray(0, HEADER.checksum));
   if (words.getUint32(HEADER.checksum, true) !== checksum) return undefined;
   return {
-    epoch: Buffer.from(bytes.subarray(HEADER.epoch, HEADER.marker)).toString("hex"),
+    epoch: bytes.subarray(HEADER.epoch, HEADER.marker).toHex(),
     marker: words.getUint32(HEADER.marker, true),
     base: getUint48(words, HEADER.base),
     compactedEnd: getUint48(words, HEADER.end),
@@ -77,7 +76,9 @@ export function putRecord(
   block: Block,
   marker: number,
   message: MessageView,
+  /** Of its first message. */
   offset: number,
+  /** How many offsets it takes: 1, or an envelope's count. */
   count: number,
   time: number,
   flags: number,
@@ -119,12 +120,16 @@ export function isWholeButForSize(bytes: Uint8Array): boolean {
   return checksumHolds(mended, words, 0);
 }
 
-/** A record whose checksum has held. It makes views and strings only when asked. */
-export class LogRecord implements StoredRecord {
+/**
+ * One plain message, or one unopened envelope, whose checksum has held. Its bytes are the reader's
+ * to keep. It makes views and strings only when asked.
+ */
+export class StoredRecord {
   readonly offset: number;
   readonly count: number;
-  /** Its stamp, until it is handed to a reader with its date. */
+  /** Its stamp, until it is handed to a reader with its arrival in milliseconds since 1970. */
   time: number;
+  /** What it takes on disk. */
   readonly size: number;
   readonly words: DataView;
   readonly #bytes: Uint8Array;
@@ -140,6 +145,7 @@ export class LogRecord implements StoredRecord {
     this.#at = at;
   }
 
+  /** If so, `payload` is the envelope, and the subject and headers are its carrier's. */
   get isEnvelope(): boolean {
     return (this.#bytes[this.#at + FLAGS] & ENVELOPE) !== 0;
   }
@@ -165,6 +171,7 @@ export class LogRecord implements StoredRecord {
     return readWire(this.#bytes, this.subjectStart, this.subjectEnd);
   }
 
+  /** The raw header block, or no bytes. */
   get headers(): Uint8Array {
     return this.#bytes.subarray(this.subjectEnd, this.#payloadStart);
   }

@@ -2,6 +2,7 @@ import type { Chain } from "./chain.ts";
 import { Compaction } from "./compaction.ts";
 import type { LogContext } from "./context.ts";
 import type { DedupeWindow } from "./dedupe.ts";
+import type { Recovered } from "./recovery.ts";
 import type { Target } from "./segment.ts";
 import { Serial } from "./serial.ts";
 import type { Writer } from "./writer.ts";
@@ -35,7 +36,7 @@ export class Housekeeper {
 
   constructor(
     log: LogContext,
-    { chain, ids }: { chain: Chain; ids: DedupeWindow },
+    { chain, ids }: Recovered,
     writer: Writer,
   ) {
     this.#log = log;

@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import { wordsOf } from "../core/message/block.ts";
 import { NOT_FOUND, SubjectIndex } from "../core/message/subject_index.ts";
 import type { WireText } from "../core/message/text.ts";
-import type { LogRecord } from "./format.ts";
+import type { StoredRecord } from "./format.ts";
 
 /** Subjects past these bounds are not compacted. */
 const MAX_SUBJECTS = 1_000_000, MAX_KEY_BYTES = 64 << 20;
@@ -15,7 +15,7 @@ export interface Tally {
 }
 
 /** A subject, as a record has it. */
-export type Subject = Pick<LogRecord, "words" | "subjectStart" | "subjectEnd">;
+export type Subject = Pick<StoredRecord, "words" | "subjectStart" | "subjectEnd">;
 
 export function subjectOf(text: WireText): Subject {
   return { words: wordsOf(Buffer.from(text, "latin1")), subjectStart: 0, subjectEnd: text.length };

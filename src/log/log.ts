@@ -1,7 +1,7 @@
 import { describe, RelayError } from "../core/message/errors.ts";
 import type { MessageView } from "../core/message/message_view.ts";
 import { NO_TEXT, type WireText } from "../core/message/text.ts";
-import type { Chain } from "./chain.ts";
+import type { Chain, ReadResult } from "./chain.ts";
 import type { LogContext } from "./context.ts";
 import { type DedupeWindow, keyOf } from "./dedupe.ts";
 import { encodeJson } from "./folder.ts";
@@ -10,15 +10,13 @@ import { Housekeeper, THOROUGH, URGENT, WORTHWHILE } from "./housekeeper.ts";
 import { TIME_FILE } from "./log_time.ts";
 import { type Recovered, saveState } from "./recovery.ts";
 import { Serial } from "./serial.ts";
+import type { LogStats } from "./stats.ts";
 import {
   type CommitWatcher,
   FROM_HUB,
   LOG_FULL,
-  type LogStorage,
   LONG_SUBJECT,
   MAX_SUBJECT_BYTES,
-  type ReadResult,
-  type StorageStats,
   TOO_LARGE,
   UNAVAILABLE,
 } from "./types.ts";
@@ -36,9 +34,16 @@ const REFUSALS: Record<number, string> = {
   [LONG_SUBJECT]: `a subject is over ${MAX_SUBJECT_BYTES} bytes`,
 };
 
-/** One open log. `LogStorage` says what each member promises. */
-export class OpenLog implements LogStorage {
+/** All but the counts that are kept above the storage. */
+type StorageStats = Omit<
+  LogStats,
+  "duplicates" | "stalls" | "fetches" | "repacked" | "readExpansions"
+>;
+
+/** One open log. Readers see only what is synced. */
+export class LogStorage {
   readonly name: string;
+  /** 16 random hex digits, made with the log: a wiped directory gets new ones. */
   readonly epoch: string;
 
   readonly #log: LogContext;
@@ -91,22 +96,31 @@ export class OpenLog implements LogStorage {
     time.mustSave = false;
   }
 
+  /** The oldest offset that may be read. It is `lastOffset + 1` in an empty log. */
   get firstOffset(): number {
     return this.#chain.firstOffset;
   }
 
+  /** The newest synced offset, or 0. */
   get lastOffset(): number {
     return this.#chain.lastOffset;
   }
 
+  /** Set while the disk lags: check it after an append, and hold the origin. It never rejects. */
   get congestion(): Promise<void> | undefined {
     return this.#writer.congestion?.promise;
   }
 
+  /**
+   * Copies the message, less its reply subject, and returns its offset, or one of the negative
+   * refusals of types.ts, which it counts and logs. A commit starts in a microtask. `id` enters the
+   * dedupe window: ask `offsetOfId` first.
+   */
   append(message: MessageView, flags = 0, id?: WireText): number {
     return this.#append(message, 1, flags & FROM_HUB, id);
   }
 
+  /** Likewise for the carrier of an inspected envelope. Returns the first of `count` offsets. */
   appendEnvelope(carrier: MessageView, count: number, flags = 0, id?: WireText): number {
     return this.#append(carrier, count, flags & FROM_HUB | ENVELOPE, id);
   }
@@ -144,15 +158,18 @@ export class OpenLog implements LogStorage {
     this.#unreported = 0;
   }
 
+  /** The offset that `id` got, or 0. If it is past `lastOffset`, its answer must wait too. */
   offsetOfId(id: WireText): number {
     return this.#ids.offsetOf(keyOf(id));
   }
 
+  /** Returns a function that ends the watch. */
   watch(watcher: CommitWatcher): () => void {
     this.#watchers.add(watcher);
     return () => void this.#watchers.delete(watcher);
   }
 
+  /** True once `lastOffset >= offset`; false if `signal` aborts or the log closes first. */
   waitFor(offset: number, signal?: AbortSignal): Promise<boolean> {
     if (this.lastOffset >= offset) return Promise.resolve(true);
     if (this.#closed || signal?.aborted) return Promise.resolve(false);
@@ -191,15 +208,24 @@ export class OpenLog implements LogStorage {
     this.#saveTime().catch(() => {}); // A crash would only make the records seem younger.
   }
 
+  /**
+   * Whole records from the one that holds `from`: at least one if there is any, and more while their
+   * `size`s fit in `maxBytes`. Rejects with `offset_expired`, `storage_failed` or `closed`.
+   */
   read(from: number, maxBytes: number): Promise<ReadResult> {
     return this.#guarded("be read", () => this.#chain.read(from, maxBytes));
   }
 
+  /** The first offset that arrived at or after `time`, or `lastOffset + 1`. */
   offsetAt(time: number): Promise<number> {
     this.#log.time.now(); // So that a clock that has just been set is noticed.
     return this.#guarded("be read", () => this.#chain.offsetAt(this.#log.time.stampOf(time)));
   }
 
+  /**
+   * Frees the records that end at or before `offset`; they do not count as dropped. A crash may
+   * bring some back, so call it again after a start. It never rejects, and need not be awaited.
+   */
   release(offset: number): Promise<void> {
     const housekeeper = this.#housekeeper;
     if (this.#closed) return Promise.resolve();
@@ -208,10 +234,12 @@ export class OpenLog implements LogStorage {
     return housekeeper.request(URGENT);
   }
 
+  /** Applies retention and compaction now, as a timer otherwise does. */
   tidy(): Promise<void> {
     return this.#closed ? Promise.resolve() : this.#housekeeper.request(THOROUGH);
   }
 
+  /** Atomically and durably keeps a small JSON value, such as a checkpoint. `name` is `[a-z-]+`. */
   saveNote(name: string, value: unknown): Promise<void> {
     return this.#guarded(`save its ${name}`, () => {
       const file = noteFile(name), bytes = encodeJson(value);
@@ -219,6 +247,7 @@ export class OpenLog implements LogStorage {
     });
   }
 
+  /** Undefined if there is none. Rejects with `storage_failed` if it is damaged. */
   loadNote(name: string): Promise<unknown> {
     return this.#guarded(`load its ${name}`, async () => {
       const file = noteFile(name);

@@ -1,5 +1,4 @@
 // Opening a log in whatever state it was left: first a look that changes nothing, then the repairs.
-import { Buffer } from "node:buffer";
 import { inspectEnvelope, MAX_MESSAGES } from "../core/message/batch/format.ts";
 import { wordsOf } from "../core/message/block.ts";
 import { RelayError } from "../core/message/errors.ts";
@@ -14,7 +13,6 @@ import {
   FORMAT_VERSION,
   type Identity,
   isWholeButForSize,
-  LogRecord,
   markerAt,
   offsetAt,
   RECORD_HEAD_BYTES,
@@ -22,6 +20,7 @@ import {
   type SegmentHeader,
   segmentVersion,
   sizeAt,
+  StoredRecord,
 } from "./format.ts";
 import { type SavedTime, TIME_FILE } from "./log_time.ts";
 import { Segment } from "./segment.ts";
@@ -71,7 +70,7 @@ export async function survey(folder: Folder): Promise<Survey> {
 }
 
 function newIdentity(): Identity {
-  const epoch = Buffer.from(crypto.getRandomValues(new Uint8Array(8))).toString("hex");
+  const epoch = crypto.getRandomValues(new Uint8Array(8)).toHex();
   return { epoch, marker: (randomWord() | 1) >>> 0 }; // Never 0, which a crash can leave anywhere.
 }
 
@@ -208,14 +207,14 @@ function spoiledOffsets(tail: Uint8Array, first: number, marker: number): number
     if (markerAt(words, at) !== marker && offsetAt(words, at) !== next) break;
     const size = sizeAt(words, at);
     if (at + size > tail.length && !isWholeButForSize(tail.subarray(at))) break;
-    next += likelyCount(new LogRecord(tail, words, at));
+    next += likelyCount(new StoredRecord(tail, words, at));
     at += Math.max(size, RECORD_HEAD_BYTES);
   }
   return next - first;
 }
 
 /** Any field of a spoiled record may be the wrong one, but an envelope has its own checksum. */
-function likelyCount(record: LogRecord): number {
+function likelyCount(record: StoredRecord): number {
   try {
     return inspectEnvelope(record.payload).count;
   } catch {

@@ -2,11 +2,11 @@ import { wordsOf } from "../core/message/block.ts";
 import type { LogContext } from "./context.ts";
 import {
   checksumHolds,
-  LogRecord,
   markerAt,
   offsetAt,
   RECORD_HEAD_BYTES,
   sizeAt,
+  StoredRecord,
 } from "./format.ts";
 import type { OffsetRange } from "./types.ts";
 
@@ -23,7 +23,7 @@ export interface Place {
 }
 
 /** Returns false to stop before this record. */
-export type Visit = (record: LogRecord, position: number) => boolean;
+export type Visit = (record: StoredRecord, position: number) => boolean;
 
 interface Scanned {
   readonly name: string;
@@ -37,7 +37,7 @@ interface ScanOptions {
   chunkBytes?: number;
   onDamage?: (range: OffsetRange) => void;
   /** Awaited before each read. */
-  betweenChunks?: () => Promise<void>;
+  betweenChunks?: () => Promise<void> | void;
 }
 
 /** Shows a segment's sound records in order, reports the rest, and tells where it stopped. */
@@ -82,7 +82,7 @@ export async function scan(
         at++;
         continue;
       }
-      const record = new LogRecord(bytes, words, at), { offset, count, time } = record;
+      const record = new StoredRecord(bytes, words, at), { offset, count, time } = record;
       if (offset > expected) passOverTo(offset, here);
       if (!visit(record, here)) return { position: here, offset, messages, time };
       expected = offset + count;

@@ -7,9 +7,9 @@ import { Directory } from "../io/storage/directory.ts";
 import { type Disk, realDisk } from "../io/storage/disk.ts";
 import { LogContext } from "./context.ts";
 import { Folder } from "./folder.ts";
-import { OpenLog } from "./log.ts";
+import { LogStorage } from "./log.ts";
 import { recover, survey } from "./recovery.ts";
-import type { LogSettings, Store } from "./types.ts";
+import type { LogSettings } from "./types.ts";
 
 const LOG_NAME = /^[\w-]{1,128}$/;
 
@@ -19,13 +19,19 @@ interface StoreOptions {
   clock?: Clock;
 }
 
+interface Store {
+  readonly logs: ReadonlyMap<string, LogStorage>;
+  /** Commits what is pending, which watchers still hear of, and unlocks the directory. */
+  close(): Promise<void>;
+}
+
 /** Locks `dataDir`, and opens or creates each log in it. Other logs there are left alone. */
 export async function openStore(
   dataDir: string,
   settings: Readonly<Record<string, LogSettings>>,
   { logger, disk = realDisk, clock = systemClock }: StoreOptions,
 ): Promise<Store> {
-  const names = Object.keys(settings), logs = new Map<string, OpenLog>();
+  const names = Object.keys(settings), logs = new Map<string, LogStorage>();
   checkNames(names);
   let unlock: (() => void) | undefined, closed: Promise<void> | undefined;
   const close = (): Promise<void> =>
@@ -50,7 +56,7 @@ export async function openStore(
         logger,
         clock,
       });
-      const log = new OpenLog(context, await recover(context, found));
+      const log = new LogStorage(context, await recover(context, found));
       logs.set(name, log);
       await log.start();
     }

@@ -1,9 +1,9 @@
 import type { Broker } from "../core/broker/broker.ts";
 import type { Connections } from "../core/broker/connections.ts";
-import type { ForwardStats } from "./parts/forward.ts";
-import type { LogsStats } from "./parts/logs.ts";
-import type { RollupStats } from "./parts/rollups.ts";
-import type { UplinkStats } from "./parts/uplink.ts";
+import type { LogsStats } from "../log/stats.ts";
+import type { RollupStats } from "../services/rollup/stats.ts";
+import type { ForwardStats } from "../services/uplink/forward/stats.ts";
+import type { UplinkStats } from "../services/uplink/link/stats.ts";
 
 /** The counters of the optional parts that are in use. */
 export interface PartStats {

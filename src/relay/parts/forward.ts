@@ -5,8 +5,6 @@ import type { LogsPart } from "./logs.ts";
 import type { Part, PartContext } from "./part.ts";
 import type { UplinkPart } from "./uplink.ts";
 
-export type { ForwardStats };
-
 /** Joins each log that has `forward` to the link. */
 export async function startForward(
   { settings, logger }: PartContext,

@@ -1,14 +1,13 @@
 import { toWire } from "../../core/message/text.ts";
+import type { LogStorage } from "../../log/log.ts";
 import type { LogsStats } from "../../log/stats.ts";
 import { openStore } from "../../log/store.ts";
-import type { LogSettings, LogStorage } from "../../log/types.ts";
+import type { LogSettings } from "../../log/types.ts";
 import { Answers } from "../../services/logs/answers.ts";
 import { FetchService } from "../../services/logs/fetch_service.ts";
 import { Log } from "../../services/logs/log.ts";
 import { LogTap } from "../../services/logs/tap.ts";
 import type { Part, PartContext } from "./part.ts";
-
-export type { LogsStats };
 
 export interface LogsPart extends Part<LogsStats> {
   /** The open logs by name, for forwarding. */

@@ -6,7 +6,7 @@ export class Parts {
   readonly #running: [name: keyof PartStats, part: Part<unknown>][] = [];
 
   async start(context: PartContext): Promise<void> {
-    const { settings } = context;
+    const { settings, broker } = context, { rollups, dataDir } = settings;
     const logOptions = Object.values(settings.logs ?? {});
     const logs = logOptions.length > 0 &&
       this.#add("logs", await (await import("./logs.ts")).startLogs(context));
@@ -17,8 +17,10 @@ export class Parts {
       this.#add("forward", await startForward(context, logs, uplink));
     }
     // Last, so that the summaries it publishes as it starts and closes are logged and forwarded.
-    if (settings.rollups) {
-      this.#add("rollups", await (await import("./rollups.ts")).startRollups(context));
+    if (rollups) {
+      const { RollupService } = await import("../../services/rollup/service.ts");
+      const directory = dataDir === undefined ? undefined : `${dataDir}/rollups`;
+      this.#add("rollups", await RollupService.start({ rules: rollups, broker, directory }));
     }
   }
 

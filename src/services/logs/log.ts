@@ -3,12 +3,12 @@ import type { MessageView } from "../../core/message/message_view.ts";
 import { matches } from "../../core/message/subject.ts";
 import type { WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
+import type { LogStorage } from "../../log/log.ts";
 import type { LogStats } from "../../log/stats.ts";
 import {
   type CommitWatcher,
   FROM_HUB,
   LOG_FULL,
-  type LogStorage,
   LONG_SUBJECT,
   MAX_SUBJECT_BYTES,
   TOO_LARGE,

@@ -2,7 +2,8 @@
 import { expandEnvelope } from "../../core/message/batch/expansion.ts";
 import { inspectEnvelope } from "../../core/message/batch/format.ts";
 import type { Origin } from "../../core/registry/origin.ts";
-import type { ReadResult, StoredRecord } from "../../log/types.ts";
+import type { ReadResult } from "../../log/chain.ts";
+import type { StoredRecord } from "../../log/format.ts";
 import {
   damagedEntry,
   EMPTY_PAGE_BYTES,

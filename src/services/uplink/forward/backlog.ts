@@ -1,7 +1,8 @@
 import { inspectEnvelope } from "../../../core/message/batch/format.ts";
 import { describe, RelayError } from "../../../core/message/errors.ts";
 import type { WireText } from "../../../core/message/text.ts";
-import type { LogStorage, StoredRecord } from "../../../log/types.ts";
+import type { StoredRecord } from "../../../log/format.ts";
+import type { LogStorage } from "../../../log/log.ts";
 import { type Entry, NO_BYTES, openEnvelope, subjectDefect } from "./entry.ts";
 
 /** With one opened envelope and one flight, this is all of a backlog that is ever in memory. */

@@ -9,7 +9,7 @@ import { type Backoff, gentleBackoff } from "../../../io/transport/backoff.ts";
 import { REFUSALS } from "../../../protocols/nats/jetstream/pub_ack.ts";
 import { JetStreamRequester, linkLost } from "../../../protocols/nats/jetstream/requester.ts";
 import { countMessages, noStream, type Stream } from "../../../protocols/nats/jetstream/streams.ts";
-import type { HubLink } from "../link/types.ts";
+import type { Uplink } from "../link/uplink.ts";
 import type { AsideFolder } from "./aside_folder.ts";
 import { Backlog, type Chunk, CHUNK_BYTES, type ForwardedLog } from "./backlog.ts";
 import type { Checkpoint } from "./checkpoint.ts";
@@ -45,7 +45,7 @@ interface ForwarderParts {
   readonly log: ForwardedLog;
   readonly checkpoint: Checkpoint;
   readonly epochs: Epochs;
-  readonly link: HubLink;
+  readonly link: Uplink;
   readonly aside: AsideFolder;
   readonly logger: Logger;
 }

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import type { Logger } from "../../../core/logger.ts";
 import { matches } from "../../../core/message/subject.ts";
-import type { HubLink } from "../link/types.ts";
+import type { Uplink } from "../link/uplink.ts";
 import { AsideFolder } from "./aside_folder.ts";
 import type { ForwardedLog } from "./backlog.ts";
 import { sourceOf } from "./entry.ts";
@@ -13,7 +13,7 @@ import type { ForwardStats } from "./stats.ts";
 /** Forwards each log over `link`, and keeps its messages from crossing in any other way. */
 export async function forwardLogs(
   forwarded: readonly (ForwarderSettings & { log: ForwardedLog })[],
-  { link, dataDir, logger }: { link: HubLink; dataDir: string; logger: Logger },
+  { link, dataDir, logger }: { link: Uplink; dataDir: string; logger: Logger },
 ): Promise<{ stats(): ForwardStats; close(): Promise<void> }> {
   await using starting = new AsyncDisposableStack();
   // A live copy would be stored by the hub's stream as well.

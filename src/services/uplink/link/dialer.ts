@@ -1,11 +1,13 @@
+import type { WireText } from "../../../core/message/text.ts";
 import { pause } from "../../../core/time/waiting.ts";
 import { Backoff, jittered } from "../../../io/transport/backoff.ts";
-import { closeQuietly } from "../../../io/transport/socket.ts";
-import { LinkFailure, REFUSED_MS, toFailure } from "./failure.ts";
-import { greet, type Greeting } from "./greeting.ts";
-import { announcedBy, type HubAddress, labelOf } from "./hub_address.ts";
-import type { HubInfo } from "./hub_info.ts";
-import type { LinkCounters, LinkSettings } from "./settings.ts";
+import type { ServerAddress } from "../../../io/transport/server_address.ts";
+import { closeQuietly, type Socket } from "../../../io/transport/socket.ts";
+import { dialServer } from "../../../protocols/nats/dialing/dial.ts";
+import { LinkFailure, REFUSED_MS, toFailure, wrongPort } from "./failure.ts";
+import { announcedBy, labelOf } from "./hub_address.ts";
+import { type HubInfo, parseHubInfo } from "./hub_info.ts";
+import type { LinkContext } from "./settings.ts";
 
 /** Each address is tried about this often, and attempts never start closer than the gap. */
 const ROUND_MS = 1000, MIN_GAP_MS = 100;
@@ -14,15 +16,24 @@ export const ATTEMPT_MS = 10_000;
 const MAX_WAIT_MS = 30_000;
 const MAX_DISCOVERED = 32;
 
+/** A connection to a hub, on which nothing has been said yet. */
+export interface Greeting {
+  readonly address: ServerAddress;
+  readonly socket: Socket;
+  readonly info: HubInfo;
+}
+
+type OnFailure = (address: ServerAddress, failure: LinkFailure) => void;
+
 interface Candidate {
-  readonly address: HubAddress;
+  readonly address: ServerAddress;
   /** When it may next be tried, on the monotonic clock. */
   dueAt: number;
   readonly backoff: Backoff;
 }
 
 /** One proxy may lead to several hubs, each under its own path. */
-function keyOf(address: HubAddress): string {
+function keyOf(address: ServerAddress): string {
   return labelOf(address) + address.path;
 }
 
@@ -31,20 +42,14 @@ function keyOf(address: HubAddress): string {
  * has come back would otherwise go unnoticed until that attempt timed out.
  */
 export class HubDialer {
-  readonly #settings: LinkSettings;
-  readonly #counters: LinkCounters;
-  readonly #onFailure: (address: HubAddress, failure: LinkFailure) => void;
+  readonly #link: LinkContext;
+  readonly #onFailure: OnFailure;
   readonly #candidates = new Map<string, Candidate>();
 
-  constructor(
-    settings: LinkSettings,
-    counters: LinkCounters,
-    onFailure: (address: HubAddress, failure: LinkFailure) => void,
-  ) {
-    this.#settings = settings;
-    this.#counters = counters;
+  constructor(link: LinkContext, onFailure: OnFailure) {
+    this.#link = link;
     this.#onFailure = onFailure;
-    for (const address of settings.addresses) this.#add(address);
+    for (const address of link.settings.addresses) this.#add(address);
   }
 
   /** Tries until one greets. Gives undefined once `signal` has aborted. */
@@ -75,23 +80,23 @@ export class HubDialer {
   }
 
   /** Puts an address last in line, and off for longer each time that it refuses the relay. */
-  failed(address: HubAddress, { waitMs }: LinkFailure): void {
+  failed(address: ServerAddress, { waitMs }: LinkFailure): void {
     const candidate = this.#candidates.get(keyOf(address));
     if (!candidate) return;
     const penaltyMs = waitMs && Math.max(waitMs, candidate.backoff.nextMs());
     candidate.dueAt = Math.max(candidate.dueAt, performance.now() + penaltyMs);
   }
 
-  succeeded(address: HubAddress): void {
+  succeeded(address: ServerAddress): void {
     this.#candidates.get(keyOf(address))?.backoff.reset();
   }
 
   /** Takes the full list that the hub at `source` announces. They get its login and TLS name. */
-  discover(source: HubAddress, info: HubInfo): void {
+  discover(source: ServerAddress, info: HubInfo): void {
     const urls = source.isWebSocket ? info.ws_connect_urls : info.leafnode_urls;
-    if (!this.#settings.discover || !urls) return;
+    if (!this.#link.settings.discover || !urls) return;
     const found = urls.slice(0, MAX_DISCOVERED).flatMap((url) => announcedBy(source, url) ?? []);
-    const wanted = new Set([...this.#settings.addresses, ...found].map(keyOf));
+    const wanted = new Set([...this.#link.settings.addresses, ...found].map(keyOf));
     for (const key of this.#candidates.keys()) {
       if (!wanted.has(key)) this.#candidates.delete(key);
     }
@@ -99,13 +104,28 @@ export class HubDialer {
   }
 
   /** Whether a new connection to `address` is greeted before `signal` aborts. */
-  async isReachable(address: HubAddress, signal: AbortSignal): Promise<boolean> {
-    const greeting = await greet(address, this.#settings, this.#counters, signal).catch(() => {});
+  async isReachable(address: ServerAddress, signal: AbortSignal): Promise<boolean> {
+    const greeting = await this.#greet(address, signal).catch(() => {});
     if (greeting) closeQuietly(greeting.socket);
     return greeting !== undefined;
   }
 
-  #add(address: HubAddress): void {
+  /** The hub sends nothing after its INFO until it is answered, so no later frame is lost here. */
+  async #greet(address: ServerAddress, signal: AbortSignal): Promise<Greeting> {
+    let info!: HubInfo;
+    const onInfo = (argument: WireText): boolean => {
+      this.#link.counters.receivedBytes += "INFO\n".length + argument.length;
+      info = parseHubInfo(argument);
+      if (!info.leafnode_urls) {
+        throw wrongPort("this one is for clients or routes", address.isWebSocket);
+      }
+      return !!info.tls_required;
+    };
+    const { socket } = await dialServer(address, { tls: this.#link.settings.tls, onInfo }, signal);
+    return { address, socket, info };
+  }
+
+  #add(address: ServerAddress): void {
     const key = keyOf(address), backoff = new Backoff(REFUSED_MS, MAX_WAIT_MS);
     if (!this.#candidates.has(key)) this.#candidates.set(key, { address, dueAt: 0, backoff });
   }
@@ -118,12 +138,12 @@ export class HubDialer {
     return first;
   }
 
-  async #attempt(address: HubAddress, race: AbortSignal): Promise<Greeting | undefined> {
+  async #attempt(address: ServerAddress, race: AbortSignal): Promise<Greeting | undefined> {
     const late = new AbortController();
     const timer = setTimeout(() => late.abort(), ATTEMPT_MS);
     try {
       const signal = AbortSignal.any([race, late.signal]);
-      return await greet(address, this.#settings, this.#counters, signal);
+      return await this.#greet(address, signal);
     } catch (error) {
       if (race.aborted) return undefined;
       const cause = toFailure(error);

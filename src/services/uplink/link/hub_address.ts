@@ -6,10 +6,8 @@ const SCHEMES = ["nats-leaf", "nats", "tls", "ws", "wss"];
 /** By this path, nats-server tells a leaf from a client on its WebSocket port. */
 const LEAF_PATH = "/leafnode";
 
-export type HubAddress = ServerAddress;
-
 /** A WebSocket URL may have a path, which is kept as a prefix for a reverse proxy. */
-export function parseHubUrl(text: string): HubAddress | undefined {
+export function parseHubUrl(text: string): ServerAddress | undefined {
   const address = parseServerUrl(text, DEFAULT_PORT);
   if (!address || !SCHEMES.includes(address.scheme) || address.port === 0) return undefined;
   // An unescaped "/", "?" or "#" in a secret would pass its start off as the host, and be logged.
@@ -19,12 +17,12 @@ export function parseHubUrl(text: string): HubAddress | undefined {
 }
 
 /** An address that the hub at `source` announces. It leads past any proxy, so it has no prefix. */
-export function announcedBy(source: HubAddress, hostAndPort: string): HubAddress | undefined {
+export function announcedBy(source: ServerAddress, hostAndPort: string): ServerAddress | undefined {
   const found = parseHubUrl(hostAndPort), path = source.isWebSocket ? LEAF_PATH : "";
   return found && { ...source, hostname: found.hostname, port: found.port, path };
 }
 
 /** `host:port`, which is all of an address that may be shown. */
-export function labelOf({ hostname, port }: HubAddress): string {
+export function labelOf({ hostname, port }: ServerAddress): string {
   return formatAddress(hostname, port);
 }

@@ -1,7 +1,5 @@
-import type { Broker } from "../../../core/broker/broker.ts";
 import type { MessageView } from "../../../core/message/message_view.ts";
 import { startsWith } from "../../../core/message/subject.ts";
-import type { SubjectRule } from "../../../core/message/subject_rule.ts";
 import { fromWire, type WireText } from "../../../core/message/text.ts";
 import type { Origin } from "../../../core/registry/origin.ts";
 import { NOBODY, Route } from "../../../core/registry/route.ts";
@@ -10,7 +8,7 @@ import { FROM_HUB } from "../../../protocols/nats/wire/dialect.ts";
 import type { ParsedMessages } from "../../../protocols/nats/wire/message_line.ts";
 import { hasAckReply, unwrapDelivery } from "./frames.ts";
 import { OWN_PREFIX } from "./local_interest.ts";
-import type { LinkCounters, LinkSettings } from "./settings.ts";
+import type { LinkContext } from "./settings.ts";
 
 /** Takes the hub's messages to the link's private inboxes, or to the site's subscribers. */
 export class Inbound {
@@ -19,15 +17,11 @@ export class Inbound {
   readonly dropTests: Set<(message: MessageView) => boolean> = new Set();
 
   readonly #inboxRoot = `_INBOX.${randomToken()}.`;
-  readonly #rule: SubjectRule;
-  readonly #broker: Broker;
-  readonly #counters: LinkCounters;
+  readonly #link: LinkContext;
   #inboxCount = 0;
 
-  constructor(settings: LinkSettings, broker: Broker, counters: LinkCounters) {
-    this.#rule = settings.inbound;
-    this.#broker = broker;
-    this.#counters = counters;
+  constructor(link: LinkContext) {
+    this.#link = link;
   }
 
   newInboxPrefix(): WireText {
@@ -36,9 +30,12 @@ export class Inbound {
 
   /** Takes the message at `from`, with those that go the same way, and gives the next index. */
   deliver(messages: ParsedMessages, from: number, origin: Origin): number {
-    const message = messages.frameAt(from, FROM_HUB), broker = this.#broker, { registry } = broker;
+    const message = messages.frameAt(from, FROM_HUB),
+      { broker, settings: { inbound } } = this.#link;
     const routeAt = (index: number): Route | undefined =>
-      this.#mayEnter(messages.at(index)) ? registry.route(messages, index, this.#rule) : undefined;
+      this.#mayEnter(messages.at(index))
+        ? broker.registry.route(messages, index, inbound)
+        : undefined;
     let route = routeAt(from);
     if (!route) {
       this.#keepFromSite(message);
@@ -72,9 +69,9 @@ export class Inbound {
       const prefix = subject.slice(0, subject.indexOf(".", this.#inboxRoot.length) + 1);
       this.inboxes.get(prefix as WireText)?.(message);
     } else if (limit) {
-      const { logger } = this.#broker,
-        fields = { subject: fromWire(subject), size: message.size, limit };
-      this.#counters.refusedMessages++;
+      const { counters, broker: { logger } } = this.#link;
+      const fields = { subject: fromWire(subject), size: message.size, limit };
+      counters.refusedMessages++;
       logger.warn("Refused a message from the hub that is over the relay's limits", fields);
     }
   }
@@ -86,10 +83,11 @@ export class Inbound {
     return false;
   }
 
+  /** The relay's own limits hold for the hub as they do for a client. */
   #brokenLimit(
     { size, subjectStart, subjectEnd, replyStart, replyEnd }: MessageView,
   ): string | undefined {
-    const { maxPayload, maxControlLine } = this.#broker.limits;
+    const { maxPayload, maxControlLine } = this.#link.broker.limits;
     if (size > maxPayload) return "maxPayload";
     if (subjectEnd - subjectStart + replyEnd - replyStart > maxControlLine) return "maxControlLine";
   }

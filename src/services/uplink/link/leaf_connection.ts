@@ -1,4 +1,3 @@
-import type { Logger } from "../../../core/logger.ts";
 import { BlockPool } from "../../../core/message/block_pool.ts";
 import { ProtocolError } from "../../../core/message/errors.ts";
 import { toWire, type WireText } from "../../../core/message/text.ts";
@@ -12,16 +11,15 @@ import { FROM_HUB } from "../../../protocols/nats/wire/dialect.ts";
 import { NATS_VERSION } from "../../../protocols/nats/wire/handshake.ts";
 import type { ParsedMessages } from "../../../protocols/nats/wire/message_line.ts";
 import { type FrameHandler, Parser } from "../../../protocols/nats/wire/parser.ts";
-import { ATTEMPT_MS, type HubDialer } from "./dialer.ts";
+import { ATTEMPT_MS, type Greeting, type HubDialer } from "./dialer.ts";
 import { explainHubError, LinkFailure, loopDetected, quoteHubError, toFailure } from "./failure.ts";
-import type { Greeting } from "./greeting.ts";
 import { type HubInfo, MAX_HUB_LINE_BYTES, parseHubInfo } from "./hub_info.ts";
 import { HubInterest, MAX_HUB_SUBSCRIPTIONS } from "./hub_interest.ts";
 import { type Inbound, randomToken } from "./inbound.ts";
 import { LOOP_PREFIX } from "./local_interest.ts";
 import { Outbound } from "./outbound.ts";
 import { Pacer } from "./pacer.ts";
-import type { LinkCounters, LinkSettings } from "./settings.ts";
+import type { LinkContext } from "./settings.ts";
 import { TICKS_PER_TIMEOUT, Watchdog } from "./watchdog.ts";
 
 /** No hub can be set to send more. What is over the relay's own limit is refused one by one. */
@@ -30,11 +28,7 @@ const HUB_LIMITS = { maxPayload: 65 << 20, maxControlLine: MAX_HUB_LINE_BYTES };
 const HOLD_PERIOD_MS = 4000, MAX_HOLD_MS = 2000;
 const FLUSH_MS = 2000;
 
-/** What outlasts a connection. */
-export interface LeafOwner {
-  readonly settings: LinkSettings;
-  readonly counters: LinkCounters;
-  readonly logger: Logger;
+export interface LeafOwner extends LinkContext {
   readonly dialer: HubDialer;
   readonly inbound: Inbound;
   onUp(): void;
@@ -127,8 +121,8 @@ export class LeafConnection implements FrameHandler, Origin {
   }
 
   async #logIn(): Promise<void> {
-    const { name, login } = this.#owner.settings, { address, info } = this.greeting;
-    const identity = loginFields(await loadCreds({ ...login, ...address.login }), info.nonce);
+    const { settings } = this.#owner, { name } = settings, { address, info } = this.greeting;
+    const identity = loginFields(await loadCreds({ ...settings, ...address.login }), info.nonce);
     // `cluster` stops an echo by way of a stale link, and `remote_account` lets this one evict it.
     const request = { name, cluster: name, remote_account: "$G", version: NATS_VERSION };
     const json = JSON.stringify({ ...request, headers: true, ...identity });
@@ -196,7 +190,10 @@ export class LeafConnection implements FrameHandler, Origin {
     if (outcome === "changed" && this.outbound) this.#owner.onHubInterest(filter, wanted);
     if (outcome === "full") {
       const fields = { limit: MAX_HUB_SUBSCRIPTIONS };
-      this.#owner.logger.warn("Ignored a subscription from the hub, which has too many", fields);
+      this.#owner.broker.logger.warn(
+        "Ignored a subscription from the hub, which has too many",
+        fields,
+      );
     }
   }
 
@@ -204,7 +201,7 @@ export class LeafConnection implements FrameHandler, Origin {
     const failure = explainHubError(text);
     if (failure) return this.#end(failure, /^stale connection/i.test(text));
     this.#owner.counters.refusedSubscriptions++;
-    this.#owner.logger.warn("The hub refused a subscription", { cause: text });
+    this.#owner.broker.logger.warn("The hub refused a subscription", { cause: text });
   }
 
   #end(failure: LinkFailure, wasTooSlow = false): void {

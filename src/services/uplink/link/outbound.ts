@@ -1,5 +1,4 @@
 import { Lag } from "../../../core/broker/lag.ts";
-import type { Logger } from "../../../core/logger.ts";
 import type { MessageView } from "../../../core/message/message_view.ts";
 import { isValidFilter } from "../../../core/message/subject.ts";
 import type { SubjectRule } from "../../../core/message/subject_rule.ts";
@@ -12,28 +11,27 @@ import { ALWAYS_TAKEN, type HubInfo, toRule } from "./hub_info.ts";
 import { unservedQueues } from "./hub_interest.ts";
 import { LocalInterest } from "./local_interest.ts";
 import type { Pacer } from "./pacer.ts";
-import type { LinkCounters, LinkSettings } from "./settings.ts";
-import type { SendOutcome } from "./types.ts";
+import type { LinkContext } from "./settings.ts";
 
 const REFUSALS = {
   forbidden: "Kept a message from the hub, which does not permit its subject",
   too_large: "Kept a message from the hub, which takes none so large",
 };
 
-type Queues = readonly WireText[];
+/**
+ * Only "sent" sends anything. "busy" asks for `room()` first; "forbidden" means that the hub's
+ * permissions, or the form of the subject, rule it out.
+ */
+export type SendOutcome = "sent" | "down" | "busy" | "forbidden" | "too_large";
 
-interface Wiring {
-  readonly settings: LinkSettings;
-  readonly counters: LinkCounters;
-  readonly logger: Logger;
-}
+type Queues = readonly WireText[];
 
 /** All that goes to a hub that has accepted the relay. Nothing passes that would make it hang up. */
 export class Outbound {
   readonly maxPayload: number;
   readonly interest: LocalInterest;
 
-  readonly #wiring: Wiring;
+  readonly #link: LinkContext;
   readonly #outbox: Outbox;
   readonly #pacer: Pacer;
   readonly #granted: SubjectRule;
@@ -41,8 +39,8 @@ export class Outbound {
   #lag: Lag | undefined;
   #interestIsWaiting = false;
 
-  constructor(wiring: Wiring, info: HubInfo, outbox: Outbox, pacer: Pacer) {
-    const { settings, counters, logger } = this.#wiring = wiring;
+  constructor(link: LinkContext, info: HubInfo, outbox: Outbox, pacer: Pacer) {
+    const { settings, counters, broker: { logger } } = this.#link = link;
     this.#outbox = outbox;
     this.#pacer = pacer;
     this.#granted = toRule(info.export, ALWAYS_TAKEN);
@@ -60,7 +58,7 @@ export class Outbound {
     if (!this.interest.hasChanges || this.#interestIsWaiting) return;
     if (!this.#isFull) return this.#sendInterest();
     this.#interestIsWaiting = true;
-    this.#outbox.taken(this.#wiring.settings.maxPending / 2).then((taken) => {
+    this.#outbox.taken(this.#link.settings.maxPending / 2).then((taken) => {
       this.#interestIsWaiting = false;
       if (taken) this.advertise();
     });
@@ -68,7 +66,8 @@ export class Outbound {
 
   /** `route` is the hub's. A message that is refused or dropped is counted and logged. */
   sendLive(message: MessageView, route: Route, served: Queues, origin: Origin): boolean {
-    const { settings, counters, logger } = this.#wiring, queues = unservedQueues(route, served);
+    const { settings, counters, broker: { logger } } = this.#link,
+      queues = unservedQueues(route, served);
     if (route.topics.length === 0 && !queues) return false;
     const refusal = this.#check(message, route, queues);
     if (refusal) {
@@ -98,7 +97,7 @@ export class Outbound {
   }
 
   get #isFull(): boolean {
-    return this.#outbox.pendingBytes >= this.#wiring.settings.maxPending;
+    return this.#outbox.pendingBytes >= this.#link.settings.maxPending;
   }
 
   #check(message: MessageView, route: Route, queues: string): keyof typeof REFUSALS | undefined {
@@ -114,7 +113,7 @@ export class Outbound {
     if (this.interest.hasChanges) this.#sendInterest();
     const block = this.#outbox.reserve(frameOverhead(message, queues) + message.size);
     putLeafMessage(block, message, queues);
-    this.#wiring.counters.sentMessages++;
+    this.#link.counters.sentMessages++;
   }
 
   #sendInterest(): void {
@@ -126,7 +125,7 @@ export class Outbound {
 
   /** A burst waits for the link, but only for so long: the site must not run at the link's pace. */
   #slowDown(origin: Origin): void {
-    const outbox = this.#outbox, { maxStallMs } = this.#wiring.settings.local;
+    const outbox = this.#outbox, { maxStallMs } = this.#link.broker.limits;
     this.#lag ??= new Lag(
       outbox.taken(outbox.pendingBytes / 8).then(() => this.#lag = undefined),
       maxStallMs,

@@ -1,29 +1,30 @@
+import type { Broker } from "../../../core/broker/broker.ts";
 import type { SubjectRule } from "../../../core/message/subject_rule.ts";
+import type { ServerAddress } from "../../../io/transport/server_address.ts";
 import type { DialOptions } from "../../../protocols/nats/dialing/dial.ts";
 import type { Login } from "../../../protocols/nats/dialing/login.ts";
-import type { HubAddress } from "./hub_address.ts";
 
 /** Sizes are in bytes. */
-export interface LinkSettings {
+export interface LinkSettings extends Login {
   /** The hub tells relays apart by this. */
   readonly name: string;
-  readonly addresses: readonly HubAddress[];
+  readonly addresses: readonly ServerAddress[];
   /** Whether to try the addresses that the hub announces, too. */
   readonly discover: boolean;
-  readonly login: Login;
-  readonly tls: DialOptions["tls"];
+  readonly tls?: DialOptions["tls"];
   readonly outbound: SubjectRule;
   readonly inbound: SubjectRule;
   readonly timeoutMs: number;
   readonly maxPending: number;
   /** A bound on messages to the hub, besides the one that it announces. */
   readonly maxPayload: number;
-  /** The relay's own limits, which hold for the hub as they do for a client. */
-  readonly local: {
-    readonly maxPayload: number;
-    readonly maxControlLine: number;
-    readonly maxStallMs: number;
-  };
+}
+
+/** What the parts of the link share, and what outlasts a connection. */
+export interface LinkContext {
+  readonly settings: LinkSettings;
+  readonly counters: LinkCounters;
+  readonly broker: Broker;
 }
 
 /** Plain counts since the start. `UplinkStats` says what each means. */

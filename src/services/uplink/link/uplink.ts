@@ -1,38 +1,56 @@
 import type { Broker } from "../../../core/broker/broker.ts";
-import type { Logger } from "../../../core/logger.ts";
 import { composeMessage, type MessageView } from "../../../core/message/message_view.ts";
 import { isLiteralSubject, matches, splits } from "../../../core/message/subject.ts";
 import type { Extent } from "../../../core/message/subject_rule.ts";
 import type { WireText } from "../../../core/message/text.ts";
 import type { Origin } from "../../../core/registry/origin.ts";
-import type { Registry } from "../../../core/registry/registry.ts";
 import type { Remote, Route } from "../../../core/registry/route.ts";
 import { Moment } from "../../../io/storage/clock.ts";
+import type { ServerAddress } from "../../../io/transport/server_address.ts";
 import { closeQuietly } from "../../../io/transport/socket.ts";
 import { HubDialer } from "./dialer.ts";
 import type { LinkFailure } from "./failure.ts";
-import { type HubAddress, labelOf } from "./hub_address.ts";
+import { labelOf } from "./hub_address.ts";
 import { Inbound } from "./inbound.ts";
 import { LeafConnection, type LeafOwner } from "./leaf_connection.ts";
 import { OWN_PREFIX } from "./local_interest.ts";
+import type { SendOutcome } from "./outbound.ts";
 import { LinkCounters, type LinkSettings } from "./settings.ts";
 import type { UplinkStats } from "./stats.ts";
-import type { HubLink, LinkInbox, LinkWatcher, SendOutcome } from "./types.ts";
 
 /** A link that lasted this long clears its address of earlier refusals. */
 const STEADY_MS = 60_000;
 /** An outage is logged when its cause changes, and otherwise this often. */
 const REMINDER_MS = 600_000;
 
+/** These run inside the link's read loop, so they must not throw. */
+interface LinkWatcher {
+  /** The hub has accepted the relay, and its interest is known. */
+  onUp?(): void;
+  /**
+   * Whatever was sent and not answered may or may not have arrived. If the link ended because an
+   * upload held up its pings, `stuckBytes` is the size of that upload, give or take a few KiB.
+   */
+  onDown?(stuckBytes: number): void;
+  /** While the link is up, the hub has begun or ceased to want `filter`. */
+  onInterest?(filter: WireText, wanted: boolean): void;
+}
+
+/** Subjects on which the hub can answer, and which no local subscriber sees. */
+interface LinkInbox {
+  /** Ends in a dot. Add one token to make a reply subject. It outlasts reconnects. */
+  readonly prefix: WireText;
+  close(): void;
+}
+
 /** The relay's leaf link. It connects at once, and again for ever, until it is closed. */
-export class Uplink implements HubLink, Remote<Route>, LeafOwner {
+export class Uplink implements Remote<Route>, LeafOwner {
   readonly settings: LinkSettings;
-  readonly logger: Logger;
+  readonly broker: Broker;
   readonly counters: LinkCounters = new LinkCounters();
   readonly dialer: HubDialer;
   readonly inbound: Inbound;
 
-  readonly #registry: Registry;
   readonly #watchers = new Set<LinkWatcher>();
   readonly #withheld = new Set<{ filters: readonly WireText[] }>();
   readonly #closing = new AbortController();
@@ -44,12 +62,10 @@ export class Uplink implements HubLink, Remote<Route>, LeafOwner {
   #lastError: string | undefined;
 
   constructor(settings: LinkSettings, broker: Broker) {
-    const { registry, logger } = broker;
     this.settings = settings;
-    this.logger = logger;
-    this.#registry = registry;
-    this.inbound = new Inbound(settings, broker, this.counters);
-    this.dialer = new HubDialer(settings, this.counters, (...args) => this.#reportAttempt(...args));
+    this.broker = broker;
+    this.inbound = new Inbound(this);
+    this.dialer = new HubDialer(this, (...args) => this.#reportAttempt(...args));
     this.#running = this.#run();
   }
 
@@ -57,6 +73,7 @@ export class Uplink implements HubLink, Remote<Route>, LeafOwner {
     return this.#leaf?.outbound !== undefined;
   }
 
+  /** The most that the hub takes in one message, headers included. 0 while the link is down. */
   get maxPayload(): number {
     return this.#leaf?.outbound?.maxPayload ?? 0;
   }
@@ -65,23 +82,31 @@ export class Uplink implements HubLink, Remote<Route>, LeafOwner {
     return this.#leaf?.greeting.info.version;
   }
 
+  /** Returns a function that ends it. A link that is already up is not announced. */
   watch(watcher: LinkWatcher): () => void {
     this.#watchers.add(watcher);
     return () => this.#watchers.delete(watcher);
   }
 
+  /** Whether a stream or any other subscriber at the hub wants `subject`. False while down. */
   hasInterest(subject: WireText): boolean {
     return this.isUp && !this.#leaf!.wanted.table.routeOf(subject).isEmpty;
   }
 
+  /** Whether the site's own `allow` and `deny` let `subject` leave. `send` does not ask this. */
   mayLeave(subject: WireText): boolean {
     return this.settings.outbound.passes(subject);
   }
 
+  /** The same for all the subjects that `filters` match. */
   leaving(filters: readonly WireText[]): Extent {
     return this.settings.outbound.extent(filters);
   }
 
+  /**
+   * Copies a message to the link, whatever the hub's interest. Messages keep their order. Only a
+   * fraction of a second's worth may be under way at once, so that live traffic overtakes the rest.
+   */
   send(
     subject: WireText,
     payload: string | Uint8Array,
@@ -95,23 +120,30 @@ export class Uplink implements HubLink, Remote<Route>, LeafOwner {
     // A queue group with a member here was served when the message arrived.
     const served = route.groups.length === 0
       ? []
-      : this.#registry.routeOf(subject).groups.map(([{ queue }]) => queue);
+      : this.broker.registry.routeOf(subject).groups.map(([{ queue }]) => queue);
     return leaf.outbound.sendBackground(message, route, served);
   }
 
+  /** Resolves true when `send` has room for a message of any size, or false if the link is down. */
   room(): Promise<boolean> {
     return this.isUp ? this.#leaf!.pacer.room() : Promise.resolve(false);
   }
 
+  /** Resolves true once the hub has read all that was sent, or false if the link goes down first. */
   flush(): Promise<boolean> {
     return this.isUp ? this.#leaf!.pacer.allRead() : Promise.resolve(false);
   }
 
+  /**
+   * Keeps from the site those of the hub's messages with headers for which `test` is true. Returns
+   * a function that ends it.
+   */
   dropInbound(test: (message: MessageView) => boolean): () => void {
     this.inbound.dropTests.add(test);
     return () => this.inbound.dropTests.delete(test);
   }
 
+  /** `onMessage` gets a borrowed message, and must not throw. */
   openInbox(onMessage: (message: MessageView) => void): LinkInbox {
     const { inboxes } = this.inbound, prefix = this.inbound.newInboxPrefix();
     inboxes.set(prefix, onMessage);
@@ -119,9 +151,11 @@ export class Uplink implements HubLink, Remote<Route>, LeafOwner {
     return { prefix, close: () => inboxes.delete(prefix) && this.#advertiseInbox(prefix, false) };
   }
 
+  /** Keeps local messages on `filters` off the live link. Returns a function that ends it. */
   withhold(filters: readonly WireText[]): () => void {
     const entry = { filters };
-    const invalidate = (): void => filters.forEach((filter) => this.#registry.invalidate(filter));
+    const invalidate = (): void =>
+      filters.forEach((filter) => this.broker.registry.invalidate(filter));
     this.#withheld.add(entry);
     invalidate();
     return () => {
@@ -163,20 +197,20 @@ export class Uplink implements HubLink, Remote<Route>, LeafOwner {
     this.#lastError = undefined;
     this.#reported.clear();
     // Only now, so that a relay whose link is down routes as cheaply as one without a link.
-    this.#registry.setRemote(this);
+    this.broker.registry.setRemote(this);
     for (const prefix of this.inbound.inboxes.keys()) this.#advertiseInbox(prefix, true);
     const server = info.server_name ?? undefined;
-    this.logger.info("The uplink is up", { address: labelOf(address), server });
+    this.broker.logger.info("The uplink is up", { address: labelOf(address), server });
     for (const watcher of [...this.#watchers]) watcher.onUp?.();
   }
 
   onDown(stuckBytes: number): void {
-    this.#registry.setRemote(undefined);
+    this.broker.registry.setRemote(undefined);
     for (const watcher of [...this.#watchers]) watcher.onDown?.(stuckBytes);
   }
 
   onHubInterest(filter: WireText, wanted: boolean): void {
-    this.#registry.invalidate(filter);
+    this.broker.registry.invalidate(filter);
     for (const watcher of this.#watchers) watcher.onInterest?.(filter, wanted);
   }
 
@@ -219,19 +253,22 @@ export class Uplink implements HubLink, Remote<Route>, LeafOwner {
     }
   }
 
-  #reportLoss(address: HubAddress, { message }: LinkFailure): void {
+  #reportLoss(address: ServerAddress, { message }: LinkFailure): void {
     this.#since = new Moment();
     this.#lastError = message;
-    this.logger.warn("The uplink is down", { address: labelOf(address), cause: message });
+    this.broker.logger.warn("The uplink is down", { address: labelOf(address), cause: message });
   }
 
-  #reportAttempt(address: HubAddress, { message }: LinkFailure): void {
+  #reportAttempt(address: ServerAddress, { message }: LinkFailure): void {
     const label = labelOf(address), last = this.#reported.get(label), at = performance.now();
     this.counters.failedAttempts++;
     this.#lastError = message;
     if (last?.message === message && at - last.at < REMINDER_MS) return;
     this.#reported.set(label, { message, at });
-    this.logger.warn("Cannot join the hub; trying again", { address: label, cause: message });
+    this.broker.logger.warn("Cannot join the hub; trying again", {
+      address: label,
+      cause: message,
+    });
   }
 
   #advertiseInbox(prefix: WireText, isOpen: boolean): void {
