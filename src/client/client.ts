@@ -4,7 +4,6 @@ import { BatchScope } from "./batch_scope.ts";
 import { warnOfUnknown } from "./call_options.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { append, publishBatch } from "./log_api.ts";
-import type { LogHost } from "./log_host.ts";
 import { RemoteLog } from "./log_reader.ts";
 import type {
   AppendOptions,
@@ -35,7 +34,7 @@ import type {
 } from "./types.ts";
 
 /** The public face of a sender, its subscriptions and its requests. `Client` documents it. */
-export class SkerryClient implements Client, LogHost {
+export class SkerryClient implements Client {
   readonly #dispatcher: Dispatcher;
   readonly #sender: ReconnectingSender;
   readonly #requests: Requests;
@@ -71,10 +70,6 @@ export class SkerryClient implements Client, LogHost {
     return this.#sender.maxPayload;
   }
 
-  get takesEnvelopes(): boolean {
-    return this.#sender.takesEnvelopes;
-  }
-
   publish(subject: string, data: Payload = "", options?: PublishOptions): void {
     warnOfUnknown("publish", options);
     this.#sender.publish(subject, data, options);
@@ -91,7 +86,7 @@ export class SkerryClient implements Client, LogHost {
   ): Promise<R> {
     checkFunction("callback", write);
     warnOfUnknown("withBatch", options);
-    const scope = new BatchScope(this.#sender, this.#requests, options);
+    const scope = new BatchScope(this.#requests, options);
     this.#scopes.add(scope);
     let result: R;
     try {
@@ -142,28 +137,24 @@ export class SkerryClient implements Client, LogHost {
       // That is its name in nats.js, and ignoring it would mean a silent wait of the default time.
       if ("timeout" in options) throw invalidOption("timeout", "use timeoutMs");
       warnOfUnknown("request", options);
-      return this.#request(subject, data, options, false);
+      return this.#requests.ask(subject, data, options, false);
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
-  requestOfLog(subject: string, data: Payload = "", options: RequestOptions): Promise<Message> {
-    return this.#request(subject, data, options, true);
-  }
-
   append(subject: string, data: Payload, options?: AppendOptions): Promise<AppendResult> {
     warnOfUnknown("append", options);
-    return append(this, subject, data, options);
+    return append(this.#requests, subject, data, options);
   }
 
   log(name: string): LogReader {
-    return new RemoteLog(this, name);
+    return new RemoteLog(this.#requests, name);
   }
 
   publishBatch(batch: LogBatch, options?: PublishBatchOptions): Promise<void> {
     warnOfUnknown("publishBatch", options);
-    return publishBatch(this, batch, options);
+    return publishBatch(this.#requests, batch, options);
   }
 
   drain(): Promise<void> {
@@ -177,17 +168,6 @@ export class SkerryClient implements Client, LogHost {
   /** A failure that an earlier `close` or `drain` has thrown is not thrown again. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.#closing?.catch(() => {}) ?? this.close();
-  }
-
-  #request<T>(
-    subject: string,
-    data: Payload,
-    options: RequestOptions<T>,
-    isForLog: boolean,
-  ): Promise<Message<T>> {
-    const { headers } = options;
-    const send = (reply: string): void => this.#sender.publish(subject, data, { headers, reply });
-    return this.#requests.open(subject, options, send, isForLog);
   }
 
   async #drain(): Promise<void> {

@@ -1,23 +1,25 @@
 // What a client does with logs. All of it is ordinary requests, which docs/log.md describes.
 import { expandEnvelope } from "../core/message/batch/expansion.ts";
 import { ENVELOPE_SUBJECT, inspectEnvelope } from "../core/message/batch/format.ts";
-import { RelayError } from "../core/message/errors.ts";
+import { type ErrorCode, RelayError } from "../core/message/errors.ts";
 import { decodeHeaders, type HeaderValues } from "../core/message/headers.ts";
-import { fromWire, printable } from "../core/message/text.ts";
-import { DEFAULT_TIMEOUT_MS, type LogHost, readAnswer } from "./log_host.ts";
+import { fromWire, printable, utf8Decoder } from "../core/message/text.ts";
 import type { AppendOptions, AppendResult, LogBatch, PublishBatchOptions } from "./log_types.ts";
+import type { Requests } from "./requests.ts";
 import type { PublishOptions } from "./types.ts";
+
+export const DEFAULT_TIMEOUT_MS = 10_000;
 
 /** Publishes a message, or an envelope on its own subject, and waits until a log has synced it. */
 export async function append(
-  host: LogHost,
+  requests: Requests,
   subject: string,
   data: string | Uint8Array,
   { id, headers, timeoutMs = DEFAULT_TIMEOUT_MS }: AppendOptions = {},
 ): Promise<AppendResult> {
   if (id !== undefined) headers = { ...headers, "Nats-Msg-Id": id };
   try {
-    return readAck((await host.requestOfLog(subject, data, { headers, timeoutMs })).data);
+    return readAck((await requests.ask(subject, data, { headers, timeoutMs }, true)).data);
   } catch (error) {
     throw explainUnstored(error, subject);
   }
@@ -28,6 +30,20 @@ export function explainUnstored(error: unknown, subject: string): unknown {
   if (!(error instanceof RelayError && error.code === "no_responders")) return error;
   const what = subject === ENVELOPE_SUBJECT ? "the batch's subjects" : `"${printable(subject)}"`;
   return new RelayError("no_such_log", `No log stores ${what}: add one to the relay's logs`);
+}
+
+/** Reads a JSON answer, and throws the error that it holds. What is no JSON object has no fields. */
+export function readAnswer(answer: Uint8Array): Record<string, unknown> {
+  let json;
+  try {
+    json = JSON.parse(utf8Decoder.decode(answer)) ?? {};
+  } catch {
+    return {};
+  }
+  if (!json.error) return json;
+  // JetStream's errors have the same shape, without our code.
+  const code: ErrorCode = json.error.skerry_code ?? "server_error";
+  throw new RelayError(code, printable(String(json.error.description ?? json.error)));
 }
 
 /** Reads a log's answer to a publish, and throws if it is a refusal. */
@@ -47,16 +63,16 @@ export function readAck(answer: Uint8Array): AppendResult {
 
 /** Sends a batch as it is. A server that takes no envelopes, or none so large, gets its messages. */
 export async function publishBatch(
-  host: LogHost,
+  requests: Requests,
   { bytes }: LogBatch,
   { durable = false, id, timeoutMs }: PublishBatchOptions = {},
 ): Promise<void> {
-  const header = inspectEnvelope(bytes);
-  await host.ready;
+  const header = inspectEnvelope(bytes), { sender } = requests;
+  await sender.ready;
   const idBytes = id === undefined ? 0 : 32 + 3 * id.length;
-  if (host.takesEnvelopes && bytes.length + idBytes <= host.maxPayload) {
-    if (durable) await append(host, ENVELOPE_SUBJECT, bytes, { id, timeoutMs });
-    else host.publish(ENVELOPE_SUBJECT, bytes);
+  if (sender.takesEnvelopes && bytes.length + idBytes <= sender.maxPayload) {
+    if (durable) await append(requests, ENVELOPE_SUBJECT, bytes, { id, timeoutMs });
+    else sender.publish(ENVELOPE_SUBJECT, bytes);
     return;
   }
   const messages: (PublishOptions & { subject: string; data: Uint8Array })[] = [];
@@ -71,12 +87,12 @@ export async function publishBatch(
   });
   const acks: Promise<unknown>[] = [];
   for (const [i, { subject, data, headers, reply }] of messages.entries()) {
-    await host.ready;
+    await sender.ready;
     if (durable) {
-      const ack = append(host, subject, data, { id: id && `${id}.${i}`, headers, timeoutMs });
+      const ack = append(requests, subject, data, { id: id && `${id}.${i}`, headers, timeoutMs });
       ack.catch(() => {}); // It is awaited below, but may fail before then.
       acks.push(ack);
-    } else host.publish(subject, data, { headers, reply });
+    } else sender.publish(subject, data, { headers, reply });
   }
   await Promise.all(acks);
 }

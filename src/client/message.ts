@@ -6,14 +6,11 @@ import type { MessageView } from "../core/message/message_view.ts";
 import { fromWire, printable, utf8Decoder } from "../core/message/text.ts";
 import { warnOfUnknown } from "./call_options.ts";
 import { keepAddress, readHeaders } from "./not_utf8.ts";
+import type { ReconnectingSender } from "./reconnecting_sender.ts";
 import type { Decoder, Message, Payload, PublishOptions } from "./types.ts";
 
 /** How many of a decoded value's own fields are searched for borrowed bytes. */
 const CHECKED_FIELDS = 16;
-
-interface Publisher {
-  publish(subject: string, data: Payload, options?: PublishOptions): void;
-}
 
 /** A message that owns all it holds. Its headers are parsed only when asked for. */
 export class ReceivedMessage<T> implements Message<T> {
@@ -21,15 +18,21 @@ export class ReceivedMessage<T> implements Message<T> {
   readonly data: T;
   readonly reply: string | undefined;
   readonly codec: Codec | undefined;
-  readonly #publisher: Publisher;
+  readonly #sender: ReconnectingSender;
   #headers: Uint8Array | MessageHeaders | undefined;
 
-  constructor(publisher: Publisher, view: MessageView, subject: string, data: T, codec?: Codec) {
+  constructor(
+    sender: ReconnectingSender,
+    view: MessageView,
+    subject: string,
+    data: T,
+    codec?: Codec,
+  ) {
     this.subject = subject;
     this.data = data;
     this.reply = view.hasReply ? readText(view.bytes, view.replyStart, view.replyEnd) : undefined;
     this.codec = codec;
-    this.#publisher = publisher;
+    this.#sender = sender;
     if (view.headerSize > 0) this.#headers = view.bytes.slice(view.headerStart, view.payloadStart);
     keepAddress(this, view);
   }
@@ -58,7 +61,7 @@ export class ReceivedMessage<T> implements Message<T> {
       throw new RelayError("no_reply_subject", message);
     }
     warnOfUnknown("respond", options);
-    this.#publisher.publish(this.reply, data, options);
+    this.#sender.publish(this.reply, data, options);
   }
 }
 
@@ -76,11 +79,10 @@ export function readData<T>(view: MessageView, decode: Decoder<T> | undefined): 
   } catch (cause) {
     throw cannotDecode(fromWire(view.subject()), cause);
   }
+  const subject = printable(fromWire(view.subject()));
   throw new RelayError(
     "borrowed_bytes",
-    `The decoder for "${
-      printable(fromWire(view.subject()))
-    }" returned a view of the read buffer, ` +
+    `The decoder for "${subject}" returned a view of the read buffer, ` +
       "which the next read overwrites. Copy what you keep, with bytes.slice()",
   );
 }

@@ -13,7 +13,6 @@ const BREATHE_AFTER_MESSAGES = 4096;
 export class MessageQueue<T> extends BaseSubscription<T> implements MessageIterator<T> {
   readonly #maxMessages: number;
   readonly #maxBytes: number;
-  readonly #signal: AbortSignal | undefined;
   readonly #readers: ((result: Result<T> | Promise<Result<T>>) => void)[] = [];
   /** Messages from `#head` on, and their sizes. */
   #messages: (Message<T> | undefined)[] = [];
@@ -29,7 +28,6 @@ export class MessageQueue<T> extends BaseSubscription<T> implements MessageItera
     super(dispatcher, subject, options);
     this.#maxMessages = checkCount("maxPendingMessages", options.maxPendingMessages ?? 100_000);
     this.#maxBytes = checkCount("maxPendingBytes", options.maxPendingBytes ?? 64 << 20);
-    this.#signal = options.signal;
   }
 
   [Symbol.asyncIterator](): this {
@@ -38,7 +36,7 @@ export class MessageQueue<T> extends BaseSubscription<T> implements MessageItera
 
   next(): Promise<Result<T>> {
     // The signal may be aborted after the subscription has ended, with messages still waiting.
-    if (this.#done && this.#signal?.aborted) this.unsubscribe();
+    if (this.#done && this.signal?.aborted) this.unsubscribe();
     if (this.#head < this.#messages.length) {
       return Promise.resolve({ done: false, value: this.#shift() });
     }

@@ -8,7 +8,7 @@ import type { Dispatcher, Receiver } from "./dispatcher.ts";
 import { readData, ReceivedMessage } from "./message.ts";
 import { closedError, type ReconnectingSender } from "./reconnecting_sender.ts";
 import { checkDelay } from "./settings.ts";
-import type { Message, RequestOptions } from "./types.ts";
+import type { Message, Payload, RequestOptions } from "./types.ts";
 
 const DEFAULT_TIMEOUT_MS = 5000;
 const MAX_IN_FLIGHT = 262_144;
@@ -32,9 +32,9 @@ export class Requests implements Receiver {
   readonly queue: WireText = NO_TEXT;
   readonly remaining = Infinity;
   readonly filter: WireText;
+  readonly sender: ReconnectingSender;
 
   readonly #dispatcher: Dispatcher;
-  readonly #sender: ReconnectingSender;
   readonly #prefix: string;
   readonly #pending = new Map<number, Pending>();
   #sid = 0;
@@ -44,12 +44,24 @@ export class Requests implements Receiver {
 
   constructor(dispatcher: Dispatcher) {
     this.#dispatcher = dispatcher;
-    this.#sender = dispatcher.sender;
+    this.sender = dispatcher.sender;
     const random = crypto.getRandomValues(new Uint8Array(12));
     this.#prefix = `_INBOX.${random.toBase64({ alphabet: "base64url" })}.`;
     this.filter = `${this.#prefix}*` as WireText;
     dispatcher.onDenied = (subject, error) => this.#deny(subject, error);
     dispatcher.onResend = (reply) => this.#onResend(reply);
+  }
+
+  /** Publishes a request, and awaits its answer as `open` does. */
+  ask<T = Uint8Array>(
+    subject: string,
+    data: Payload,
+    options: RequestOptions<T>,
+    isForLog: boolean,
+  ): Promise<Message<T>> {
+    const { headers } = options;
+    const send = (reply: string): void => this.sender.publish(subject, data, { headers, reply });
+    return this.open(subject, options, send, isForLog);
   }
 
   /**
@@ -118,14 +130,14 @@ export class Requests implements Receiver {
     }
     try {
       const data = readData(view, options.decode);
-      answer.resolve(new ReceivedMessage(this.#sender, view, reply, data, codec));
+      answer.resolve(new ReceivedMessage(this.sender, view, reply, data, codec));
     } catch (error) {
       answer.reject(error);
     }
   }
 
   report(error: RelayError): void {
-    this.#sender.report(error);
+    this.sender.report(error);
   }
 
   /** A log forgets a fetch with its connection. Any other answer may still come over the next. */

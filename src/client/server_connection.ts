@@ -167,13 +167,10 @@ export class ServerConnection implements FrameHandler {
   #onError(text: string): void {
     if (MILD_ERRORS.test(text)) return this.#listener.onRefusal(text);
     const said = `it said "${printable(text)}"`;
-    if (!/auth(orization|entication) (violation|expired|revoked)/i.test(text)) {
-      this.destroy(this.#lost(said));
-      return;
-    }
+    const isLogin = /auth(orization|entication) (violation|expired|revoked)/i.test(text);
     const message = `${this.#endpoint.name} refused the credentials: ${said}. ` +
       "Check the token, the nkey, the .creds file, or the user and password";
-    this.destroy(new RelayError("auth_failed", message));
+    this.destroy(isLogin ? new RelayError("auth_failed", message) : this.#lost(said));
   }
 
   #keepAlive(): void {

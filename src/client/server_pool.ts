@@ -79,14 +79,9 @@ export class ServerPool {
     const timer = setTimeout(giveUp, connectTimeoutMs);
     this.#stop.addEventListener("abort", giveUp);
     try {
-      const login = await loadCreds({ ...this.#settings, ...endpoint.login });
+      const settings = await loadCreds({ ...this.#settings, ...endpoint.login });
       const socket = await endpoint.dial(attempt.signal);
-      connection = new ServerConnection(
-        socket,
-        endpoint,
-        { ...this.#settings, ...login },
-        this.#listener,
-      );
+      connection = new ServerConnection(socket, endpoint, settings, this.#listener);
       if (attempt.signal.aborted) giveUp();
       await connection.accepted;
       return connection;
@@ -99,11 +94,8 @@ export class ServerPool {
       const reason = (connection && (error as Error).cause) ?? error;
       const hasRemedy = reason instanceof FileError ||
         (reason instanceof DialFailure && !(reason instanceof NotNats));
-      throw cannotConnect(
-        endpoint,
-        hasRemedy ? reason.message : `${describe(error)}. ${ADVICE}`,
-        error,
-      );
+      const why = hasRemedy ? reason.message : `${describe(error)}. ${ADVICE}`;
+      throw cannotConnect(endpoint, why, error);
     } finally {
       clearTimeout(timer);
       this.#stop.removeEventListener("abort", giveUp);

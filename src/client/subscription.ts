@@ -18,11 +18,11 @@ export abstract class BaseSubscription<T> implements Subscription, Receiver {
   readonly filter: WireText;
   readonly queue: WireText;
   protected readonly sender: ReconnectingSender;
+  protected readonly signal: AbortSignal | undefined;
 
   readonly #dispatcher: Dispatcher;
   readonly #decode: Decoder<T> | undefined;
   readonly #onError: ((error: RelayError) => void) | undefined;
-  readonly #signal: AbortSignal | undefined;
   readonly #max: number;
   readonly #closed = Promise.withResolvers<void>();
   readonly #onAbort = (): void => this.unsubscribe();
@@ -41,7 +41,7 @@ export abstract class BaseSubscription<T> implements Subscription, Receiver {
     this.#max = checkCount("max", max);
     this.#decode = decode && checkFunction("decode", decode);
     this.#onError = onError && checkFunction("onError", onError);
-    this.#signal = signal;
+    this.signal = signal;
   }
 
   /** `size` is the message's size on the wire. */
@@ -58,8 +58,8 @@ export abstract class BaseSubscription<T> implements Subscription, Receiver {
 
   start(): this {
     this.#sid = this.#dispatcher.add(this);
-    if (this.#signal?.aborted) this.unsubscribe();
-    else this.#signal?.addEventListener("abort", this.#onAbort);
+    if (this.signal?.aborted) this.unsubscribe();
+    else this.signal?.addEventListener("abort", this.#onAbort);
     return this;
   }
 
@@ -84,7 +84,7 @@ export abstract class BaseSubscription<T> implements Subscription, Receiver {
     if (this.#ended) return;
     this.#ended = true;
     this.#dispatcher.remove(this.#sid);
-    this.#signal?.removeEventListener("abort", this.#onAbort);
+    this.signal?.removeEventListener("abort", this.#onAbort);
     this.onEnd(cause);
     this.#closed.resolve();
   }

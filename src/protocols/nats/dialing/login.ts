@@ -12,7 +12,7 @@ export interface Login {
 }
 
 /** Adds what is in `credsFile`. Call it for each attempt, so that a renewal needs no restart. */
-export async function loadCreds(login: Login): Promise<Login> {
+export async function loadCreds<L extends Login>(login: L): Promise<L> {
   if (login.credsFile === undefined) return login;
   const text = await readOptionFile("credsFile", login.credsFile);
   const jwt = /BEGIN NATS USER JWT-+\s+([\w.=-]+)/.exec(text)?.[1];
