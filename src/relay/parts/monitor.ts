@@ -3,7 +3,7 @@ import { describe } from "../../core/message/errors.ts";
 import { HttpListener } from "../../io/transport/http_listener.ts";
 import { formatAddress } from "../../io/transport/tcp.ts";
 import { VERSION } from "../../protocols/nats/wire/handshake.ts";
-import { clientsOf } from "../../services/monitor/broker_source.ts";
+import { Clients } from "../../services/monitor/clients.ts";
 import { Gate, refusal } from "../../services/monitor/gate.ts";
 import { Monitor } from "../../services/monitor/monitor.ts";
 import type { Overview } from "../../services/monitor/overview.ts";
@@ -40,7 +40,7 @@ export function startMonitor(
     tlsRequired: settings.tls !== undefined,
     limits,
   });
-  const monitor = new Monitor({ identity, stats, ...clientsOf(connections) });
+  const monitor = new Monitor({ identity, stats, clients: new Clients(connections) });
   const gate = new Gate(options, listener.isLoopback);
   monitor.start();
   listener.serve((request) =>

@@ -1,10 +1,10 @@
 // The JSON endpoints. A field has nats-server's name only where it has the same meaning.
 import { isLiteralSubject } from "../../core/message/subject.ts";
+import { CLIENT_ORDERS, type Clients, type Traffic } from "./clients.ts";
 import { timeParts } from "./format.ts";
 import { problemsOf } from "./health.ts";
 import type { Snapshot } from "./monitor.ts";
 import { BadQuery, type Query } from "./query.ts";
-import { CLIENT_ORDERS, type Source, type SubscriptionInfo, type Traffic } from "./source.ts";
 
 /** What nats-server calls the account of a server that has only one. */
 const ACCOUNT = "$G";
@@ -18,10 +18,6 @@ function head({ identity, now }: Snapshot): object {
 
 function traffic({ inMsgs, outMsgs, inBytes, outBytes }: Traffic): object {
   return { in_msgs: inMsgs, out_msgs: outMsgs, in_bytes: inBytes, out_bytes: outBytes };
-}
-
-function subscription({ subject, queue, sid, delivered, max, cid }: SubscriptionInfo): object {
-  return { subject, qgroup: queue || undefined, sid, msgs: delivered, max: max || undefined, cid };
 }
 
 function isOurAccount(query: Query): boolean {
@@ -71,7 +67,7 @@ export function varz(snapshot: Snapshot): object {
   };
 }
 
-export function connz(snapshot: Snapshot, query: Query, source: Source): object {
+export function connz(snapshot: Snapshot, query: Query, clients: Clients): object {
   const page = query.page(), subs = query.detail("subs");
   const order = query.choice("sort", CLIENT_ORDERS);
   const state = query.choice("state", ["open", "closed", "all", "any"]);
@@ -80,7 +76,7 @@ export function connz(snapshot: Snapshot, query: Query, source: Source): object 
   }
   const { items, total } = !isOurAccount(query) || query.text("mqtt_client")
     ? NOTHING
-    : source.clients({
+    : clients.list({
       ...page,
       order,
       state: state === "any" ? "all" : state,
@@ -106,16 +102,14 @@ export function connz(snapshot: Snapshot, query: Query, source: Source): object 
     subscriptions_list: subs === true && listed[0]
       ? listed.map(({ subject }) => subject)
       : undefined,
-    subscriptions_list_detail: subs === "detail" && listed[0]
-      ? listed.map(subscription)
-      : undefined,
+    subscriptions_list_detail: subs === "detail" && listed[0] ? listed : undefined,
     transport: client.transport,
     lagging: client.isLagging,
   }));
   return { ...head(snapshot), num_connections: connections.length, total, ...page, connections };
 }
 
-export function subsz(snapshot: Snapshot, query: Query, source: Source): object {
+export function subsz(snapshot: Snapshot, query: Query, clients: Clients): object {
   const page = query.page(), subject = query.text("test"), isOurs = isOurAccount(query);
   if (subject !== undefined && !isLiteralSubject(subject)) {
     throw new BadQuery("Give a subject with no wildcard for test");
@@ -124,7 +118,7 @@ export function subsz(snapshot: Snapshot, query: Query, source: Source): object 
   const listing = !query.flag("subs")
     ? undefined
     : isOurs
-    ? source.subscriptions(page, subject)
+    ? clients.subscriptions(page, subject)
     : NOTHING;
   return {
     ...head(snapshot),
@@ -132,7 +126,7 @@ export function subsz(snapshot: Snapshot, query: Query, source: Source): object 
     num_cache: cachedRoutes,
     total: listing?.total ?? subscriptions,
     ...page,
-    subscriptions_list: listing?.items.map(subscription),
+    subscriptions_list: listing?.items,
   };
 }
 

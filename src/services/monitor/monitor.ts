@@ -58,7 +58,7 @@ export class Monitor {
   }
 
   sample(): void {
-    this.source.sample();
+    this.source.clients.sample();
     const stats = this.source.stats();
     this.#time.update();
     if (this.#time.rewindIfFarAhead()) this.history = new History();
@@ -75,7 +75,7 @@ export class Monitor {
       startedAt: this.#started.time,
       uptimeMs: this.#started.ageMs,
       memoryBytes: Deno.memoryUsage().rss,
-      laggingClients: this.source.laggingClients(),
+      laggingClients: this.source.clients.lagging,
       stats,
       readings: all,
       drops: this.#drops(all),

@@ -38,7 +38,7 @@ export function overview(monitor: Monitor): Overview {
     problems,
     forwards: snapshot.stats.forward !== undefined,
     figures: [...trafficFigures(snapshot, monitor.history.latest), ...uplinkFigures(snapshot)],
-    tables: tablesOf(snapshot, monitor.source),
+    tables: tablesOf(snapshot, monitor.source.clients),
     drops: dropsTable(snapshot),
   };
 }

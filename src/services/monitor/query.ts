@@ -1,4 +1,4 @@
-import type { Page } from "./source.ts";
+import type { Page } from "./clients.ts";
 
 const DEFAULT_LIMIT = 1024, MAX_LIMIT = 4096;
 const NO = ["0", "f", "false"], YES = ["1", "t", "true"];

@@ -25,8 +25,8 @@ type Endpoint = (monitor: Monitor, query: Query) => object;
 const ENDPOINTS = new Map<string, Endpoint>([
   ["/healthz", (monitor, query) => healthz(monitor.snapshot(), query)],
   ["/varz", (monitor) => varz(monitor.snapshot())],
-  ["/connz", (monitor, query) => connz(monitor.snapshot(), query, monitor.source)],
-  ["/subsz", (monitor, query) => subsz(monitor.snapshot(), query, monitor.source)],
+  ["/connz", (monitor, query) => connz(monitor.snapshot(), query, monitor.source.clients)],
+  ["/subsz", (monitor, query) => subsz(monitor.snapshot(), query, monitor.source.clients)],
   ["/leafz", (monitor, query) => leafz(monitor.snapshot(), query)],
   // Loaded at first use, since its library takes 4 MiB.
   ["/metrics", async (monitor) => (await import("./metrics.ts")).metrics(monitor.snapshot())],

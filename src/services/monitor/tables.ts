@@ -1,8 +1,8 @@
 import type { Level } from "./catalogue.ts";
+import type { ClientInfo, Clients } from "./clients.ts";
 import { bytes, count, span } from "./format.ts";
 import { dropLevel } from "./health.ts";
 import type { Snapshot } from "./monitor.ts";
-import type { ClientInfo, Source } from "./source.ts";
 
 const SHOWN_CLIENTS = 20, SHOWN_SUBJECTS = 2, MAX_TEXT_LENGTH = 60;
 const FORWARD_LEVELS: Record<string, Level> = { offline: "warning", waiting: "error" };
@@ -17,9 +17,14 @@ export interface Table {
   rows: { cells: string[]; level?: Level; quiet?: boolean }[];
 }
 
-export function tablesOf(snapshot: Snapshot, source: Source): Table[] {
-  const optional = [cutOffs(snapshot, source), uplink(snapshot), forward(snapshot), logs(snapshot)];
-  return [connections(snapshot, source), ...optional.filter(({ rows }) => rows.length > 0)];
+export function tablesOf(snapshot: Snapshot, clients: Clients): Table[] {
+  const optional = [
+    cutOffs(snapshot, clients),
+    uplink(snapshot),
+    forward(snapshot),
+    logs(snapshot),
+  ];
+  return [connections(snapshot, clients), ...optional.filter(({ rows }) => rows.length > 0)];
 }
 
 /** A client chooses its own name and subjects, and their length. */
@@ -37,8 +42,8 @@ function subjectsOf({ listed, subscriptions }: ClientInfo): string {
   return [...shown, ...more > 0 ? [`+${count(more)}`] : []].join(" ") || "–";
 }
 
-function connections({ stats, now }: Snapshot, source: Source): Table {
-  const { items: clients } = source.clients({
+function connections({ stats, now }: Snapshot, clients: Clients): Table {
+  const { items } = clients.list({
     offset: 0,
     limit: SHOWN_CLIENTS,
     order: "pending",
@@ -47,12 +52,12 @@ function connections({ stats, now }: Snapshot, source: Source): Table {
   });
   return {
     title: "Connections",
-    note: clients.length < stats.connections
-      ? `The ${clients.length} of ${count(stats.connections)} with most pending. /connz has all`
+    note: items.length < stats.connections
+      ? `The ${items.length} of ${count(stats.connections)} with most pending. /connz has all`
       : undefined,
     words: ["Client", "From", "Subscribed to"],
     numbers: ["Pending", "Published", "Received", "Age"],
-    rows: clients.map((client) => ({
+    rows: items.map((client) => ({
       level: client.isLagging ? "warning" : "ok",
       cells: [
         clientName(client) + (client.user ? ` (${shorten(client.user)})` : ""),
@@ -67,12 +72,12 @@ function connections({ stats, now }: Snapshot, source: Source): Table {
   };
 }
 
-function cutOffs({ now }: Snapshot, source: Source): Table {
+function cutOffs({ now }: Snapshot, clients: Clients): Table {
   return {
     title: "Slow consumers",
     words: ["Client", "From"],
     numbers: ["Was behind by", "Cut off"],
-    rows: source.recentCutOffs().toReversed().map((each) => ({
+    rows: clients.recentCutOffs.toReversed().map((each) => ({
       cells: [clientName(each), each.ip, bytes(each.pendingBytes), `${span(now - each.time)} ago`],
     })),
   };

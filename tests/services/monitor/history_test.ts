@@ -14,8 +14,7 @@ function simulated(stats) {
   const source = {
     stats: () => structuredClone(stats),
     identity() {},
-    sample() {},
-    laggingClients: () => 0,
+    clients: { sample() {}, lagging: 0 },
   };
   const monitor = new Monitor(source, { wall: () => time.wall, elapsed: () => time.elapsed });
   function pass(seconds) {
