@@ -13,7 +13,7 @@ function bufferOf(bytes: Uint8Array): Buffer {
 /** Text with its control characters escaped, or hexadecimal if it is not text. */
 export function readablePayload(data: Uint8Array): string {
   if (isUtf8(data)) return printable(bufferOf(data).toString());
-  return `<${data.length} bytes: ${bufferOf(data).toString("hex")}>`;
+  return `<${data.length} bytes: ${data.toHex()}>`;
 }
 
 export function readableSubject(message: Printed): string {
@@ -42,6 +42,7 @@ export function readableLine(message: Message): string {
 /** What is not UTF-8 is given in base64, so that no byte is lost. */
 export function jsonLine(message: Printed, leading?: object): string {
   const { subject, reply, headers, data } = message;
+  const originals = Object.entries(originalBytes(message));
   const record = {
     ...leading,
     subject,
@@ -50,14 +51,8 @@ export function jsonLine(message: Printed, leading?: object): string {
       Object.fromEntries([...Map.groupBy(headers, ([name]) => name)].map(
         ([name, entries]) => [name, entries.map(([, value]) => value)],
       )),
-    ...Object.fromEntries(
-      Object.entries(originalBytes(message)).map(
-        ([part, bytes]) => [`${part}Base64`, bufferOf(bytes).toString("base64")],
-      ),
-    ),
-    ...isUtf8(data)
-      ? { data: bufferOf(data).toString() }
-      : { base64: bufferOf(data).toString("base64") },
+    ...Object.fromEntries(originals.map(([part, bytes]) => [`${part}Base64`, bytes.toBase64()])),
+    ...isUtf8(data) ? { data: bufferOf(data).toString() } : { base64: data.toBase64() },
   };
   // JSON leaves some controls as they are. Their escapes mean the same to a JSON parser.
   return `${printable(JSON.stringify(record))}\n`;

@@ -2,8 +2,8 @@ import { type Command, InvalidArgumentError } from "commander";
 import type { LogRecord } from "../../mod.ts";
 import { LOG_START_FORMS, readLogStart } from "../client/log_start.ts";
 import { clientCommand, type ClientFlags, parseCount } from "./client_flags.ts";
-import { connectorFor } from "./connector.ts";
 import { jsonLine, readablePayload, readableSubject } from "./message_format.ts";
+import { connectorFor } from "./open_client.ts";
 import { note, writeOut } from "./output.ts";
 
 interface ReplayFlags extends ClientFlags {

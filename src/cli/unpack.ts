@@ -3,7 +3,7 @@ import { isValidFilter } from "../core/message/subject.ts";
 import { toWire } from "../core/message/text.ts";
 import { createLogger } from "../relay/logger.ts";
 import { clientCommand, type ClientFlags, parseCount } from "./client_flags.ts";
-import { connectorFor } from "./connector.ts";
+import { connectorFor } from "./open_client.ts";
 
 interface UnpackFlags extends ClientFlags {
   allow?: string[];

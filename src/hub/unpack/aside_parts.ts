@@ -1,5 +1,4 @@
 // How a message that `skerry unpack` sets aside is laid out at the hub, with no byte of it lost.
-import { Buffer } from "node:buffer";
 import { encodeHeaders } from "../../core/message/headers.ts";
 import { fromWire, printable, toWire } from "../../core/message/text.ts";
 import { type Entry, NO_BYTES } from "../../services/uplink/forward/entry.ts";
@@ -21,28 +20,19 @@ export function asideParts(
   const explain = (text: string): string => printable(text).slice(0, MAX_EXPLANATION_LENGTH);
   const shown = explain(fromWire(subject));
   const summary = { "Skerry-Subject": shown, "Skerry-Reason": explain(reason) };
-  const unless = (isNeedless: boolean, value: () => string): string[] =>
-    isNeedless ? [] : [value()];
   // Its own headers are wrapped, or the stream would act on them, and might refuse them again.
   const description = encodeHeaders({
     ...summary,
-    "Skerry-Time": unless(time === undefined, () => new Date(time!).toISOString()),
-    "Skerry-Subject-Base64": unless(toWire(shown) === subject, () => btoa(subject)),
-    "Skerry-Headers-Base64": unless(
-      headers.length === 0,
-      () => Buffer.from(headers).toString("base64"),
-    ),
+    "Skerry-Time": time === undefined ? [] : new Date(time).toISOString(),
+    "Skerry-Subject-Base64": toWire(shown) === subject ? [] : btoa(subject),
+    "Skerry-Headers-Base64": headers.length === 0 ? [] : headers.toBase64(),
   });
-  const about = (headers: Uint8Array): AsidePart => ({
-    suffix: ".about",
-    payload: NO_BYTES,
-    headers,
-  });
+  const about = { suffix: ".about", payload: NO_BYTES };
   const wholeParcel = { suffix: "", payload: parcel };
   const layouts: AsidePart[][] = [
     [{ suffix: "", payload, headers: description }],
-    [{ suffix: "", payload }, about(description)],
-    [wholeParcel, about(encodeHeaders({ ...summary, "Skerry-Kept": "parcel" }))],
+    [{ suffix: "", payload }, { ...about, headers: description }],
+    [wholeParcel, { ...about, headers: encodeHeaders({ ...summary, "Skerry-Kept": "parcel" }) }],
   ];
   const fits = ({ payload, headers = NO_BYTES }: AsidePart): boolean =>
     headers.length <= MAX_HEADER_BYTES && headers.length + payload.length <= maxPayload;

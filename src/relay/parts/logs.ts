@@ -19,12 +19,9 @@ export async function startLogs(context: PartContext): Promise<LogsPart> {
   const { settings, broker } = context, { limits, registry, logger } = broker;
   const options = Object.entries(settings.logs ?? {});
   const storageSettings = options.map(([name, log]): [string, LogSettings] => [name, {
-    maxBytes: log.maxBytes,
+    ...log,
     maxAgeMs: log.maxAge,
-    whenFull: log.whenFull,
-    compact: log.compact,
     owed: Boolean(log.forward),
-    segmentBytes: log.segmentBytes,
     dedupeMs: log.duplicateWindow,
     dedupeIds: log.duplicateIds,
   }]);

@@ -21,12 +21,12 @@ const IGNORED = [OUTPUT_PREFIX, "$SKERRY.", "_INBOX."];
 const MAX_UNDECODED = 1024;
 
 /** All the rules of a relay. It has no timer and does no I/O: its owner runs its long jobs. */
-export class RollupEngine implements Tap<Rule> {
+export class RollupEngine implements Tap<Rule>, RollupContext {
   readonly filters: readonly WireText[];
   readonly time: Timeline;
   readonly tally: Tally;
+  readonly sink: SummarySink;
 
-  readonly #context: RollupContext;
   readonly #logger: Logger;
   readonly #rollups: Rollup[];
   readonly #rules: readonly Rule[];
@@ -37,9 +37,9 @@ export class RollupEngine implements Tap<Rule> {
   constructor(rules: readonly Rule[], sink: SummarySink, logger: Logger, clock: Clock) {
     this.time = new Timeline(clock);
     this.tally = new Tally(logger, this.time);
-    this.#context = { time: this.time, tally: this.tally, sink };
+    this.sink = sink;
     this.#logger = logger;
-    this.#rollups = rules.map((rule) => new Rollup(rule, this.#context));
+    this.#rollups = rules.map((rule) => new Rollup(rule, this));
     this.#rules = rules;
     this.filters = rules.flatMap(({ subjects }) => subjects.map(toWire));
   }
@@ -88,7 +88,7 @@ export class RollupEngine implements Tap<Rule> {
     for (const [i, rollup] of this.#rollups.entries()) {
       if (rollup.rule.timeField === undefined) {
         retired.push(rollup);
-        this.#rollups[i] = new Rollup(rollup.rule, this.#context);
+        this.#rollups[i] = new Rollup(rollup.rule, this);
         this.#rollups[i].markLoss();
       } else if (rollup.partialUntil > this.time.now) {
         rollup.partialUntil = 0;
@@ -133,7 +133,7 @@ export class RollupEngine implements Tap<Rule> {
   /** Series that the options no longer have a like place for are published as they stand. */
   *#restoreRule({ shape, partialUntil, series }: SavedRule): Generator<void> {
     const limits = { subjects: [], maxAheadMs: 0, idleMs: 0, maxSeries: Infinity };
-    const retired = new Rollup({ ...shape, ...limits }, this.#context);
+    const retired = new Rollup({ ...shape, ...limits }, this);
     const spelling = JSON.stringify(shapeOf(shape));
     const alike = this.#rollups.filter(({ rule }) => JSON.stringify(shapeOf(rule)) === spelling);
     // If its rule has changed, any of the new ones may have taken over a loss.
@@ -158,7 +158,7 @@ export class RollupEngine implements Tap<Rule> {
     const waiting = this.#undecoded.push([rollup, copy]);
     if (waiting === 1) queueMicrotask(() => this.#decodeAll());
     if (waiting === MAX_UNDECODED) origin.hold(yieldToEventLoop());
-    if (this.#decodedBacklog && this.#context.sink.backlog) origin.hold(this.#decodedBacklog);
+    if (this.#decodedBacklog && this.sink.backlog) origin.hold(this.#decodedBacklog);
     else this.#decodedBacklog = undefined;
   }
 
@@ -172,6 +172,6 @@ export class RollupEngine implements Tap<Rule> {
   #take(rollup: Rollup, message: MessageView): Promise<void> | undefined {
     const { counts } = this.tally, before = counts.summaries;
     rollup.take(message);
-    return counts.summaries === before ? undefined : this.#context.sink.backlog;
+    return counts.summaries === before ? undefined : this.sink.backlog;
   }
 }
