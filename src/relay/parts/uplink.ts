@@ -2,22 +2,17 @@ import { IMPORTED_REPLIES, SubjectRule, withReplies } from "../../core/message/s
 import { NATS_VERSION } from "../../protocols/nats/wire/handshake.ts";
 import { randomToken } from "../../services/uplink/link/inbound.ts";
 import type { LinkSettings } from "../../services/uplink/link/settings.ts";
-import type { UplinkStats } from "../../services/uplink/link/stats.ts";
 import { Uplink } from "../../services/uplink/link/uplink.ts";
 import { checkUplinkFiles } from "../certificates.ts";
 import type { Settings } from "../options/options.ts";
-import type { Part, PartContext } from "./part.ts";
-
-export interface UplinkPart extends Part<UplinkStats> {
-  readonly link: Uplink;
-}
+import type { PartContext } from "./part.ts";
 
 /** Does not wait for the hub: a relay must start, and serve its site, while the link is down. */
-export async function startUplink(context: PartContext): Promise<UplinkPart> {
+export async function startUplink(context: PartContext): Promise<Uplink> {
   await checkUplinkFiles(context.settings);
   const link = new Uplink(toLinkSettings(context.settings), context.broker);
   link.watch({ onUp: () => context.nats.version = link.hubVersion ?? NATS_VERSION });
-  return { link, stats: () => link.stats(), close: () => link.close() };
+  return link;
 }
 
 function toLinkSettings({ name, uplink }: Settings): LinkSettings {

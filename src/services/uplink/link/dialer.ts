@@ -139,21 +139,17 @@ export class HubDialer {
   }
 
   async #attempt(address: ServerAddress, race: AbortSignal): Promise<Greeting | undefined> {
-    const late = new AbortController();
-    const timer = setTimeout(() => late.abort(), ATTEMPT_MS);
+    const late = AbortSignal.timeout(ATTEMPT_MS);
     try {
-      const signal = AbortSignal.any([race, late.signal]);
-      return await this.#greet(address, signal);
+      return await this.#greet(address, AbortSignal.any([race, late]));
     } catch (error) {
       if (race.aborted) return undefined;
       const cause = toFailure(error);
-      const failure = late.signal.aborted && cause.waitMs === 0
+      const failure = late.aborted && cause.waitMs === 0
         ? new LinkFailure("No answer. Check the network, and that this is the leafnodes port")
         : cause;
       this.failed(address, failure);
       this.#onFailure(address, failure);
-    } finally {
-      clearTimeout(timer);
     }
   }
 }

@@ -15,8 +15,8 @@ async function linkBehindProxy(world, uplink = {}) {
     broker = newBroker(),
     { registry } = broker;
   const settings = checkOptions({ uplink: { urls: [proxy.leafUrl], ...uplink } });
-  const { link, close } = await startUplink({ settings, broker, nats: {} });
-  world.use({ [Symbol.asyncDispose]: close });
+  const link = await startUplink({ settings, broker, nats: {} });
+  world.use({ [Symbol.asyncDispose]: () => link.close() });
   await until(() => link.isUp);
   const publish = (subject, body) => request(broker, subject, body);
   return { proxy, link, registry, publish, centre: await world.client(hub) };
