@@ -1,6 +1,7 @@
 // A message as one line of output. Nothing in a message can end that line or steer a terminal.
 import { Buffer, isUtf8 } from "node:buffer";
 import type { Message } from "../../mod.ts";
+import { headerValues } from "../client/message.ts";
 import { originalBytes } from "../client/not_utf8.ts";
 import { printable } from "../core/message/text.ts";
 
@@ -47,10 +48,7 @@ export function jsonLine(message: Printed, leading?: object): string {
     ...leading,
     subject,
     reply,
-    headers: headers &&
-      Object.fromEntries([...Map.groupBy(headers, ([name]) => name)].map(
-        ([name, entries]) => [name, entries.map(([, value]) => value)],
-      )),
+    headers: headers && headerValues(headers),
     ...Object.fromEntries(originals.map(([part, bytes]) => [`${part}Base64`, bytes.toBase64()])),
     ...isUtf8(data) ? { data: bufferOf(data).toString() } : { base64: data.toBase64() },
   };

@@ -20,13 +20,12 @@ export function salvage(broken: Outbox): Outbox {
   return backlog;
 }
 
-/** Moves a backlog to a connection, whose server may take less than the last one did. */
+/** Moves a backlog to a connection, and gives the errors for what its server does not take. */
 export function resend(
   backlog: Outbox,
   connection: ServerConnection,
   onRequest: (reply: WireText) => void,
-  report: (error: RelayError) => void,
-): void {
+): RelayError[] {
   const failures: RelayError[] = [];
   const send = (message: MessageView): void => {
     if (message.size > connection.maxPayload) {
@@ -48,8 +47,7 @@ export function resend(
       failures.push(error as RelayError);
     }
   });
-  // Only now, as a listener may publish, and that must come after the backlog.
-  failures.forEach(report);
+  return failures;
 }
 
 /** Shows the publishes whose last byte was not sent. Other frames belong to the old connection. */

@@ -2,9 +2,10 @@
 import { expandEnvelope } from "../core/message/batch/expansion.ts";
 import { ENVELOPE_SUBJECT, inspectEnvelope } from "../core/message/batch/format.ts";
 import { type ErrorCode, RelayError } from "../core/message/errors.ts";
-import { decodeHeaders, type HeaderValues } from "../core/message/headers.ts";
+import { decodeHeaders } from "../core/message/headers.ts";
 import { fromWire, printable, utf8Decoder } from "../core/message/text.ts";
 import type { AppendOptions, AppendResult, LogBatch, PublishBatchOptions } from "./log_types.ts";
+import { headerValues } from "./message.ts";
 import type { Requests } from "./requests.ts";
 import type { PublishOptions } from "./types.ts";
 
@@ -77,7 +78,9 @@ export async function publishBatch(
   }
   const messages: (PublishOptions & { subject: string; data: Uint8Array })[] = [];
   expandEnvelope(bytes, header).forEach((message) => {
-    const headers = message.headerSize > 0 ? headerValues(message.headers()) : undefined;
+    const headers = message.headerSize > 0
+      ? headerValues(decodeHeaders(message.headers()))
+      : undefined;
     messages.push({
       subject: fromWire(message.subject()),
       data: message.payload().slice(),
@@ -95,9 +98,4 @@ export async function publishBatch(
     } else sender.publish(subject, data, { headers, reply });
   }
   await Promise.all(acks);
-}
-
-function headerValues(block: Uint8Array): HeaderValues {
-  const headers = decodeHeaders(block);
-  return Object.fromEntries([...headers].map(([name]) => [name, headers.getAll(name)]));
 }

@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
 import type { Codec } from "../core/message/batch/format.ts";
 import { describe, RelayError } from "../core/message/errors.ts";
-import type { MessageHeaders } from "../core/message/headers.ts";
+import type { HeaderValues, MessageHeaders } from "../core/message/headers.ts";
 import type { MessageView } from "../core/message/message_view.ts";
 import { fromWire, printable, utf8Decoder } from "../core/message/text.ts";
 import { warnOfUnknown } from "./call_options.ts";
@@ -113,4 +113,10 @@ function cannotDecode(subject: string, cause: unknown): RelayError {
   const why = printable(describe(cause));
   const message = `Cannot decode a message on "${printable(subject)}": ${why}`;
   return new RelayError("decode_failed", message, { cause });
+}
+
+/** Received headers in the form in which they are published. */
+export function headerValues(headers: MessageHeaders): HeaderValues {
+  const groups = [...Map.groupBy(headers, ([name]) => name)];
+  return Object.fromEntries(groups.map(([name, all]) => [name, all.map(([, value]) => value)]));
 }

@@ -194,12 +194,9 @@ export class ReconnectingSender {
     this.takesEnvelopes = connection.takesEnvelopes;
     this.#replaceOutbox(connection.outbox);
     this.#listener.onConnect();
-    resend(
-      backlog,
-      connection,
-      (reply) => this.#listener.onResend(reply),
-      (error) => this.report(error),
-    );
+    const failures = resend(backlog, connection, (reply) => this.#listener.onResend(reply));
+    // Only now, as a listener may publish, and that must come after the backlog.
+    for (const error of failures) this.report(error);
     for (const waiter of this.#waitingFlushes) connection.ping(waiter);
     this.#waitingFlushes.clear();
   }

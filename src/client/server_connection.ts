@@ -7,6 +7,7 @@ import { yieldToEventLoop } from "../core/time/waiting.ts";
 import { Outbox } from "../io/transport/outbox.ts";
 import { ReadLoop } from "../io/transport/read_loop.ts";
 import { closeQuietly, type Socket } from "../io/transport/socket.ts";
+import { SERVER_LIMITS } from "../protocols/nats/dialing/dial.ts";
 import { loginFields } from "../protocols/nats/dialing/login.ts";
 import { FROM_SERVER } from "../protocols/nats/wire/dialect.ts";
 import {
@@ -18,8 +19,6 @@ import { type FrameHandler, Parser } from "../protocols/nats/wire/parser.ts";
 import { cannotConnect, type Endpoint } from "./dial.ts";
 import type { Settings } from "./settings.ts";
 
-/** No NATS server allows more. The line is long because INFO lists a whole cluster. */
-const INPUT_LIMITS = { maxPayload: 65 << 20, maxControlLine: 1 << 20 };
 const MIN_BLOCK_BYTES = 16 << 10;
 
 /** After these the server goes on. After any other -ERR it hangs up. */
@@ -50,7 +49,7 @@ export class ServerConnection implements FrameHandler {
   readonly #endpoint: Endpoint;
   readonly #settings: Settings;
   readonly #listener: ConnectionListener;
-  readonly #input = new ReadLoop(new Parser(FROM_SERVER, INPUT_LIMITS, this));
+  readonly #input = new ReadLoop(new Parser(FROM_SERVER, SERVER_LIMITS, this));
   readonly #handshake = Promise.withResolvers<void>();
   readonly #pongWaiters: PongWaiter[] = [];
   #greeted = false;

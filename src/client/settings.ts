@@ -24,10 +24,9 @@ const DEFAULTS = {
 };
 
 const TEXT_OPTIONS = ["name", "token", "user", "password", "nkeySeed", "credsFile"];
-const TLS_TYPES = new Map([["caFile", "string"], ["certFile", "string"], ["keyFile", "string"], [
-  "first",
-  "boolean",
-]]);
+const TLS_TYPES = new Map(
+  Object.entries({ caFile: "string", certFile: "string", keyFile: "string", first: "boolean" }),
+);
 
 export type Settings = ConnectOptions & typeof DEFAULTS;
 
@@ -37,10 +36,8 @@ export function toSettings(options: ConnectOptions): Settings {
   for (const [key, value] of Object.entries(options)) {
     if (!known.includes(key)) {
       const meant = meantKey(key, known);
-      throw invalidOption(
-        key,
-        meant ? `did you mean "${meant}"?` : `use one of ${known.join(", ")}`,
-      );
+      const remedy = meant ? `did you mean "${meant}"?` : `use one of ${known.join(", ")}`;
+      throw invalidOption(key, remedy);
     }
     if (value === undefined) continue;
     if (key === "tls") {

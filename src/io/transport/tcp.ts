@@ -16,12 +16,6 @@ export function isIp(hostname: string): boolean {
   return /:|^[\d.]+$/.test(hostname);
 }
 
-function whyNotListening(cause: unknown): string {
-  return cause instanceof Deno.errors.AddrInUse
-    ? "the port is in use. Stop the program that has it, or choose another port"
-    : describe(cause);
-}
-
 /** Accepts TCP connections until it is closed, whatever goes wrong in between. */
 export class TcpListener {
   readonly #listener: Deno.TcpListener;
@@ -35,7 +29,9 @@ export class TcpListener {
     try {
       this.#listener = Deno.listen({ hostname, port, tcpBacklog: BACKLOG });
     } catch (cause) {
-      const why = whyNotListening(cause);
+      const why = cause instanceof Deno.errors.AddrInUse
+        ? "the port is in use. Stop the program that has it, or choose another port"
+        : describe(cause);
       const message = `Cannot listen on ${formatAddress(hostname, port)}: ${why}`;
       throw new RelayError("listen_failed", message, { cause });
     }

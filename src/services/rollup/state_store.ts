@@ -12,7 +12,7 @@ const CLEAN = "clean.jsonl", RUNNING = "running.jsonl";
 const UNFINISHED = "unfinished.jsonl", DAMAGED = "damaged.jsonl";
 
 /** What the last run left. */
-export interface Recovered {
+interface Recovered {
   readonly state?: SavedState;
   /** Whether it took readings that `state` may lack. */
   readonly lossy: boolean;

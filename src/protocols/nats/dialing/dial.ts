@@ -9,8 +9,8 @@ import { dialTcp } from "../../../io/transport/tcp.ts";
 import type { TlsClient } from "../../../io/transport/tls_connector.ts";
 import { parseJsonArgument } from "../wire/handshake.ts";
 
-/** INFO is long when it lists a whole cluster. */
-const MAX_INFO_BYTES = 1 << 20;
+/** No NATS server sends more. INFO is long when it lists a cluster, or a user's permissions. */
+export const SERVER_LIMITS = { maxPayload: 65 << 20, maxControlLine: 1 << 20 };
 const LF = 10, READ_BYTES = 1024, MAX_QUOTE_LENGTH = 200;
 
 export interface DialOptions {
@@ -78,7 +78,7 @@ export async function dialServer(
 
 async function readInfo(socket: Socket): Promise<{ head: Uint8Array; argument: WireText }> {
   const line = new Block(READ_BYTES);
-  while (line.length < MAX_INFO_BYTES) {
+  while (line.length < SERVER_LIMITS.maxControlLine) {
     line.grow(READ_BYTES);
     const start = line.length, count = await socket.read(line.bytes.subarray(start));
     if (count === null) {

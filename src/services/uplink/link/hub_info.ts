@@ -4,9 +4,6 @@ import { IMPORTED_REPLIES, SubjectRule } from "../../../core/message/subject_rul
 import type { WireText } from "../../../core/message/text.ts";
 import { parseJsonArgument } from "../../../protocols/nats/wire/handshake.ts";
 
-/** The longest line taken from the hub. An INFO lists all of a user's permissions. */
-export const MAX_HUB_LINE_BYTES = 1 << 20;
-
 const names = v.nullish(v.array(v.string()));
 const permission = v.nullish(v.object({ allow: names, deny: names }));
 

@@ -6,6 +6,7 @@ import { settlesWithin } from "../../../core/time/waiting.ts";
 import { Outbox } from "../../../io/transport/outbox.ts";
 import { ReadLoop } from "../../../io/transport/read_loop.ts";
 import { closeQuietly } from "../../../io/transport/socket.ts";
+import { SERVER_LIMITS } from "../../../protocols/nats/dialing/dial.ts";
 import { loadCreds, loginFields } from "../../../protocols/nats/dialing/login.ts";
 import { FROM_HUB } from "../../../protocols/nats/wire/dialect.ts";
 import { NATS_VERSION } from "../../../protocols/nats/wire/handshake.ts";
@@ -13,7 +14,7 @@ import type { ParsedMessages } from "../../../protocols/nats/wire/message_line.t
 import { type FrameHandler, Parser } from "../../../protocols/nats/wire/parser.ts";
 import { ATTEMPT_MS, type Greeting, type HubDialer } from "./dialer.ts";
 import { explainHubError, LinkFailure, loopDetected, quoteHubError, toFailure } from "./failure.ts";
-import { type HubInfo, MAX_HUB_LINE_BYTES, parseHubInfo } from "./hub_info.ts";
+import { type HubInfo, parseHubInfo } from "./hub_info.ts";
 import { HubInterest, MAX_HUB_SUBSCRIPTIONS } from "./hub_interest.ts";
 import { type Inbound, randomToken } from "./inbound.ts";
 import { LOOP_PREFIX } from "./local_interest.ts";
@@ -22,8 +23,6 @@ import { Pacer } from "./pacer.ts";
 import type { LinkContext } from "./settings.ts";
 import { TICKS_PER_TIMEOUT, Watchdog } from "./watchdog.ts";
 
-/** No hub can be set to send more. What is over the relay's own limit is refused one by one. */
-const HUB_LIMITS = { maxPayload: 65 << 20, maxControlLine: MAX_HUB_LINE_BYTES };
 /** The hub hangs up on a leaf that reads nothing for 10 s, so the site may only pause it briefly. */
 const HOLD_PERIOD_MS = 4000, MAX_HOLD_MS = 2000;
 const FLUSH_MS = 2000;
@@ -43,7 +42,8 @@ export class LeafConnection implements FrameHandler, Origin {
   readonly wanted: HubInterest = new HubInterest();
   readonly outbox: Outbox;
   readonly pacer: Pacer;
-  readonly input: ReadLoop = new ReadLoop(new Parser(FROM_HUB, HUB_LIMITS, this));
+  /** What is over the relay's own limits is refused one message at a time. */
+  readonly input: ReadLoop = new ReadLoop(new Parser(FROM_HUB, SERVER_LIMITS, this));
   /** Set while the link is up. */
   outbound: Outbound | undefined = undefined;
   wasUp = false;
@@ -160,7 +160,7 @@ export class LeafConnection implements FrameHandler, Origin {
     this.#pingsSincePong++;
     // Messages stop well short of this, so only a hub that pings and never reads gets here.
     const { maxPending } = this.#owner.settings;
-    if (this.outbox.pendingBytes < 2 * maxPending + HUB_LIMITS.maxPayload) {
+    if (this.outbox.pendingBytes < 2 * maxPending + SERVER_LIMITS.maxPayload) {
       this.outbox.send("PONG\r\n");
     }
   }
