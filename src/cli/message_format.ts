@@ -1,6 +1,7 @@
 // A message as one line of output. Nothing in a message can end that line or steer a terminal.
 import { Buffer, isUtf8 } from "node:buffer";
 import type { Message } from "../../mod.ts";
+import { headerValues } from "../client/message.ts";
 import { originalBytes } from "../client/not_utf8.ts";
 import { printable } from "../core/message/text.ts";
 
@@ -13,7 +14,7 @@ function bufferOf(bytes: Uint8Array): Buffer {
 /** Text with its control characters escaped, or hexadecimal if it is not text. */
 export function readablePayload(data: Uint8Array): string {
   if (isUtf8(data)) return printable(bufferOf(data).toString());
-  return `<${data.length} bytes: ${bufferOf(data).toString("hex")}>`;
+  return `<${data.length} bytes: ${data.toHex()}>`;
 }
 
 export function readableSubject(message: Printed): string {
@@ -42,22 +43,14 @@ export function readableLine(message: Message): string {
 /** What is not UTF-8 is given in base64, so that no byte is lost. */
 export function jsonLine(message: Printed, leading?: object): string {
   const { subject, reply, headers, data } = message;
+  const originals = Object.entries(originalBytes(message));
   const record = {
     ...leading,
     subject,
     reply,
-    headers: headers &&
-      Object.fromEntries([...Map.groupBy(headers, ([name]) => name)].map(
-        ([name, entries]) => [name, entries.map(([, value]) => value)],
-      )),
-    ...Object.fromEntries(
-      Object.entries(originalBytes(message)).map(
-        ([part, bytes]) => [`${part}Base64`, bufferOf(bytes).toString("base64")],
-      ),
-    ),
-    ...isUtf8(data)
-      ? { data: bufferOf(data).toString() }
-      : { base64: bufferOf(data).toString("base64") },
+    headers: headers && headerValues(headers),
+    ...Object.fromEntries(originals.map(([part, bytes]) => [`${part}Base64`, bytes.toBase64()])),
+    ...isUtf8(data) ? { data: bufferOf(data).toString() } : { base64: data.toBase64() },
   };
   // JSON leaves some controls as they are. Their escapes mean the same to a JSON parser.
   return `${printable(JSON.stringify(record))}\n`;

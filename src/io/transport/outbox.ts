@@ -1,6 +1,6 @@
 import type { Block } from "../../core/message/block.ts";
-import { yieldToEventLoop } from "../../core/time/waiting.ts";
 import { type BlockPool, PooledBlock, STANDARD_BYTES } from "../../core/message/block_pool.ts";
+import { yieldToEventLoop } from "../../core/time/waiting.ts";
 import type { Socket } from "./socket.ts";
 
 /** Stands for "no open block". It has no room, so nothing is ever written to it. */
