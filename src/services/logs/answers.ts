@@ -1,5 +1,5 @@
 import type { Broker } from "../../core/broker/broker.ts";
-import { Block, wordsOf } from "../../core/message/block.ts";
+import { Block, free, wordsOf } from "../../core/message/block.ts";
 import type { RelayError } from "../../core/message/errors.ts";
 import { MessageList } from "../../core/message/message_list.ts";
 import { composeMessage } from "../../core/message/message_view.ts";
@@ -59,7 +59,9 @@ export class Answers implements Answerer {
 
   send({ origin, reply }: Asker, body: string | Uint8Array): void {
     this.flush();
-    this.#broker.answer(MessageList.of(composeMessage(reply, body)), origin);
+    const answer = composeMessage(reply, body);
+    this.#broker.answer(MessageList.of(answer), origin);
+    free(answer.bytes);
   }
 
   flush(): void {

@@ -1,4 +1,5 @@
 import type { Logger } from "../../core/logger.ts";
+import { free } from "../../core/message/block.ts";
 import { describe, RelayError } from "../../core/message/errors.ts";
 import type { Run } from "../../core/message/message_list.ts";
 import type { MessageView } from "../../core/message/message_view.ts";
@@ -139,7 +140,10 @@ export class FetchService implements Tap<Request> {
       await this.#roomAt(origin);
       if (origin.closed?.aborted) return;
       const page = await this.#read(log, request, origin, start);
-      if (page) this.#answers.send(asker, encodePage(page));
+      if (!page) return;
+      const bytes = encodePage(page);
+      this.#answers.send(asker, bytes);
+      free(bytes);
     });
   }
 

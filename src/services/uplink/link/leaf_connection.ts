@@ -210,6 +210,7 @@ export class LeafConnection implements FrameHandler, Origin {
     const wasUp = this.outbound !== undefined;
     // The hub's last words may be lost, but two PINGs are all that it waits for by default.
     const stuckBytes = wasTooSlow || this.#pingsSincePong >= 2 ? this.pacer.bytesToNextPong : 0;
+    this.outbound?.close();
     this.outbound = undefined;
     this.input.discardInput();
     closeQuietly(this.greeting.socket);

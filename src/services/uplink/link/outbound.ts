@@ -24,6 +24,9 @@ const REFUSALS = {
  */
 export type SendOutcome = "sent" | "down" | "busy" | "forbidden" | "too_large";
 
+/** A request that is answered at the site is over by then. */
+const INBOX_DELAY_MS = 100;
+
 type Queues = readonly WireText[];
 
 /** All that goes to a hub that has accepted the relay. Nothing passes that would make it hang up. */
@@ -38,6 +41,7 @@ export class Outbound {
   /** Set while the link is behind. */
   #lag: Lag | undefined;
   #interestIsWaiting = false;
+  #inboxTimer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(link: LinkContext, info: HubInfo, outbox: Outbox, pacer: Pacer) {
     const { settings, counters, broker: { logger } } = this.#link = link;
@@ -62,6 +66,18 @@ export class Outbound {
       this.#interestIsWaiting = false;
       if (taken) this.advertise();
     });
+  }
+
+  /** For an inbox of one request, which the hub need hear of only if that request goes there. */
+  advertiseSoon(): void {
+    this.#inboxTimer ??= setTimeout(() => {
+      this.#inboxTimer = undefined;
+      this.advertise();
+    }, INBOX_DELAY_MS);
+  }
+
+  close(): void {
+    clearTimeout(this.#inboxTimer);
   }
 
   /** `route` is the hub's. A message that is refused or dropped is counted and logged. */

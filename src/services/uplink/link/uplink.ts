@@ -1,6 +1,6 @@
 import type { Broker } from "../../../core/broker/broker.ts";
 import { composeMessage, type MessageView } from "../../../core/message/message_view.ts";
-import { isLiteralSubject, matches, splits } from "../../../core/message/subject.ts";
+import { hasWildcard, isLiteralSubject, matches, splits } from "../../../core/message/subject.ts";
 import type { Extent } from "../../../core/message/subject_rule.ts";
 import type { WireText } from "../../../core/message/text.ts";
 import type { Origin } from "../../../core/registry/origin.ts";
@@ -187,7 +187,8 @@ export class Uplink implements Remote<Route>, LeafOwner {
   onInterest(filter: WireText, queue: WireText, change: number): void {
     const outbound = this.#leaf?.outbound;
     outbound?.interest.update(filter, queue, change);
-    outbound?.advertise();
+    if (filter.startsWith("_INBOX.") && !hasWildcard(filter)) outbound?.advertiseSoon();
+    else outbound?.advertise();
   }
 
   onUp(): void {

@@ -1,6 +1,6 @@
 // Allow lists that name _INBOX.>, and the other subjects that a hub's replies take.
 import { jetstream, jetstreamManager } from "@nats-io/jetstream";
-import { assertEquals } from "../../../support/assert.ts";
+import { assert, assertEquals } from "../../../support/assert.ts";
 import { natsTest } from "../../../support/nats_server.ts";
 import { freePort } from "../../../support/processes.ts";
 import { err, pub } from "../../../support/raw_client.ts";
@@ -89,4 +89,23 @@ Deno.test("A gateway's prefix gets nothing past a rule", async () => {
       assertEquals(await client.exchange(pub(subject, "")), [refusal]);
     }
   }
+});
+
+natsTest("The hub hears of an inbox only if its request goes there, or it lasts", async () => {
+  await using world = new World();
+  const hub = await world.hub(), relay = await world.relay(hub), centre = await world.client(hub);
+  const site = await world.client(relay), once = { noMux: true, timeout: 20_000 };
+  answer(site, "near", "site");
+  answer(centre, "price", "hub");
+  assertEquals(await priceAt(site), "hub");
+  assertEquals((await site.request("price", "", once)).string(), "hub");
+
+  const before = relay.stats().uplink.sentBytes;
+  for (let i = 0; i < 200; i++) await site.request("near", "", once);
+  const bytes = relay.stats().uplink.sentBytes - before;
+  // A line for each beginning and end would be 14,000 bytes.
+  assert(bytes < 4000, `${bytes} bytes went to the hub`);
+
+  answer(site, "_INBOX.lasting", "site");
+  await until(() => centre.request("_INBOX.lasting", "", { timeout: 500 }).catch(() => false));
 });
