@@ -1,7 +1,8 @@
+import { free } from "../core/message/block.ts";
 import { RelayError } from "../core/message/errors.ts";
 import { TEMPORARY } from "../io/storage/directory.ts";
 import type { LogContext } from "./context.ts";
-import { type LogRecord, SEGMENT_HEADER_BYTES, timeAt } from "./format.ts";
+import { LogRecord, SEGMENT_HEADER_BYTES, sizeAt, timeAt } from "./format.ts";
 import { type Place, scan } from "./scan.ts";
 import type { Segment, Target } from "./segment.ts";
 import { Serial } from "./serial.ts";
@@ -9,12 +10,20 @@ import type { OffsetRange, ReadResult } from "./types.ts";
 
 const MAX_READ_BYTES = 16 << 20;
 const SEEK_CHUNK_BYTES = 40 << 10;
+const NEAR_BYTES = 256 << 10;
 /** This many readers at once can go on from their last read without the index. */
 const MAX_BOOKMARKS = 64;
 
 interface Location {
   readonly segment: Segment;
   readonly place: Place;
+}
+
+/** Sound records that lie side by side in what was read. */
+interface Span {
+  readonly words: DataView;
+  readonly start: number;
+  end: number;
 }
 
 /** A log's segments in order, and the part of them that may be read. */
@@ -84,16 +93,17 @@ export class Chain {
         `Offset ${from} of log "${this.#log.name}" has expired: the oldest is ${this.firstOffset}`,
       );
     }
-    const records: LogRecord[] = [], damaged: OffsetRange[] = [];
+    const spans: Span[] = [], damaged: OffsetRange[] = [];
     const { time } = this.#log;
     time.now(); // So that a clock that has just been set is noticed.
     let next = from, room = maxBytes;
-    const take = (record: LogRecord): boolean => {
+    const take = (record: LogRecord, _: number, at: number): boolean => {
       if (record.offset + record.count <= from) return true;
-      if (record.size > room && records.length > 0) return false;
+      if (record.size > room && spans.length > 0) return false;
       room -= record.size;
-      record.time = time.wallOf(record.time);
-      records.push(record);
+      const { words, size } = record, span = spans.at(-1);
+      if (span?.words === words && span.end === at) span.end += size;
+      else spans.push({ words, start: at, end: at + size });
       return true;
     };
     const onDamage = ({ first, last }: OffsetRange): void => {
@@ -114,7 +124,26 @@ export class Chain {
       this.#bookmarks.set(next = place.offset, { segment, place });
       if (place.time !== undefined) break;
     }
-    return { records, next, damaged };
+    function* each(): Generator<LogRecord> {
+      for (const { words, start, end } of spans) {
+        const bytes = new Uint8Array(words.buffer, words.byteOffset, words.byteLength);
+        for (let at = start; at < end; at += sizeAt(words, at)) {
+          const record = new LogRecord(bytes, words, at);
+          record.time = time.wallOf(record.time);
+          yield record;
+        }
+      }
+    }
+    let all: LogRecord[] | undefined;
+    return {
+      get records(): LogRecord[] {
+        return all ??= [...each()];
+      },
+      each,
+      free: () => spans.forEach(({ words }) => words.buffer.byteLength > 0 && free(words)),
+      next,
+      damaged,
+    };
   }
 
   offsetAt(time: number): Promise<number> {
@@ -132,7 +161,10 @@ export class Chain {
       if (segment.end <= offset || segment.latestTime < time) {
         place = segment.finish;
       } else {
-        const near = await segment.near(target), start = this.startOf(segment);
+        // A forwarded log is released in small steps, which should not each load the index.
+        const start = this.startOf(segment);
+        const gapBytes = (offset - start.offset) * segment.recordBytes / segment.messages;
+        const near = offset > 0 && gapBytes < NEAR_BYTES ? start : await segment.near(target);
         place = near.position > start.position ? near : start;
         do place = await scan(this.#log, segment, place, before, {
           chunkBytes: SEEK_CHUNK_BYTES,

@@ -22,8 +22,8 @@ export interface Place {
   readonly time?: number;
 }
 
-/** Returns false to stop before this record. */
-export type Visit = (record: LogRecord, position: number) => boolean;
+/** Returns false to stop before this record, which lies at `at` in its `words`. */
+export type Visit = (record: LogRecord, position: number, at: number) => boolean;
 
 interface Scanned {
   readonly name: string;
@@ -84,7 +84,7 @@ export async function scan(
       }
       const record = new LogRecord(bytes, words, at), { offset, count, time } = record;
       if (offset > expected) passOverTo(offset, here);
-      if (!visit(record, here)) return { position: here, offset, messages, time };
+      if (!visit(record, here, at)) return { position: here, offset, messages, time };
       expected = offset + count;
       messages += count;
       soundUpTo = here + recordSize;

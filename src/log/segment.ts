@@ -95,9 +95,9 @@ export class Segment {
   /** Builds the index from the records, and shows each to `visit`. */
   async reindex(visit?: (...args: Parameters<Visit>) => void): Promise<void> {
     const rebuilt = new Segment(this.#log, this.base);
-    await scan(this.#log, this, this.start, (record, position) => {
+    await scan(this.#log, this, this.start, (record, position, at) => {
       rebuilt.#note(position, record.offset, record.count, record.time);
-      visit?.(record, position);
+      visit?.(record, position, at);
       return true;
     });
     this.#entries = rebuilt.#entries;

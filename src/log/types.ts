@@ -65,6 +65,10 @@ export interface OffsetRange {
 export interface ReadResult {
   /** In order. The first may be an envelope that starts before `from`. Empty only at the end. */
   readonly records: StoredRecord[];
+  /** The same records, each made only when it is reached, for a reader that takes its time. */
+  each(): Iterable<StoredRecord>;
+  /** Gives the records' memory back at once. Nobody may use their bytes afterwards. */
+  free(): void;
   /** Where to read next. Compaction and damage leave gaps, so do not count. */
   readonly next: number;
   /** Offsets from `from` up to `next` that were lost to damage. They are already logged. */

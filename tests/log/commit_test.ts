@@ -136,7 +136,14 @@ Deno.test("A read starts at any offset, and holds whole records within its limit
   await log.waitFor(opened.putBatch([["a", "1"], ["b", "2"], ["c", "3"]]));
   const { records, next } = await log.read(5002, 0);
   assertEquals([records.map((r) => r.offset), next], [[5001], 5004]);
-  assertEquals(await log.read(9000, 100), { records: [], next: 9000, damaged: [] });
+  const past = await log.read(9000, 100);
+  assertEquals([past.records, past.next, past.damaged], [[], 9000, []]);
+
+  const read = await log.read(1, 10_000), contents = (each) => [each.offset, each.payload.slice()];
+  const whole = read.records.map(contents);
+  assertEquals([...read.each()].map(contents), whole);
+  read.free();
+  assertEquals((await log.read(1, 10_000)).records.map(contents), whole);
 });
 
 Deno.test("Seeking by time finds the first arrival, also after the clock was set back", async () => {

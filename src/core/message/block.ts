@@ -129,7 +129,7 @@ function copyOddRange(
 }
 
 /** Gives a buffer's memory back at once. V8 would let 64 MiB of dead ones gather first. */
-export function free({ buffer }: Uint8Array): void {
+export function free({ buffer }: ArrayBufferView): void {
   (buffer as ArrayBuffer).transfer(0);
 }
 

@@ -109,8 +109,10 @@ export class Packer {
 function compress(plain: Uint8Array, codec: Codec, effort: "low" | "high"): Uint8Array {
   const { constants, gzipSync, zstdCompressSync } = zlib();
   if (codec === "gzip") return gzipSync(plain);
-  const level = effort === "high" ? 9 : 1;
-  return zstdCompressSync(plain, { params: { [constants.ZSTD_c_compressionLevel]: level } });
+  const { ZSTD_c_compressionLevel: level, ZSTD_c_hashLog: hashLog } = constants;
+  // The level's own hash table is meant for megabytes of input, and costs 15 MiB more.
+  const params = effort === "high" ? { [level]: 9, [hashLog]: 17 } : { [level]: 1 };
+  return zstdCompressSync(plain, { params });
 }
 
 function putVarint(block: Block, value: number): void {

@@ -31,7 +31,9 @@ export interface Outcome {
 }
 
 export function isNamed({ name }: Stream, { stream }: PubAck): boolean {
-  return typeof stream === "string" && toWire(stream) === name;
+  if (typeof stream !== "string") return false;
+  // This runs for every message, and ASCII needs no conversion.
+  return (/^[ -~]*$/.test(stream) ? stream : toWire(stream)) === name;
 }
 
 /** A message that does not say which stream it expects may be answered by any. */

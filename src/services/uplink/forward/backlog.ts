@@ -1,7 +1,7 @@
 import { inspectEnvelope } from "../../../core/message/batch/format.ts";
 import { describe, RelayError } from "../../../core/message/errors.ts";
 import type { WireText } from "../../../core/message/text.ts";
-import type { LogStorage, StoredRecord } from "../../../log/types.ts";
+import type { LogStorage, ReadResult } from "../../../log/types.ts";
 import { type Entry, NO_BYTES, openEnvelope, subjectDefect } from "./entry.ts";
 
 /** With one opened envelope and one flight, this is all of a backlog that is ever in memory. */
@@ -26,7 +26,7 @@ export type ForwardedLog = Pick<
 export interface Chunk {
   readonly first: number;
   readonly last: number;
-  readonly records: readonly StoredRecord[];
+  readonly read: ReadResult;
 }
 
 /** Reads a log as the entries that are to leave the site. */
@@ -48,8 +48,8 @@ export class Backlog {
     while (true) {
       const first = Math.max(offset + 1, this.#log.firstOffset);
       try {
-        const { records, next } = await this.#log.read(first, CHUNK_BYTES);
-        return { first, last: Math.min(next - 1, limit), records };
+        const read = await this.#log.read(first, CHUNK_BYTES);
+        return { first, last: Math.min(read.next - 1, limit), read };
       } catch (error) {
         if (!(error instanceof RelayError && error.code === "offset_expired")) throw error;
       }
@@ -67,7 +67,7 @@ export class Backlog {
 
   /** A compressed envelope stays whole, as one entry with a `last`, if `mayStayWhole` agrees. */
   *entriesOf(chunk: Chunk, mayStayWhole?: (envelope: Entry) => boolean): Generator<Entry> {
-    for (const record of chunk.records) {
+    for (const record of chunk.read.each()) {
       if (record.fromHub || record.offset > chunk.last) continue;
       const { offset, time, subject, headers, payload } = record;
       let entries: Entry[] = [{ offset, time, subject, headers, payload }];
@@ -87,7 +87,10 @@ export class Backlog {
       for (const entry of entries) {
         if (entry.offset < chunk.first || entry.offset > chunk.last) continue;
         if (!this.#mayLeave(entry.subject)) this.#withhold(entry);
-        else yield { ...entry, defect: subjectDefect(entry.subject) };
+        else {
+          const defect = subjectDefect(entry.subject);
+          yield defect ? { ...entry, defect } : entry;
+        }
       }
     }
   }

@@ -117,7 +117,8 @@ export function probeFor(
 }
 
 function idLine({ offset, last }: Entry, sender: string): string {
-  return `${ID_HEADER}: ${sender}:${offset}${last ? `-${last}` : ""}\r\n`;
+  // Any other way to spell a number leaves the text in a cache of V8's, where it outlives its use.
+  return `${ID_HEADER}: ${sender}:${offset.toFixed()}${last ? `-${last}` : ""}\r\n`;
 }
 
 function timeLine({ time }: Entry): string {
@@ -130,6 +131,7 @@ function expectedLine(stream: string): string {
 
 /** The publisher's id moves to `idName`, as the stream must go by ours. */
 function publisherLines({ headers }: Entry, idName: string): string {
+  if (headers.length === 0) return "";
   let text = "";
   for (const line of readWire(headers, 0, headers.length).split(/\r?\n/).slice(1)) {
     if (line === "" || LEFT_OUT.test(line)) continue;
@@ -139,7 +141,9 @@ function publisherLines({ headers }: Entry, idName: string): string {
 }
 
 function blockOf(lines: string): Uint8Array {
-  return Buffer.from(`NATS/1.0\r\n${lines}\r\n`, "latin1");
+  const text = `NATS/1.0\r\n${lines}\r\n`, block = Buffer.allocUnsafe(text.length);
+  for (let i = 0; i < text.length; i++) block[i] = text.charCodeAt(i);
+  return block;
 }
 
 const FORWARDED_ID = /^NATS\/1\.0\r\n(?:.*\r\n)*?Nats-Msg-Id: *[\w-]+:(\w+):(\d+)\r\n/;

@@ -174,6 +174,7 @@ export class Forwarder {
       const chunk = await backlog.chunkAfter(checkpoint.confirmed, last);
       if (checkpoint.packed) await this.#sendPacked(chunk, hub, sender, parcels);
       else await sender.send(backlog.entriesOf(chunk));
+      chunk.read.free();
       checkpoint.confirmed = Math.max(checkpoint.confirmed, chunk.last);
       this.#advance();
     }

@@ -18,14 +18,15 @@ interface BuiltParcel {
 export class ParcelBuilder {
   readonly #targetBytes: number;
   readonly #maxBytes: number;
-  readonly #packer = new Packer();
+  readonly #packer: Packer;
   readonly #envelopes: Uint8Array[] = [];
   readonly #runs: Run[] = [];
   #sealedBytes = 0;
   #count = 0;
 
   /** It takes no more once it has `targetBytes`, and never grows past `maxBytes`. */
-  constructor(targetBytes: number, maxBytes: number) {
+  constructor(targetBytes: number, maxBytes: number, packer: Packer = new Packer()) {
+    this.#packer = packer;
     this.#targetBytes = targetBytes;
     this.#maxBytes = maxBytes;
   }

@@ -1,3 +1,4 @@
+import { Packer } from "../../../core/message/batch/packer.ts";
 import type { WireText } from "../../../core/message/text.ts";
 import type { Backlog, Chunk } from "./backlog.ts";
 import { type Entry, NO_BYTES } from "./entry.ts";
@@ -32,6 +33,8 @@ export class ParcelSender {
   readonly #backlog: Backlog;
   readonly #sender: StreamSender;
   readonly #slow: SlowUploads;
+  /** Each builder leaves it empty, so all share its buffer. */
+  readonly #packer = new Packer();
   #targetBytes = MIN_TARGET_BYTES;
   #quickestMs = Infinity;
 
@@ -45,7 +48,11 @@ export class ParcelSender {
     const canHold = (entry: Entry): boolean => ParcelBuilder.canHold(entry, route.maxBytes);
     const isSplit = ({ offset }: Entry): boolean => offset <= this.#slow.splitUpTo;
     const newBuilder = (first: Entry): ParcelBuilder =>
-      new ParcelBuilder(isSplit(first) ? MIN_TARGET_BYTES : this.#targetBytes, route.maxBytes);
+      new ParcelBuilder(
+        isSplit(first) ? MIN_TARGET_BYTES : this.#targetBytes,
+        route.maxBytes,
+        this.#packer,
+      );
     let builder: ParcelBuilder | undefined;
     const post = async (): Promise<number> => {
       const full = builder;
