@@ -232,6 +232,9 @@ export class Forwarder {
     const subject = `${PARCEL_PREFIX}${source.name}.${source.epoch}` as WireText;
     // Where the lists show none, the first parcel looks for it.
     const stream = await sender.streams.find(subject);
+    // Each name has a lane of its own at the hub, so the new one could pass the old.
+    const { name: earlier } = this.#parts.epochs.at(chunk.first - 1);
+    if (earlier !== source.name) await this.#awaitUnpacking(hub, stream, earlier);
     await parcels.send(chunk, {
       subject,
       maxBytes: Math.min(hub.maxPayload, stream?.maxMessageBytes ?? Infinity) -
@@ -245,7 +248,7 @@ export class Forwarder {
     });
   }
 
-  /** A plain message would overtake the parcels that still wait at the hub. */
+  /** For what would overtake the parcels that still wait at the hub under `name`. */
   async #awaitUnpacking(
     hub: JetStreamRequester,
     stream: Stream | undefined,

@@ -153,6 +153,23 @@ natsTest("A backlog from before epochs goes under the log's own", async () => {
   assertEquals(ids.map((id) => id.startsWith(`shop:${epoch}:`)), [true, false]);
 });
 
+natsTest("A renamed relay's parcels do not pass those of its old name", async () => {
+  await using hub = await startHub();
+  await hub.addStream({ max_msgs: 5, discard: "new" });
+  await using _unpack = await PACKED.startHubSide(hub);
+  await using site = await startSite(hub, { forward: PACKED.forward });
+  await site.publish(readings(0, 10));
+  await site.drained();
+  await until(async () => await hub.count() === 5);
+  await site.stop();
+  // The old name's lane now rests between its tries for longer than a start takes.
+  await new Promise((resolve) => setTimeout(resolve, 3000));
+  await hub.jsm.streams.update("S", { max_msgs: -1 });
+  await site.start({ forward: PACKED.forward, name: "kiosk" });
+  await deliver(hub, site, PACKED, readings(10, 20));
+  assertEquals(await hub.texts(), readings(0, 20));
+});
+
 natsTest("A renamed relay whose login is confined to its name sends its old parcels", async () => {
   const users = `[{ user: app, password: p },
     { user: edge, password: p, permissions: { publish: { deny: ["$SKERRY.PACKED.shop.*"] } } }]`;
