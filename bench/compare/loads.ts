@@ -20,6 +20,11 @@ export interface Flow {
   perWrite?: number;
   /** Messages that may be under way at once. It keeps the subscribers from being cut off. */
   window?: number;
+  /** Where they connect, if not to the server that is measured. */
+  publisherPort?: number;
+  subscriberPort?: number;
+  /** Awaited between subscribing and publishing. */
+  onSubscribed?: () => Promise<void>;
 }
 
 type Server = Pick<ServerProcess, "port" | "cpuSeconds">;
@@ -72,12 +77,18 @@ export async function runFlow(
   const subscribe = `SUB ${subjects > 1 ? "load.*" : "load.00000"} ${queue ? "workers " : ""}1\r\n`;
   for (let i = 0; i < subscribers; i++) {
     const expected = { frames, ledger: new Ledger(publishers, taken), onDelivered };
-    await open(server.port, subscribe, (subscribers > 100 ? 64 : 512) << 10, expected);
+    await open(
+      flow.subscriberPort ?? server.port,
+      subscribe,
+      (subscribers > 100 ? 64 : 512) << 10,
+      expected,
+    );
   }
+  await flow.onSubscribed?.();
   const senders: { peer: Peer; frames: Frames; sent: number }[] = [];
   for (let i = 0; i < publishers; i++) {
     const frames = new Frames("PUB", Math.max(subjects, perWrite), subjects, size);
-    senders.push({ peer: await open(server.port), frames, sent: 0 });
+    senders.push({ peer: await open(flow.publisherPort ?? server.port), frames, sent: 0 });
   }
 
   async function publishFor(ms: number): Promise<void> {
