@@ -36,9 +36,9 @@ interface Question<A> extends Outgoing {
   readonly accepts: (answer: A) => boolean;
 }
 
-interface Pending {
-  readonly question: Question<never>;
-  resolve(answer: unknown): void;
+/** Waits for the answer to one message. */
+export interface Asker<A> extends Omit<Question<A>, "payload" | "headers"> {
+  resolve(answer: A): void;
   reject(error: unknown): void;
 }
 
@@ -54,9 +54,12 @@ export class JetStreamRequester implements JetStreamApi, Disposable {
   readonly transport: HubTransport;
   readonly timeoutMs: number;
   readonly #inbox: ReturnType<HubTransport["openInbox"]>;
-  readonly #pending = new Map<number, Pending>();
+  /** By serial, from `#firstSerial` on. A busy Map would keep making tables that outlive a scavenge. */
+  readonly #pending: (Asker<never> | undefined)[] = [];
   readonly #ended = new AbortController();
-  #serial = 0;
+  #firstSerial = 1;
+  #nextSerial = 1;
+  #unanswered = 0;
   #watching = false;
 
   constructor(transport: HubTransport, timeoutMs: number) {
@@ -80,7 +83,7 @@ export class JetStreamRequester implements JetStreamApi, Disposable {
     while (true) {
       const outcome = this.#send(message);
       if (outcome !== "busy") return outcome;
-      await this.#room();
+      await this.room();
     }
   }
 
@@ -88,20 +91,26 @@ export class JetStreamRequester implements JetStreamApi, Disposable {
   async post<A>(
     question: Question<A>,
   ): Promise<{ answer: Promise<A> } | "forbidden" | "too_large"> {
-    const serial = ++this.#serial;
-    const reply = `${this.#inbox.prefix}${serial.toString(36)}` as WireText;
-    while (true) {
-      const outcome = this.#send(question, reply);
-      if (outcome === "sent") break;
-      if (outcome !== "busy") return outcome;
-      await this.#room();
-    }
     const { promise, resolve, reject } = Promise.withResolvers<A>();
     // The caller may have given up by the time that it fails.
     promise.catch(() => {});
-    this.#pending.set(serial, { question, resolve, reject });
+    while (true) {
+      const outcome = this.ask(question, { ...question, resolve, reject });
+      if (outcome !== "busy") return outcome === "sent" ? { answer: promise } : outcome;
+      await this.room();
+    }
+  }
+
+  /** One try at `post`, or without an `asker` at `tell`. "busy" asks for `room()` first. */
+  ask<A>(message: Outgoing, asker?: Asker<A>): Sent | "busy" {
+    if (!asker) return this.#send(message);
+    const reply = `${this.#inbox.prefix}${this.#nextSerial.toString(36)}` as WireText;
+    const outcome = this.#send(message, reply);
+    if (outcome !== "sent") return outcome;
+    if (this.#unanswered++ === 0) this.#firstSerial = this.#nextSerial;
+    this.#pending[this.#nextSerial++ - this.#firstSerial] = asker;
     if (!this.#watching) this.#watchForSilence().catch(() => {});
-    return { answer: promise };
+    return outcome;
   }
 
   async request(
@@ -127,8 +136,8 @@ export class JetStreamRequester implements JetStreamApi, Disposable {
     if (this.signal.aborted) return;
     this.#ended.abort(reason);
     this.#inbox.close();
-    for (const { reject } of this.#pending.values()) reject(reason);
-    this.#pending.clear();
+    for (const asker of this.#pending.splice(0)) asker?.reject(reason);
+    this.#unanswered = 0;
   }
 
   [Symbol.dispose](): void {
@@ -151,24 +160,34 @@ export class JetStreamRequester implements JetStreamApi, Disposable {
     throw this.signal.reason;
   }
 
-  async #room(): Promise<void> {
+  async room(): Promise<void> {
     if (!await this.#orEnd(this.transport.room())) this.fail(linkLost());
+  }
+
+  #askerOf(serial: number): Asker<never> | undefined {
+    return serial >= this.#firstSerial ? this.#pending[serial - this.#firstSerial] : undefined;
+  }
+
+  #forget(serial: number): void {
+    this.#pending[serial - this.#firstSerial] = undefined;
+    this.#unanswered--;
   }
 
   #receive(message: MessageView): void {
     const serial = parseInt(message.subject().slice(this.#inbox.prefix.length), 36);
-    const pending = this.#pending.get(serial);
+    const pending = this.#askerOf(serial);
     // A client cannot see the hub's interest, but is told at once when there is no responder.
     const hasNoResponder = !this.transport.hasInterest && message.payload().length === 0;
-    if (hasNoResponder && pending?.question.isOptional) return this.#giveUp(serial);
+    if (hasNoResponder && pending?.isOptional) return this.#giveUp(serial);
+    let answer: unknown;
     try {
-      const answer = JSON.parse(utf8Decoder.decode(message.payload()));
-      if (!pending?.question.accepts(answer as never)) return;
-      this.#pending.delete(serial);
-      pending.resolve(answer);
+      answer = JSON.parse(utf8Decoder.decode(message.payload()));
+      if (!pending?.accepts(answer as never)) return;
     } catch {
-      // Not JetStream's, whose answer is still to come.
+      return; // Not JetStream's, whose answer is still to come.
     }
+    this.#forget(serial);
+    pending.resolve(answer as never);
   }
 
   /**
@@ -177,23 +196,24 @@ export class JetStreamRequester implements JetStreamApi, Disposable {
    */
   async #watchForSilence(): Promise<void> {
     this.#watching = true;
-    for (const serial of this.#pending.keys()) {
+    while (this.#unanswered > 0) {
+      const serial = this.#firstSerial + this.#pending.findIndex(Boolean);
       await this.#sleep(this.timeoutMs / 4);
-      if (this.#pending.has(serial)) await this.flush();
-      for (let i = 0; i < 4 && this.#pending.has(serial); i++) {
+      if (this.#askerOf(serial)) await this.flush();
+      for (let i = 0; i < 4 && this.#askerOf(serial); i++) {
         await this.#sleep(this.timeoutMs / 4);
       }
-      if (this.#pending.has(serial)) await this.flush();
-      if (this.#pending.has(serial)) this.#giveUp(serial);
+      if (this.#askerOf(serial)) await this.flush();
+      if (this.#askerOf(serial)) this.#giveUp(serial);
     }
     this.#watching = false;
   }
 
   #giveUp(serial: number): void {
-    const { question, reject } = this.#pending.get(serial)!, error = silence(question.subject);
-    if (!question.isOptional) return this.fail(error);
-    this.#pending.delete(serial);
-    reject(error);
+    const asker = this.#askerOf(serial)!, error = silence(asker.subject);
+    if (!asker.isOptional) return this.fail(error);
+    this.#forget(serial);
+    asker.reject(error);
   }
 
   async #sleep(ms: number): Promise<void> {

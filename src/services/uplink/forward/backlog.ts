@@ -7,6 +7,8 @@ import { type Entry, NO_BYTES, openEnvelope, subjectDefect } from "./entry.ts";
 /** With one opened envelope and one flight, this is all of a backlog that is ever in memory. */
 export const CHUNK_BYTES = 512 << 10;
 
+const MAX_CLEARED_SUBJECTS = 1024;
+
 /** What forwarding needs of a log. */
 export type ForwardedLog = Pick<
   LogStorage,
@@ -35,6 +37,8 @@ export class Backlog {
   withheld = 0;
   readonly #log: ForwardedLog;
   readonly #mayLeave: (subject: WireText) => boolean;
+  /** Subjects that may go. Their messages share one string, which a flight can keep for free. */
+  readonly #cleared = new Map<WireText, WireText>();
   /** An offset is read again after a failure, but counted once. */
   #countedUpTo = 0;
 
@@ -69,7 +73,8 @@ export class Backlog {
   *entriesOf(chunk: Chunk, mayStayWhole?: (envelope: Entry) => boolean): Generator<Entry> {
     for (const record of chunk.read.each()) {
       if (record.fromHub || record.offset > chunk.last) continue;
-      const { offset, time, subject, headers, payload } = record;
+      const { offset, time, subject: spelled, headers, payload } = record;
+      const subject = this.#cleared.get(spelled) ?? spelled;
       let entries: Entry[] = [{ offset, time, subject, headers, payload }];
       if (record.isEnvelope) {
         const whole = { ...entries[0], headers: NO_BYTES, last: offset + record.count - 1 };
@@ -86,9 +91,13 @@ export class Backlog {
       }
       for (const entry of entries) {
         if (entry.offset < chunk.first || entry.offset > chunk.last) continue;
-        if (!this.#mayLeave(entry.subject)) this.#withhold(entry);
+        if (this.#cleared.has(entry.subject)) yield entry;
+        else if (!this.#mayLeave(entry.subject)) this.#withhold(entry);
         else {
           const defect = subjectDefect(entry.subject);
+          if (!defect && this.#cleared.size < MAX_CLEARED_SUBJECTS) {
+            this.#cleared.set(entry.subject, entry.subject);
+          }
           yield defect ? { ...entry, defect } : entry;
         }
       }

@@ -85,9 +85,13 @@ export class Checkpoint {
     this.#reservedUpTo = 0;
   }
 
+  isReserved(offset: number): boolean {
+    return offset <= this.#reservedUpTo;
+  }
+
   /** Must resolve before offsets up to `offset` are sent. */
   async reserve(offset: number): Promise<void> {
-    if (offset <= this.#reservedUpTo) return;
+    if (this.isReserved(offset)) return;
     this.#reservedUpTo = offset + RESERVED_OFFSETS;
     await this.save();
   }

@@ -121,8 +121,15 @@ function idLine({ offset, last }: Entry, sender: string): string {
   return `${ID_HEADER}: ${sender}:${offset.toFixed()}${last ? `-${last}` : ""}\r\n`;
 }
 
+/** A backlog's neighbours mostly share their time. */
+let latest = { time: NaN, line: "" };
+
 function timeLine({ time }: Entry): string {
-  return time === undefined ? "" : `Skerry-Time: ${new Date(time).toISOString()}\r\n`;
+  if (time === undefined) return "";
+  if (time !== latest.time) {
+    latest = { time, line: `Skerry-Time: ${new Date(time).toISOString()}\r\n` };
+  }
+  return latest.line;
 }
 
 function expectedLine(stream: string): string {

@@ -173,7 +173,7 @@ export class Forwarder {
       const last = Math.min(this.#chooseForm(), epochs.endOf(checkpoint.confirmed + 1));
       const chunk = await backlog.chunkAfter(checkpoint.confirmed, last);
       if (checkpoint.packed) await this.#sendPacked(chunk, hub, sender, parcels);
-      else await sender.send(backlog.entriesOf(chunk));
+      else await sender.send(backlog.entriesOf(chunk), () => backlog.entriesOf(chunk));
       chunk.read.free();
       checkpoint.confirmed = Math.max(checkpoint.confirmed, chunk.last);
       this.#advance();
@@ -289,8 +289,8 @@ export class Forwarder {
       logger,
       maxInFlight: this.#settings.maxInFlight,
       objection: (entry) => isParcel(entry) ? undefined : this.#slow.objection(entry),
-      delivered: (entry) => {
-        if (!isParcel(entry)) this.#counts.forwarded++;
+      delivered: (wasParcel) => {
+        if (!wasParcel) this.#counts.forwarded++;
         this.#advance();
       },
       setAside: (entry, reason) => {

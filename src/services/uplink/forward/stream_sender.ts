@@ -2,7 +2,6 @@ import type { Logger } from "../../../core/logger.ts";
 import { RelayError } from "../../../core/message/errors.ts";
 import { fromWire, toWire, type WireText } from "../../../core/message/text.ts";
 import {
-  isAnswer,
   isNamed,
   judge,
   type Outcome,
@@ -20,9 +19,18 @@ import {
 import type { Checkpoint } from "./checkpoint.ts";
 import { findCopy, MAX_COPY_READS, sampleOf } from "./copy_search.ts";
 import { Doubt } from "./doubt.ts";
-import { type Entry, fitHeaders, type Fitted, headersWithoutId, probeFor } from "./entry.ts";
+import {
+  type Entry,
+  fitHeaders,
+  type Fitted,
+  headersWithoutId,
+  isParcel,
+  probeFor,
+} from "./entry.ts";
+import { type Fate, Flight, type Seat } from "./flight.ts";
 import { awaitStored, requireEvidence } from "./no_ack.ts";
 import { ANY_SUBJECT, readBack } from "./read_back.ts";
+import { LARGE_BYTES } from "./slow_uploads.ts";
 
 /** It starts gently, so that little is in doubt on a link that keeps failing. */
 const FIRST_FLIGHT = 1;
@@ -31,9 +39,9 @@ const MAX_FLIGHT_BYTES = 1 << 20;
 
 export type Entries = AsyncIterable<Entry> | Iterable<Entry>;
 
-/** An entry of a flight: on its way to a stream, or with an outcome that needs no sending. */
-type Seat = { readonly entry: Entry } & (Bound | { readonly outcome: Outcome });
-type Bound = Fitted & { readonly entry: Entry; readonly stream: Stream };
+/** How an entry goes to a stream, or an outcome that needs no sending. */
+type Plan = Bound | Outcome;
+type Bound = Fitted & { readonly stream: Stream };
 
 /** Whose messages are sent, and what happens to them. */
 interface Sending {
@@ -47,7 +55,7 @@ interface Sending {
   /** Why an entry that the hub lacks is to be set aside without another try. */
   objection?(entry: Entry): string | undefined;
   /** The hub has it. Called in order, and once the checkpoint says so. */
-  delivered(entry: Entry): void;
+  delivered(wasParcel: boolean): void;
   /** Keeps an entry that the hub will never take. If it throws, the entry stays in the way. */
   setAside(entry: Entry, reason: string): Promise<void>;
   /** No stream lists its subject. Delivers it in some other way, or throws what to do about it. */
@@ -68,8 +76,24 @@ export class StreamSender {
   #doubt = new Doubt(this.#epochAt);
   /** Fresh marks spare a later read-back all that others have stored since the old were made. */
   #wantsFreshMarks: boolean;
-  #flight: readonly Seat[] = [];
-  #rerouted: Entry | undefined;
+  readonly #flight = new Flight({
+    judge: (seat, ack) => {
+      const isStored = !ack.error && !ack.duplicate && ack.seq! > 0 && isNamed(seat.stream!, ack);
+      return isStored ? ack.seq! : this.#judge(seat, ack);
+    },
+    unanswered: ({ subject }, error) => {
+      if (isSilence(error)) this.streams.forget(subject);
+      return Promise.reject(error);
+    },
+    conclude: (seat, fate) => {
+      if (typeof fate !== "number") return this.#conclude(seat, fate);
+      this.#confirm(seat, seat.stream, fate);
+    },
+    fail: (error) => this.#hub.fail(error),
+  });
+  /** What the flight has sent to streams that do not answer, and its wait for their read-back. */
+  #unacked: { sent: Map<Stream, Doubt>; found: PromiseWithResolvers<void> } | undefined;
+  #again: (() => Iterable<Entry>) | undefined;
   #flightSize = FIRST_FLIGHT;
 
   constructor(hub: JetStreamRequester, sending: Sending) {
@@ -79,10 +103,9 @@ export class StreamSender {
     this.#wantsFreshMarks = !sending.checkpoint.inDoubt;
   }
 
-  /** Those of the flight that are not yet concluded. */
+  /** Those of the flight that are not yet concluded. Small ones may be left out. */
   get unanswered(): Entry[] {
-    const { confirmed } = this.#sending.checkpoint;
-    return this.#flight.map(({ entry }) => entry).filter(({ offset }) => offset > confirmed);
+    return this.#flight.seats.slice(0, this.#flight.size).flatMap(({ entry }) => entry ?? []);
   }
 
   /** Whether another copy of the log has sent any of `inherited`, its backlog up to `last`. */
@@ -138,43 +161,50 @@ export class StreamSender {
     );
   }
 
-  /** Resolves once all are confirmed. If it rejects, the requester has ended. */
-  async send(entries: Iterable<Entry>): Promise<void> {
-    let flight: Seat[] = [], bytes = 0;
-    const depart = async (): Promise<void> => {
-      if (flight.length > 0) await this.#fly(flight);
-      flight = [];
-      bytes = 0;
-    };
+  /**
+   * Resolves once all are confirmed. If it rejects, the requester has ended. With `again`, which
+   * gives the same entries, small ones are not kept while they are in flight.
+   */
+  async send(entries: Iterable<Entry>, again?: () => Iterable<Entry>): Promise<void> {
+    const flight = this.#flight, { checkpoint } = this.#sending;
     // The hub may refuse a resend for a while, and what is new would pass it in the same flight.
-    const { sentUpTo } = this.#sending.checkpoint;
-    for (const entry of entries) {
-      if (entry.offset > sentUpTo && flight[0]?.entry.offset <= sentUpTo) await depart();
-      const refusal = entry.defect ?? this.#sending.objection?.(entry);
-      if (this.#doubt.isFound(entry.offset)) flight.push({ entry, outcome: {} });
-      else if (refusal) flight.push({ entry, outcome: { refusal } });
-      else {
-        let stream = this.streams.known(entry.subject);
-        if (!stream || !this.#isMarked(stream, entry.subject)) {
-          await depart();
-          if (!(stream = await this.#route(entry))) continue;
-          this.#mark(stream, entry.subject);
+    const { sentUpTo } = checkpoint;
+    let bytes = 0;
+    this.#again = again;
+    try {
+      for (const entry of entries) {
+        const hasResends = flight.size > 0 && flight.seats[0].offset <= sentUpTo;
+        if (hasResends && entry.offset > sentUpTo) await this.#land();
+        const refusal = entry.defect ?? this.#sending.objection?.(entry);
+        let plan: Plan;
+        if (this.#doubt.isFound(entry.offset)) plan = {};
+        else if (refusal) plan = { refusal };
+        else {
+          let stream = this.streams.known(entry.subject);
+          if (!stream || !this.#isMarked(stream, entry.subject)) {
+            await this.#land();
+            if (!(stream = await this.#route(entry))) continue;
+            this.#mark(stream, entry.subject);
+          }
+          plan = this.#plan(entry, stream);
+          // Read back, each must be there before the next on its subject can push it out.
+          if ("stream" in plan && (!plan.hasId || !stream.answers && stream.limitsSubjects)) {
+            await this.#flyAlone(entry, plan);
+            continue;
+          }
         }
-        const seat = this.#seat(entry, stream);
-        // Read back, each must be there before the next on its subject can push it out.
-        if ("stream" in seat && (!seat.hasId || !stream.answers && stream.limitsSubjects)) {
-          await depart();
-          await this.#flyAlone(seat);
-          continue;
-        }
-        flight.push(seat);
+        if (!checkpoint.isReserved(lastOf(entry))) await checkpoint.reserve(lastOf(entry));
+        if (flight.size === 0) bytes = 0;
+        while (!this.#board(entry, plan)) await this.#hub.room();
+        bytes += entry.headers.length + entry.payload.length;
+        if (flight.size < this.#flightSize && bytes < MAX_FLIGHT_BYTES) continue;
+        await this.#land();
+        this.#flightSize = Math.min(FLIGHT_GROWTH * this.#flightSize, this.#sending.maxInFlight);
       }
-      bytes += entry.headers.length + entry.payload.length;
-      if (flight.length < this.#flightSize && bytes < MAX_FLIGHT_BYTES) continue;
-      await depart();
-      this.#flightSize = Math.min(FLIGHT_GROWTH * this.#flightSize, this.#sending.maxInFlight);
+    } finally {
+      await this.#land();
+      this.#again = undefined;
     }
-    await depart();
   }
 
   #sourceAt(offset: number): { name: string; epoch: string } {
@@ -201,7 +231,7 @@ export class StreamSender {
       if (unlisted) return unlisted;
       throw error;
     }
-    await this.#conclude(entry, {});
+    this.#confirm(this.#flight.offer(entry, true));
   }
 
   #isMarked(stream: Stream, subject: WireText): boolean {
@@ -222,139 +252,128 @@ export class StreamSender {
     checkpoint.invalidate();
   }
 
-  #seat(entry: Entry, stream: Stream): Seat {
+  #plan(entry: Entry, stream: Stream): Plan {
     const maxBytes = Math.min(this.#hub.maxPayload, stream.maxMessageBytes);
     const fitted = fitHeaders(entry, this.#senderOf(entry), stream.name, maxBytes);
     if (!stream.answers) {
       requireEvidence(stream, entry);
       if (fitted.headers.length + entry.payload.length > maxBytes) {
-        return { entry, outcome: { refusal: "it is larger than its stream takes" } };
+        return { refusal: "it is larger than its stream takes" };
       }
     }
-    return { entry, stream, ...fitted };
+    return {
+      stream,
+      headers: fitted.headers,
+      hasId: fitted.hasId,
+      expectsStream: fitted.expectsStream,
+    };
   }
 
   /** One without an id is found by its bytes, so no twin of it may lie in the part that is read. */
-  async #flyAlone(seat: Bound): Promise<void> {
-    const { checkpoint } = this.#sending, { entry: { offset }, stream } = seat;
-    if (!seat.hasId && checkpoint.withoutId?.offset !== offset && stream.created !== FOREIGN) {
+  async #flyAlone(entry: Entry, plan: Bound): Promise<void> {
+    const { checkpoint } = this.#sending, { offset } = entry, { stream } = plan;
+    await this.#land();
+    if (!plan.hasId && checkpoint.withoutId?.offset !== offset && stream.created !== FOREIGN) {
       const { lastSeq } = await describeStream(this.#hub, stream.name) ?? stream;
       checkpoint.withoutId = { offset, afterSeq: lastSeq };
       checkpoint.invalidate();
     }
-    await this.#fly([seat]);
+    await checkpoint.reserve(lastOf(entry));
+    while (!this.#board(entry, plan)) await this.#hub.room();
+    await this.#land();
     checkpoint.withoutId = undefined;
   }
 
-  async #fly(flight: Seat[]): Promise<void> {
-    await this.#sending.checkpoint.reserve(lastOf(flight.at(-1)!.entry));
-    const fail = (error: unknown): void => this.#hub.fail(error);
-    const unacked = new Map<Stream, Doubt>(), readBack = Promise.withResolvers<void>();
-    // Answers are taken in order while the rest is being sent, which is long on a slow link.
-    let concluded: Promise<void> = Promise.resolve();
-    readBack.promise.catch(fail);
-    this.#flight = flight;
-    try {
-      for (const seat of flight) {
-        const { outcome } = "outcome" in seat
-          ? { outcome: Promise.resolve(seat.outcome) }
-          : await (seat.stream.answers
-            ? this.#post(seat)
-            : this.#tell(seat, unacked, readBack.promise));
-        outcome.catch(fail);
-        concluded = concluded.then(async () => this.#conclude(seat.entry, await outcome));
-        concluded.catch(fail);
-      }
-      for (const [stream, sent] of unacked) {
-        await awaitStored(
-          this.#hub,
-          stream,
-          this.#sending.checkpoint.marks.get(stream.name)!,
-          sent,
-        );
-      }
-      readBack.resolve();
-    } catch (error) {
-      readBack.reject(error);
-      fail(error);
-      throw error;
-    } finally {
-      await concluded;
+  /** Adds an entry to the flight, and sends it if it is to go. False if the link has no room. */
+  #board(entry: Entry, plan: Plan): boolean {
+    const { subject, payload } = entry, flight = this.#flight, { checkpoint } = this.#sending;
+    const isSmall = entry.headers.length + payload.length < LARGE_BYTES;
+    const seat = flight.offer(entry, !(this.#again && isSmall && "stream" in plan));
+    if (!("stream" in plan)) return flight.take(seat, plan), true;
+    const { stream, headers } = plan;
+    seat.stream = stream;
+    seat.expectsStream = plan.expectsStream;
+    checkpoint.sentUpTo = Math.max(checkpoint.sentUpTo, seat.last);
+    const sent = this.#hub.ask({ subject, payload, headers }, stream.answers ? seat : undefined);
+    if (sent === "busy") return false;
+    if (sent === "sent") flight.take(seat, stream.answers ? undefined : this.#seek(entry, plan));
+    else {
+      seat.entry = entry;
+      flight.take(seat, { refusal: REFUSALS[sent] });
     }
-    this.#flight = [];
+    return true;
   }
 
-  async #post(seat: Bound): Promise<{ outcome: Promise<Outcome> }> {
-    const { entry, stream, headers, expectsStream } = seat, { subject, payload } = entry;
-    this.#noteSent(entry);
-    const accepts = (ack: PubAck): boolean => isAnswer(stream, ack, expectsStream);
-    const posted = await this.#hub.post<PubAck>({ subject, payload, headers, accepts });
-    if (typeof posted === "string") {
-      return { outcome: Promise.resolve({ refusal: REFUSALS[posted] }) };
-    }
-    const outcome = posted.answer.then(
-      (ack) => !ack.stream || isNamed(stream, ack) ? judge(stream, ack) : this.#reroute(seat, ack),
-      (error) => {
-        if (isSilence(error)) this.streams.forget(subject);
-        throw error;
-      },
+  /** For a stream that does not answer, the proof is a read-back as the flight lands. */
+  #seek(entry: Entry, { stream, headers, hasId }: Bound): Promise<Outcome> {
+    const unacked = this.#unacked ??= { sent: new Map(), found: Promise.withResolvers() };
+    const sent = unacked.sent.get(stream) ?? new Doubt(this.#epochAt);
+    unacked.sent.set(stream, sent);
+    sent.add(entry);
+    if (!hasId) sent.knowByContent(entry, headers, this.#sending.checkpoint.withoutId!.afterSeq);
+    return unacked.found.promise.then(() =>
+      entry.offset === sent.lastFound ? { stored: { stream, seq: sent.lastSeq } } : {}
     );
-    return { outcome };
   }
 
-  /** Another stream than the expected one has answered. */
-  async #reroute({ entry, stream, expectsStream }: Bound, ack: PubAck): Promise<Outcome> {
-    if (!expectsStream) {
+  /** Resolves once all of the flight is concluded. */
+  async #land(): Promise<void> {
+    const unacked = this.#unacked, { marks } = this.#sending.checkpoint;
+    this.#unacked = undefined;
+    try {
+      for (const [stream, sent] of unacked?.sent ?? []) {
+        await awaitStored(this.#hub, stream, marks.get(stream.name)!, sent);
+      }
+      unacked?.found.resolve();
+    } catch (error) {
+      unacked?.found.reject(error);
+    }
+    await this.#flight.close();
+  }
+
+  #entryOf({ entry, offset }: Seat): Entry {
+    return entry ?? Iterator.from(this.#again!()).find((each) => each.offset === offset)!;
+  }
+
+  /** Judges an answer that is anything but a new message in the expected stream. */
+  async #judge(seat: Seat, ack: PubAck, mayGoAgain: boolean = true): Promise<Outcome> {
+    const stream = seat.stream!, { subject } = seat, flight = this.#flight;
+    if (!ack.stream || isNamed(stream, ack)) return judge(stream, ack);
+    if (!seat.expectsStream) {
       // The answer may be any subscriber's, unless a probe finds the same stream.
-      const actual = await this.streams.probe(entry.subject, this.#probeFor(entry));
+      const actual = await this.streams.probe(subject, this.#probeFor(this.#entryOf(seat)));
       if (actual && isNamed(actual, ack)) return judge(stream, ack);
       throw new RelayError("server_error", `A subscriber answers for ${fromWire(stream.name)}`);
     }
-    const actual = await this.streams.correct(entry.subject, toWire(String(ack.stream)));
-    const seat = this.#seat(entry, actual), wasAlone = this.#flight.length === 1;
+    const actual = await this.streams.correct(subject, toWire(String(ack.stream)));
     // With nothing behind it that could have passed, it may go again at once.
-    if (!wasAlone || this.#rerouted === entry || !("stream" in seat) || !seat.hasId) {
-      return judge(stream, ack);
-    }
-    this.#rerouted = entry;
-    this.#mark(actual, entry.subject);
-    await this.#sending.checkpoint.reserve(lastOf(entry));
-    return (await this.#post(seat)).outcome;
+    if (!mayGoAgain || !flight.isClosed || flight.size > 1) return judge(stream, ack);
+    const entry = this.#entryOf(seat), plan = this.#plan(entry, actual);
+    if (!("stream" in plan) || !plan.hasId) return judge(stream, ack);
+    this.#mark(actual, subject);
+    await this.#sending.checkpoint.reserve(seat.last);
+    seat.stream = actual;
+    seat.expectsStream = plan.expectsStream;
+    const { payload } = entry, accepts = (ack: PubAck): boolean => seat.accepts(ack);
+    const posted = await this.#hub.post({ subject, payload, headers: plan.headers, accepts });
+    if (typeof posted === "string") return { refusal: REFUSALS[posted] };
+    const answer = await posted.answer.catch((error) => flight.work.unanswered(seat, error));
+    return this.#judge(seat, answer, false);
   }
 
-  /** Sends to a stream that does not answer. `readBack` resolves once all of `unacked` is found. */
-  async #tell(
-    { entry, stream, headers, hasId }: Bound,
-    unacked: Map<Stream, Doubt>,
-    readBack: Promise<void>,
-  ): Promise<{ outcome: Promise<Outcome> }> {
-    this.#noteSent(entry);
-    const told = await this.#hub.tell({ subject: entry.subject, payload: entry.payload, headers });
-    if (told !== "sent") return { outcome: Promise.resolve({ refusal: REFUSALS[told] }) };
-    const sent = unacked.get(stream) ?? new Doubt(this.#epochAt);
-    unacked.set(stream, sent);
-    sent.add(entry);
-    if (!hasId) sent.knowByContent(entry, headers, this.#sending.checkpoint.withoutId!.afterSeq);
-    const outcome = readBack.then(() =>
-      entry.offset === sent.lastFound ? { stored: { stream, seq: sent.lastSeq } } : {}
-    );
-    return { outcome };
+  async #conclude(seat: Seat, outcome: Exclude<Fate, number>): Promise<void> {
+    const { refusal, stored } = await outcome;
+    if (!refusal) return this.#confirm(seat, stored?.stream, stored?.seq);
+    await this.#sending.setAside(this.#entryOf(seat), refusal);
+    this.#sending.checkpoint.confirmed = seat.last;
   }
 
-  #noteSent(entry: Entry): void {
+  #confirm({ offset, last, entry }: Seat, stream?: Stream, seq: number = 0): void {
     const { checkpoint } = this.#sending;
-    checkpoint.sentUpTo = Math.max(checkpoint.sentUpTo, lastOf(entry));
-  }
-
-  async #conclude(entry: Entry, { refusal, stored }: Outcome): Promise<void> {
-    const { checkpoint } = this.#sending;
-    if (refusal) await this.#sending.setAside(entry, refusal);
-    checkpoint.confirmed = lastOf(entry);
+    checkpoint.confirmed = last;
     // While later messages are known to lie below this one, the mark must stay below them.
-    if (stored && entry.offset > this.#doubt.lastFound) {
-      checkpoint.marks.get(stored.stream.name)!.seq = stored.seq;
-    }
-    if (!refusal) this.#sending.delivered(entry);
+    if (stream && offset > this.#doubt.lastFound) checkpoint.marks.get(stream.name)!.seq = seq;
+    this.#sending.delivered(entry !== undefined && isParcel(entry));
   }
 }
 
