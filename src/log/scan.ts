@@ -1,4 +1,4 @@
-import { wordsOf } from "../core/message/block.ts";
+import { free, wordsOf } from "../core/message/block.ts";
 import type { LogContext } from "./context.ts";
 import {
   checksumHolds,
@@ -22,8 +22,8 @@ export interface Place {
   readonly time?: number;
 }
 
-/** Returns false to stop before this record. */
-export type Visit = (record: StoredRecord, position: number) => boolean;
+/** Returns false to stop before this record, which lies at `at` in its `words`. */
+export type Visit = (record: StoredRecord, position: number, at: number) => boolean;
 
 interface Scanned {
   readonly name: string;
@@ -35,6 +35,8 @@ interface Scanned {
 
 interface ScanOptions {
   chunkBytes?: number;
+  /** Whether `visit` keeps views of the records. If not, each chunk is freed when it is done. */
+  keepsBytes?: boolean;
   onDamage?: (range: OffsetRange) => void;
   /** Awaited before each read. */
   betweenChunks?: () => Promise<void> | void;
@@ -46,7 +48,7 @@ export async function scan(
   { name, size, end, compactedEnd }: Scanned,
   start: Place,
   visit: Visit,
-  { chunkBytes = CHUNK_BYTES, onDamage, betweenChunks }: ScanOptions = {},
+  { chunkBytes = CHUNK_BYTES, keepsBytes, onDamage, betweenChunks }: ScanOptions = {},
 ): Promise<Place> {
   const { folder, identity: { marker } } = log;
   let { position, offset: expected, messages } = start;
@@ -84,13 +86,14 @@ export async function scan(
       }
       const record = new StoredRecord(bytes, words, at), { offset, count, time } = record;
       if (offset > expected) passOverTo(offset, here);
-      if (!visit(record, here)) return { position: here, offset, messages, time };
+      if (!visit(record, here, at)) return { position: here, offset, messages, time };
       expected = offset + count;
       messages += count;
       soundUpTo = here + recordSize;
       at += recordSize;
     }
     position += at;
+    if (!keepsBytes) free(bytes);
   }
   if (end !== Infinity) passOverTo(end, size);
   return { position: size, offset: end, messages };

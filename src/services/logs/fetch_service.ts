@@ -7,12 +7,7 @@ import { fromWire, type WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
 import type { Tap } from "../../core/registry/route.ts";
 import { Serial } from "../../log/serial.ts";
-import {
-  encodePage,
-  FETCH_PREFIX,
-  INFO_PREFIX,
-  type Page,
-} from "../../protocols/nats/wire/log_page.ts";
+import { FETCH_PREFIX, INFO_PREFIX } from "../../protocols/nats/wire/log_page.ts";
 import type { Answers } from "./answers.ts";
 import { type FetchRequest, parseFetchRequest } from "./fetch_request.ts";
 import type { Log } from "./log.ts";
@@ -141,9 +136,8 @@ export class FetchService implements Tap<Request> {
       if (origin.closed?.aborted) return;
       const page = await this.#read(log, request, origin, start);
       if (!page) return;
-      const bytes = encodePage(page);
-      this.#answers.send(asker, bytes);
-      free(bytes);
+      this.#answers.send(asker, page);
+      free(page);
     });
   }
 
@@ -162,7 +156,7 @@ export class FetchService implements Tap<Request> {
     { from, maxBytes }: FetchRequest,
     reader: Origin,
     start: number,
-  ): Promise<Page | undefined> {
+  ): Promise<Uint8Array | undefined> {
     log.counts.fetches++;
     while (true) {
       try {

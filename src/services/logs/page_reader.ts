@@ -7,9 +7,9 @@ import type { StoredRecord } from "../../log/format.ts";
 import {
   damagedEntry,
   EMPTY_PAGE_BYTES,
+  encodePage,
   entryBytes,
   envelopeEntry,
-  type Page,
   type PageEntry,
 } from "../../protocols/nats/wire/log_page.ts";
 import type { Log } from "./log.ts";
@@ -25,14 +25,15 @@ export async function readPage(
   reader: Origin,
   from: number,
   maxBytes: number,
-): Promise<Page> {
+): Promise<Uint8Array> {
+  using results = new DisposableStack();
   const { storage } = log, page = new PageBuilder(log, reader, from, maxBytes);
   for (let reads = 0; reads < MAX_READS && page.next <= storage.lastOffset; reads++) {
-    page.fill(await storage.read(page.next, maxBytes));
+    page.fill(results.adopt(await storage.read(page.next, maxBytes), (result) => result.free()));
     if (page.entries.length > 0) break;
   }
   const { next, entries } = page;
-  return { epoch: storage.epoch, next, end: storage.lastOffset + 1, entries };
+  return encodePage({ epoch: storage.epoch, next, end: storage.lastOffset + 1, entries });
 }
 
 class PageBuilder {
@@ -51,10 +52,10 @@ class PageBuilder {
     this.#room = maxBytes - EMPTY_PAGE_BYTES;
   }
 
-  fill({ records, damaged, next }: ReadResult): void {
+  fill({ each, damaged, next }: ReadResult): void {
     const lost = damaged.map(({ first, last }) => damagedEntry(first, last - first + 1));
     this.#expandedBytes = 0;
-    for (const record of records) {
+    for (const record of each()) {
       while (lost.length > 0 && lost[0].offset < record.offset) {
         if (!this.#add(lost.shift()!)) return;
       }

@@ -1,12 +1,14 @@
 import { inspectEnvelope } from "../../../core/message/batch/format.ts";
 import { describe, RelayError } from "../../../core/message/errors.ts";
 import type { WireText } from "../../../core/message/text.ts";
-import type { StoredRecord } from "../../../log/format.ts";
+import type { ReadResult } from "../../../log/chain.ts";
 import type { LogStorage } from "../../../log/log.ts";
 import { type Entry, NO_BYTES, openEnvelope, subjectDefect } from "./entry.ts";
 
 /** With one opened envelope and one flight, this is all of a backlog that is ever in memory. */
 export const CHUNK_BYTES = 512 << 10;
+
+const MAX_CLEARED_SUBJECTS = 1024;
 
 /** What forwarding needs of a log. */
 export type ForwardedLog = Pick<
@@ -27,7 +29,7 @@ export type ForwardedLog = Pick<
 export interface Chunk {
   readonly first: number;
   readonly last: number;
-  readonly records: readonly StoredRecord[];
+  readonly read: ReadResult;
 }
 
 /** Reads a log as the entries that are to leave the site. */
@@ -36,6 +38,8 @@ export class Backlog {
   withheld = 0;
   readonly #log: ForwardedLog;
   readonly #mayLeave: (subject: WireText) => boolean;
+  /** Subjects that may go. Their messages share one string, which a flight can keep for free. */
+  readonly #cleared = new Map<WireText, WireText>();
   /** An offset is read again after a failure, but counted once. */
   #countedUpTo = 0;
 
@@ -49,8 +53,8 @@ export class Backlog {
     while (true) {
       const first = Math.max(offset + 1, this.#log.firstOffset);
       try {
-        const { records, next } = await this.#log.read(first, CHUNK_BYTES);
-        return { first, last: Math.min(next - 1, limit), records };
+        const read = await this.#log.read(first, CHUNK_BYTES);
+        return { first, last: Math.min(read.next - 1, limit), read };
       } catch (error) {
         if (!(error instanceof RelayError && error.code === "offset_expired")) throw error;
       }
@@ -68,9 +72,10 @@ export class Backlog {
 
   /** A compressed envelope stays whole, as one entry with a `last`, if `mayStayWhole` agrees. */
   *entriesOf(chunk: Chunk, mayStayWhole?: (envelope: Entry) => boolean): Generator<Entry> {
-    for (const record of chunk.records) {
+    for (const record of chunk.read.each()) {
       if (record.fromHub || record.offset > chunk.last) continue;
-      const { offset, time, subject, headers, payload } = record;
+      const { offset, time, subject: spelled, headers, payload } = record;
+      const subject = this.#cleared.get(spelled) ?? spelled;
       let entries: Entry[] = [{ offset, time, subject, headers, payload }];
       if (record.isEnvelope) {
         const whole = { ...entries[0], headers: NO_BYTES, last: offset + record.count - 1 };
@@ -87,8 +92,15 @@ export class Backlog {
       }
       for (const entry of entries) {
         if (entry.offset < chunk.first || entry.offset > chunk.last) continue;
-        if (!this.#mayLeave(entry.subject)) this.#withhold(entry);
-        else yield { ...entry, defect: subjectDefect(entry.subject) };
+        if (this.#cleared.has(entry.subject)) yield entry;
+        else if (!this.#mayLeave(entry.subject)) this.#withhold(entry);
+        else {
+          const defect = subjectDefect(entry.subject);
+          if (!defect && this.#cleared.size < MAX_CLEARED_SUBJECTS) {
+            this.#cleared.set(entry.subject, entry.subject);
+          }
+          yield defect ? { ...entry, defect } : entry;
+        }
       }
     }
   }

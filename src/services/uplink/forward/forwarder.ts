@@ -173,7 +173,8 @@ export class Forwarder {
       const last = Math.min(this.#chooseForm(), epochs.endOf(checkpoint.confirmed + 1));
       const chunk = await backlog.chunkAfter(checkpoint.confirmed, last);
       if (checkpoint.packed) await this.#sendPacked(chunk, hub, sender, parcels);
-      else await sender.send(backlog.entriesOf(chunk));
+      else await sender.send(backlog.entriesOf(chunk), () => backlog.entriesOf(chunk));
+      chunk.read.free();
       checkpoint.confirmed = Math.max(checkpoint.confirmed, chunk.last);
       this.#advance();
     }
@@ -231,6 +232,9 @@ export class Forwarder {
     const subject = `${PARCEL_PREFIX}${source.name}.${source.epoch}` as WireText;
     // Where the lists show none, the first parcel looks for it.
     const stream = await sender.streams.find(subject);
+    // Each name has a lane of its own at the hub, so the new one could pass the old.
+    const { name: earlier } = this.#parts.epochs.at(chunk.first - 1);
+    if (earlier !== source.name) await this.#awaitUnpacking(hub, stream, earlier);
     await parcels.send(chunk, {
       subject,
       maxBytes: Math.min(hub.maxPayload, stream?.maxMessageBytes ?? Infinity) -
@@ -244,7 +248,7 @@ export class Forwarder {
     });
   }
 
-  /** A plain message would overtake the parcels that still wait at the hub. */
+  /** For what would overtake the parcels that still wait at the hub under `name`. */
   async #awaitUnpacking(
     hub: JetStreamRequester,
     stream: Stream | undefined,
@@ -285,8 +289,8 @@ export class Forwarder {
       logger,
       maxInFlight: this.#settings.maxInFlight,
       objection: (entry) => isParcel(entry) ? undefined : this.#slow.objection(entry),
-      delivered: (entry) => {
-        if (!isParcel(entry)) this.#counts.forwarded++;
+      delivered: (wasParcel) => {
+        if (!wasParcel) this.#counts.forwarded++;
         this.#advance();
       },
       setAside: (entry, reason) => {
