@@ -160,6 +160,7 @@ export class Batches {
         i = broker.send(routeAt(i), list, i, origin, routeAt);
       }
     }
+    envelope.expansion!.free();
   }
 }
 

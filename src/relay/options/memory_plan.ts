@@ -6,6 +6,8 @@ import type { RelayOptions, Settings } from "./schema.ts";
 const KIB = 1 << 10, MIB = 1 << 20;
 /** The young generation, compiled code, and whatever the collector has yet to find. */
 const GARBAGE_BYTES = 40 * MIB;
+/** The rest of what is shared out is lost to gaps between the blocks in use. */
+const USABLE = 0.6;
 const CONNECTION_BYTES = 32 * KIB, SECURE_CONNECTION_BYTES = 64 * KIB;
 const ID_BYTES = 160, SERIES_BYTES = 300, WINDOW_BYTES = 60;
 
@@ -32,6 +34,7 @@ export function planMemory(settings: Settings, given: RelayOptions): string | un
     const terms = claims.map(({ name, least }) => `${name} ${(least / MIB).toFixed(1)}`);
     return `these options need ${Math.ceil(sum("least") / MIB)}MiB: ${terms.join(" + ")}`;
   }
+  spare *= USABLE;
   // Those that are soonest satisfied go first, and leave the rest of their shares to the others.
   const appetite = ({ most, least, weight }: Claim): number => weight && (most - least) / weight;
   for (const claim of claims.toSorted((a, b) => appetite(a) - appetite(b))) {

@@ -1,4 +1,4 @@
-import { Block, wordsOf } from "../block.ts";
+import { Block, free, wordsOf } from "../block.ts";
 import { describe } from "../errors.ts";
 import { MessageList } from "../message_list.ts";
 import type { MessageView } from "../message_view.ts";
@@ -38,7 +38,9 @@ export function expandEnvelope(envelope: Uint8Array, header: EnvelopeHeader): Ex
  */
 function decompress(body: Uint8Array, codec: Codec, maxOutputLength: number): Uint8Array {
   const { constants, createGunzip, createZstdDecompress } = zlib(), isZstd = codec === "zstd";
-  const engine = (isZstd ? createZstdDecompress : createGunzip)({ maxOutputLength });
+  // With room for all of it, the output is not gathered from pieces.
+  const chunkSize = maxOutputLength + constants.Z_MIN_CHUNK;
+  const engine = (isZstd ? createZstdDecompress : createGunzip)({ maxOutputLength, chunkSize });
   try {
     const finish = isZstd ? constants.ZSTD_e_end : constants.Z_FINISH;
     return (engine as unknown as SyncEngine)._processChunk(body, finish);
@@ -94,6 +96,11 @@ export class Expansion {
     }
     this.largestBytes = largest;
     this.spelledOutBytes = spelledOut;
+  }
+
+  /** Gives its memory back at once, if that is worth it. It is of no use afterwards. */
+  free(): void {
+    if (this.#body.length >= SCRATCH_BYTES) free(this.#body);
   }
 
   /** Shows each message in order. The view is borrowed. */
