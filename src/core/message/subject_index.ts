@@ -7,6 +7,8 @@ const [SEED, RANDOM_FACTOR] = crypto.getRandomValues(new Int32Array(2));
 const FACTOR = RANDOM_FACTOR | 1, GOLDEN = 0x9e3779b1 | 0;
 
 const FIRST_SLOTS = 16;
+/** A table below this size is kept nearly empty, as each collision is a mispredicted branch. */
+const ROOMY_SLOTS = 16_384;
 /** An entry in the arena is its hash, length and id, then the subject's words. */
 const HASH = 0, LENGTH = 1, ID = 2, WORDS = 3;
 
@@ -22,6 +24,7 @@ export class SubjectIndex {
   #size = 0;
   /** The entry that was found last. */
   #recent = 0;
+  #isRepeating = false;
 
   get size(): number {
     return this.#size;
@@ -37,8 +40,10 @@ export class SubjectIndex {
 
   find(words: DataView, start: number, end: number): number {
     const last = lastWord(words, start, end), recent = this.#recent;
-    // Publishers tend to repeat a subject, which then needs no hash.
-    if (this.#holds(recent, words, start, end, last)) return this.#arena[recent + ID];
+    // A subject that has just come twice tends to come again, and then needs no hash.
+    if (this.#isRepeating && this.#holds(recent, words, start, end, last)) {
+      return this.#arena[recent + ID];
+    }
     return this.#probe(words, start, end, last);
   }
 
@@ -49,6 +54,7 @@ export class SubjectIndex {
       const entry = slots[slot];
       if (entry === 0) return NOT_FOUND;
       if (arena[entry + HASH] === hash && this.#holds(entry, words, start, end, last)) {
+        this.#isRepeating = entry === this.#recent;
         this.#recent = entry;
         return arena[entry + ID];
       }
@@ -57,7 +63,7 @@ export class SubjectIndex {
 
   #holds(entry: number, words: DataView, start: number, end: number, last: number): boolean {
     const arena = this.#arena;
-    if (entry === 0 || arena[entry + LENGTH] !== end - start) return false;
+    if (arena[entry + LENGTH] !== end - start) return false;
     let key = entry + WORDS;
     for (let at = start; at + 4 < end; at += 4) {
       if (arena[key++] !== words.getInt32(at, true)) return false;
@@ -67,7 +73,8 @@ export class SubjectIndex {
 
   /** Adds a subject that `find` did not find, and returns its id. */
   add(words: DataView, start: number, end: number): number {
-    if (2 * this.#size >= this.#slots.length) this.#doubleSlots();
+    const { length } = this.#slots;
+    if ((length < ROOMY_SLOTS ? 8 : 2) * this.#size >= length) this.#doubleSlots();
     const entry = this.#arenaEnd, needed = entry + WORDS + 1 + ((end - start) >> 2);
     if (needed > this.#arena.length) {
       const larger = new Int32Array(2 * needed);

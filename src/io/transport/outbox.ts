@@ -12,9 +12,21 @@ let flushIsDue = false;
 /** Tokio, under Deno, gives a task this many operations in a turn, and defers the rest. */
 export const WRITES_PER_TURN = 128;
 
-/** The further turns it will take to start the writes of a flush made now. */
+/** Whether an outbox has been given a copy though it had enough for a good write already. */
+let hasCopiesEnough = false;
+let waitingForTurn = 0;
+
+/**
+ * The further turns it will take to start the writes of a flush made now. Copies do not count while
+ * more input could still join them, since all that an outbox has at its turn goes in one write.
+ */
 export function turnsToFlush(): number {
-  return Math.floor(touched.length / WRITES_PER_TURN);
+  let writes = hasCopiesEnough ? waitingForTurn : 0;
+  for (let i = 0; i < touched.length; i++) {
+    if (hasCopiesEnough || !touched[i].startsWithCopy) writes++;
+  }
+  hasCopiesEnough = false;
+  return Math.floor(writes / WRITES_PER_TURN);
 }
 
 /** Promises that `flushTouched` will be called before the event loop next runs. */
@@ -58,11 +70,17 @@ function turnToCopy(): Promise<void> | undefined {
   return thisTurn;
 }
 
-/** Frames that many outboxes send, each with a small change, and that are copied only to be written. */
-export interface Copy {
+/** Frames that many outboxes send, each with its own id in them. */
+interface Original {
+  readonly block: PooledBlock;
+  put(to: Block, id: string): void;
+}
+
+/** One outbox's copy of them, which is made only to be written. */
+interface Copy {
   readonly length: number;
-  readonly original: PooledBlock;
-  put(block: Block): void;
+  readonly original: Original;
+  readonly id: string;
 }
 
 interface OutboxOptions {
@@ -118,6 +136,15 @@ export class Outbox {
     return this.#sentBytes;
   }
 
+  get startsWithCopy(): boolean {
+    return this.#blocks.length > 0 && !(this.#blocks[0] instanceof PooledBlock);
+  }
+
+  /** A copy takes no block, so no limit on memory would see a long backlog of them. */
+  get takesCopies(): boolean {
+    return this.pendingBytes < 2 * GOOD_WRITE_BYTES;
+  }
+
   get isWriting(): boolean {
     return this.#writing;
   }
@@ -150,6 +177,7 @@ export class Outbox {
     blockOf(part).holders++;
     this.#blocks.push(part);
     this.#sealedBytes += part.length;
+    hasCopiesEnough ||= part !== blockOf(part) && this.pendingBytes > GOOD_WRITE_BYTES;
     this.#touch();
   }
 
@@ -217,10 +245,16 @@ export class Outbox {
     flushIsDue = true;
   }
 
-  #replace(copy: Copy): PooledBlock {
-    const block = this.#blocks[0] = this.#pool.take(copy.length);
-    copy.put(block);
-    this.#pool.release(copy.original);
+  /** Makes one block of the copies that come first. */
+  #makeCopies(): PooledBlock {
+    const blocks = this.#blocks, end = blocks.findIndex((part) => part instanceof PooledBlock);
+    const copies = blocks.splice(0, end < 0 ? Infinity : end) as Copy[];
+    const block = this.#pool.take(copies.reduce((sum, { length }) => sum + length, 0));
+    for (const { original, id } of copies) {
+      original.put(block, id);
+      this.#pool.release(original.block);
+    }
+    blocks.unshift(block);
     return block;
   }
 
@@ -237,9 +271,11 @@ export class Outbox {
         if (block === this.#open) this.#seal();
         this.#writeStartedAt = performance.now();
         if (!(block instanceof PooledBlock)) {
+          waitingForTurn++;
           await turnToCopy();
+          waitingForTurn--;
           if (this.#failed) break;
-          block = this.#replace(block);
+          block = this.#makeCopies();
         }
         const count = await this.#socket.write(block.bytes.subarray(this.#offset, block.length));
         if (this.#failed) break;
@@ -274,5 +310,5 @@ export class Outbox {
 }
 
 function blockOf(part: PooledBlock | Copy): PooledBlock {
-  return part instanceof PooledBlock ? part : part.original;
+  return part instanceof PooledBlock ? part : part.original.block;
 }

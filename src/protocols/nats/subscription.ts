@@ -54,10 +54,11 @@ export class NatsSubscription extends ClientSubscription {
     const { id, owner } = this, { outbox, takesHeaders } = owner;
     if (SharedFrames.pay(run, id)) {
       const frames = SharedFrames.of(run, id, takesHeaders, this.#backpressure.pool);
-      const original = frames.block, { length } = original;
+      const { length } = frames.block;
       if (length < FULL_WRITE_BYTES) frames.put(outbox.reserve(length), id);
-      else if (run.audience < WRITES_PER_TURN) frames.put(outbox.reserveExactly(length), id);
-      else outbox.share({ length, original, put: (block) => frames.put(block, id) });
+      else if (run.audience < WRITES_PER_TURN || !outbox.takesCopies) {
+        frames.put(outbox.reserveExactly(length), id);
+      } else outbox.share({ length, original: frames, id });
     } else if (this.#backpressure.shouldShare(run)) {
       const line = outbox.reserveExactly(deliveryOverhead(run, id));
       const start = putDeliveryLine(line, run.messages.at(run.from), id, takesHeaders);
