@@ -5,7 +5,7 @@ import { Peer } from "./peer.ts";
 import { Frames, Ledger } from "./wire.ts";
 
 const MAX_MESSAGES = 400_000_000, MAX_ROUND_TRIPS = 1_000_000;
-const WARM_UP_SHARE = 0.3;
+export const WARM_UP_SHARE = 0.3;
 const WRITE_BYTES = 256 << 10, WINDOW_BYTES = 2 << 20;
 
 export interface Flow {
@@ -30,7 +30,7 @@ export interface Flow {
 type Server = Pick<ServerProcess, "port" | "cpuSeconds">;
 
 /** Fails as soon as a peer does, or when `work` takes longer than `limitMs`. */
-async function supervise<T>(work: Promise<T>, peers: Peer[], limitMs: number): Promise<T> {
+export async function supervise<T>(work: Promise<T>, peers: Peer[], limitMs: number): Promise<T> {
   const { promise: overdue, reject } = Promise.withResolvers<never>();
   const timer = setTimeout(() => reject(new Error("Some messages never arrived")), limitMs);
   try {

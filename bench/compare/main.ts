@@ -1,7 +1,10 @@
 // Runs the same loads on Skerry and on nats-server, in turns, and checks every delivery.
 import { parseArgs } from "node:util";
+import { makeCertificates } from "../../tests/support/certificates.ts";
+import { tempDir } from "../../tests/support/processes.ts";
 import { positive, printComparison, printRow } from "../support/report.ts";
 import { type ServerProcess, SKERRY, startServer } from "../support/servers.ts";
+import { runRequests, runSite, USER } from "./deployed.ts";
 import { type Flow, runFlow, runIdle, runLatency } from "./loads.ts";
 
 interface Scenario {
@@ -10,6 +13,8 @@ interface Scenario {
   /** How many times better than nats-server Skerry aims to be. */
   target: number;
   lowerIsBetter?: boolean;
+  /** The config of Skerry and of nats-server. */
+  configs?(dir: string): [object, object];
   run(server: ServerProcess): Promise<number>;
 }
 
@@ -39,15 +44,46 @@ function cost(name: string, target: number, flow: Flow): Scenario {
   return { name, unit: "deliveries/CPU s", target, run };
 }
 
+await using pki = await makeCertificates();
+const { certFile, keyFile } = pki.server, caCerts = [await Deno.readTextFile(pki.caFile)];
+const login = { user: USER.user, pass: USER.password };
+
 const SCENARIOS: Scenario[] = [
-  rate("16B", 3, { size: 16 }),
-  rate("128B", 3, { size: 128 }),
+  {
+    name: "site",
+    unit: "acknowledged/s",
+    target: 3,
+    configs: (dir) => [
+      {
+        auth: { users: [USER] },
+        tls: { certFile, keyFile },
+        dataDir: `${dir}/data`,
+        logs: { site: { subjects: ["site.>"] } },
+        monitor: { port: 0 },
+      },
+      {
+        authorization: { users: [USER] },
+        tls: { cert_file: certFile, key_file: keyFile },
+        jetstream: { store_dir: `${dir}/data` },
+        http: "127.0.0.1:-1",
+      },
+    ],
+    run: (server) => runSite(server, { port: server.port, caCerts, login }, seconds),
+  },
+  {
+    name: "requests",
+    unit: "answers/CPU s",
+    target: 3,
+    run: (server) => runRequests(server, seconds),
+  },
+  rate("16B", 5, { size: 16 }),
+  rate("128B", 4, { size: 128 }),
   rate("1KiB", 2, { size: 1024 }),
-  cost("16KiB", 1, { size: 16384 }),
-  rate("fan-50", 2, { subscribers: 50 }),
-  rate("fan-1000", 1.5, { subscribers: 1000, perWrite: 50, window: 200 }),
-  rate("queue", 2, { publishers: 4, subscribers: 8, queue: true }),
-  rate("subjects", 3, { subjects: 10_000, bystanders: 10_000, perWrite: 2000 }),
+  cost("16KiB", 2, { size: 16384 }),
+  rate("fan-50", 4, { subscribers: 50 }),
+  rate("fan-1000", 2, { subscribers: 1000, perWrite: 50, window: 200 }),
+  rate("queue", 4, { publishers: 4, subscribers: 8, queue: true }),
+  rate("subjects", 5, { subjects: 10_000, bystanders: 10_000, perWrite: 2000 }),
   cost("chatty", 1, { publishers: 200, perWrite: 1, window: 400 }),
   {
     name: "latency",
@@ -85,7 +121,12 @@ async function peerVersion(): Promise<string> {
 }
 
 async function measure(command: string[], scenario: Scenario): Promise<number> {
-  await using server = await startServer(command);
+  await using dir = await tempDir();
+  const config = scenario.configs?.(dir.path)[command === SKERRY ? 0 : 1],
+    file = `${dir.path}/config`;
+  if (config) await Deno.writeTextFile(file, JSON.stringify(config, null, 1));
+  const program = command.map((word) => config && word === "--allow-net" ? "-A" : word);
+  await using server = await startServer(config ? [...program, "--config", file] : program);
   try {
     return await scenario.run(server);
   } catch (cause) {

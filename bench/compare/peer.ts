@@ -2,7 +2,14 @@ import { Buffer } from "node:buffer";
 import { HOSTNAME } from "../support/servers.ts";
 import type { Frames, Ledger } from "./wire.ts";
 
-const LF = 10, M = 77;
+const LF = 10, H = 72, M = 77;
+
+/** A server that wants TLS and a login. */
+export interface Target {
+  port: number;
+  caCerts: string[];
+  login: { user: string; pass: string };
+}
 
 export interface Expectation {
   frames: Frames;
@@ -15,13 +22,16 @@ export interface Expectation {
 export class Peer implements AsyncDisposable {
   /** Rejects if the server errs, hangs up or delivers something wrong. */
   readonly done: Promise<void>;
-  readonly #conn: Deno.TcpConn;
+  /** For a peer that expects answers in place of known frames. */
+  onJson: ((json: string) => void) | undefined;
+  onNoResponders: (() => void) | undefined;
+  readonly #conn: Deno.Conn;
   readonly #expected: Expectation | undefined;
   #onPong: (() => void) | undefined;
   #writing: Promise<void> = Promise.resolve();
   #closed = false;
 
-  private constructor(conn: Deno.TcpConn, bufferBytes: number, expected?: Expectation) {
+  private constructor(conn: Deno.Conn, bufferBytes: number, expected?: Expectation) {
     this.#conn = conn;
     this.#expected = expected;
     this.done = this.#read(Buffer.alloc(bufferBytes)).catch((error) => {
@@ -32,15 +42,25 @@ export class Peer implements AsyncDisposable {
 
   /** Connects, sends `commands`, and resolves once the server has dealt with them. */
   static async open(
-    port: number,
+    target: number | Target,
     commands: string = "",
     bufferBytes: number = 4096,
     expected?: Expectation,
   ): Promise<Peer> {
-    const conn = await Deno.connect({ hostname: HOSTNAME, port });
-    conn.setNoDelay(true);
+    const { port, caCerts, login }: Partial<Target> = typeof target === "number"
+      ? { port: target }
+      : target;
+    const tcp = await Deno.connect({ hostname: HOSTNAME, port: port! }), byte = new Uint8Array(1);
+    tcp.setNoDelay(true);
+    // INFO comes in the clear.
+    while (caCerts && byte[0] !== LF && await tcp.read(byte));
+    const conn = caCerts ? await Deno.startTls(tcp, { hostname: HOSTNAME, caCerts }) : tcp;
     const peer = new Peer(conn, bufferBytes, expected);
-    await peer.write(Buffer.from(`CONNECT {"verbose":false}\r\n${commands}`));
+    const request = {
+      verbose: false,
+      ...login && { ...login, headers: true, no_responders: true },
+    };
+    await peer.write(Buffer.from(`CONNECT ${JSON.stringify(request)}\r\n${commands}`));
     await peer.roundTrip();
     return peer;
   }
@@ -80,7 +100,7 @@ export class Peer implements AsyncDisposable {
     const expected = this.#expected;
     let at = 0, delivered = 0;
     while (at < end) {
-      if (expected && buffer[at] === M) {
+      if (expected && (buffer[at] === M || buffer[at] === H)) {
         if (at + expected.frames.frameBytes > end) break;
         expected.frames.check(words, at, expected.ledger);
         at += expected.frames.frameBytes;
@@ -100,6 +120,9 @@ export class Peer implements AsyncDisposable {
     if (line === "PONG") this.#onPong?.();
     // A failed write shows as a failed read too.
     else if (line === "PING") this.write(Buffer.from("PONG\r\n")).catch(() => {});
+    else if (this.onJson && line.startsWith("{")) this.onJson(line);
+    else if (this.onJson && line === "NATS/1.0 503") this.onNoResponders?.();
+    else if (this.onJson && /^(H?MSG |$)/.test(line)) return;
     else if (!line.startsWith("INFO ")) throw new Error(`The server sent ${JSON.stringify(line)}`);
   }
 }

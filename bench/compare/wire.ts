@@ -19,9 +19,17 @@ export class Frames {
   readonly #stampAt: number;
   readonly #count: number;
 
-  constructor(op: "PUB" | "MSG", count: number, subjects: number, size: number) {
-    const line = (i: number): string =>
-      `${op} load.${`${i % subjects}`.padStart(5, "0")}${op === "MSG" ? " 1" : ""} ${size}\r\n`;
+  /** In place of `op`, a function may give all of each frame before its payload. */
+  constructor(
+    op: "PUB" | "MSG" | ((i: number) => string),
+    count: number,
+    subjects: number,
+    size: number,
+  ) {
+    const line = typeof op === "function"
+      ? op
+      : (i: number): string =>
+        `${op} load.${`${i % subjects}`.padStart(5, "0")}${op === "MSG" ? " 1" : ""} ${size}\r\n`;
     // The period is prime, so that bytes which have slipped by a word or a block do not match.
     const payload = Uint8Array.from({ length: size }, (_, i) => i % 251), end = Buffer.from("\r\n");
     this.bytes = Buffer.concat(

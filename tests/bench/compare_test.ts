@@ -65,8 +65,9 @@ Deno.test("The load generator's checks pass on a relay", async () => {
 });
 
 natsTest("The comparison prints a row for each chosen scenario", async () => {
-  const args = ["--only", "latency", "--seconds", "0.02"];
+  const args = ["--only", "site,latency", "--seconds", "0.02"];
   await using run = spawn(Deno.execPath(), ["run", "-A", `${ROOT}bench/compare/main.ts`, ...args]);
   assertEquals((await run.status).code, 0, run.stderr);
+  assertMatch(run.stdout, /^site \(acknowledged\/s\)( +[\d,.]+){4}$/m);
   assertMatch(run.stdout, /^latency \(p99 µs\)( +[\d,.]+){4}$/m);
 });
