@@ -81,16 +81,14 @@ export function readServeFlags(args: string[]): ServeFlags | undefined {
     ),
   );
   const flags: Record<string, unknown> = {};
-  let hasOthers = false;
   // Strict parsing would refuse a value that starts with a dash, as a password may.
   for (const token of parseArgs({ args, options, tokens: true, strict: false }).tokens) {
     if (token.kind === "option-terminator") continue;
-    if (token.kind === "option" && isFlag(token.name, token.value)) {
-      const key = token.name.replace(/-(\w)/, (_, letter) => letter.toUpperCase());
-      flags[key] = valueOf(token.name, token.value, flags[key]);
-    } else hasOthers = true;
+    if (token.kind !== "option" || !isFlag(token.name, token.value)) return undefined;
+    const key = token.name.replace(/-(\w)/, (_, letter) => letter.toUpperCase());
+    flags[key] = valueOf(token.name, token.value, flags[key]);
   }
-  return hasOthers ? undefined : flags;
+  return flags;
 }
 
 function isFlag(name: string, text: string | undefined): boolean {

@@ -53,7 +53,7 @@ Deno.test("A serve line that is read without commander means the same with it", 
       else assert(typeof (flags ?? expected) !== "object");
       if (typeof flags === "object") { for (const key of Object.keys(flags)) seen.add(key); }
     }),
-    { seed: 1, numRuns: 3000 },
+    { seed: 1, numRuns: 12_000 },
   );
   assertEquals(seen.size, Object.keys(SERVE_FLAGS).length);
 });
