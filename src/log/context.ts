@@ -88,6 +88,7 @@ function withDefaults(settings: LogSettings): Required<LogSettings> {
     dedupeMs: settings.dedupeMs ?? 120_000,
     dedupeIds: settings.dedupeIds ?? 100_000,
     backlogBytes: settings.backlogBytes ?? 2 << 20,
+    maxPendingBytes: settings.maxPendingBytes ?? 64 << 20,
     compactionBytes: settings.compactionBytes ?? 168 << 20,
   };
 }

@@ -22,7 +22,6 @@ import {
 } from "./types.ts";
 import { Writer } from "./writer.ts";
 
-const MAX_PENDING_BYTES = 64 << 20;
 const TICK_MS = 1000;
 /** After a power cut, an idle log has forgotten at most this much of the time that it ran. */
 const SAVE_TIME_MS = 600_000;
@@ -128,7 +127,9 @@ export class LogStorage {
   #append(message: MessageView, count: number, flags: number, id: WireText | undefined): number {
     const { settings, closing } = this.#log, { pendingBytes } = this.#writer;
     const key = id ? keyOf(id) : NO_TEXT, size = recordSize(message, key);
-    if (closing || pendingBytes >= MAX_PENDING_BYTES) return this.#refuse(UNAVAILABLE, count);
+    if (closing || pendingBytes >= settings.maxPendingBytes) {
+      return this.#refuse(UNAVAILABLE, count);
+    }
     if (message.subjectEnd - message.subjectStart > MAX_SUBJECT_BYTES) {
       return this.#refuse(LONG_SUBJECT, count);
     }

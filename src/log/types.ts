@@ -34,6 +34,8 @@ export interface LogSettings {
   dedupeIds?: number;
   /** With this much waiting behind the write in flight, publishers wait. Default: 2 MiB. */
   backlogBytes?: number;
+  /** With this much unsynced, the appends of those who cannot wait are refused. Default: 64 MiB. */
+  maxPendingBytes?: number;
   /** The memory for the subjects that one compaction compares. Default: 168 MiB. */
   compactionBytes?: number;
 }

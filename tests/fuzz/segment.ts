@@ -72,7 +72,7 @@ async function checkScan(input, chunkBytes) {
     { name: "segment", size: bytes.length, end: END, compactedEnd: 0 },
     { position: SEGMENT_HEADER_BYTES, offset: 1, messages: 0 },
     (record) => records.push(record) > 0,
-    { chunkBytes },
+    { chunkBytes, keepsBytes: true },
   );
   account(input, records, damaged, END);
   return damaged.length > 0 ? "refused" : "accepted";

@@ -25,6 +25,7 @@ export async function startLogs(context: PartContext): Promise<LogsPart> {
     dedupeMs: log.duplicateWindow,
     dedupeIds: log.duplicateIds,
     backlogBytes: limits.shares.logBacklogBytes,
+    maxPendingBytes: limits.memory && 4 * (limits.shares.logBacklogBytes + limits.maxPayload),
     compactionBytes: limits.shares.compactionBytes,
   }]);
   const store = await openStore(settings.dataDir!, Object.fromEntries(storageSettings), { logger });
