@@ -54,6 +54,10 @@ export class Chain {
   readonly #bookmarks = new Map<number, Location>();
   /** Where the readable part starts in the first segment. */
   #head: Place;
+  /** Where the records start that are not released, in a log that keeps the others. */
+  #owed: Location | undefined;
+  /** What lies between the head and there. */
+  #released = { bytes: 0, messages: 0 };
   /** Out of the chain, but perhaps still on disk. */
   readonly #doomed: Segment[] = [];
 
@@ -79,6 +83,18 @@ export class Chain {
     return Math.max(0, all - this.#head.messages);
   }
 
+  get owedBytes(): number {
+    return this.bytes - this.#released.bytes;
+  }
+
+  get owedMessages(): number {
+    return this.messages - this.#released.messages;
+  }
+
+  get oldestOwedTime(): number | undefined {
+    return this.#owed ? this.#owed.place.time : this.oldestTime;
+  }
+
   get diskBytes(): number {
     return [...this.#doomed, ...this.segments].reduce((sum, segment) => sum + segment.size, 0);
   }
@@ -93,6 +109,10 @@ export class Chain {
     this.active.extend(words, start, end);
     this.bytes += end - start;
     this.oldestTime ??= timeAt(words, start);
+    const owed = this.#owed;
+    if (owed && owed.place.time === undefined) {
+      this.#owed = { ...owed, place: { ...owed.place, time: timeAt(words, start) } };
+    }
   }
 
   read(from: number, maxBytes: number): Promise<ReadResult> {
@@ -179,7 +199,9 @@ export class Chain {
         place = segment.finish;
       } else {
         // A forwarded log is released in small steps, which should not each load the index.
-        const start = this.startOf(segment);
+        const owed = this.#owed,
+          isAfterOwed = owed?.segment === segment && owed.place.offset <= offset;
+        const start = isAfterOwed ? owed.place : this.startOf(segment);
         const gapBytes = (offset - start.offset) * segment.recordBytes / segment.messages;
         const near = offset > 0 && gapBytes < NEAR_BYTES ? start : await segment.near(target);
         place = near.position > start.position ? near : start;
@@ -191,25 +213,36 @@ export class Chain {
     }
   }
 
-  /** Gives up all that is before the target, and tells how many messages that was. */
+  async #findExactly(target: Target): Promise<Location> {
+    const found = await this.#find(target), { time, offset } = found.place;
+    // A commit may have slipped in since the end was found, and its time would be missed.
+    return time === undefined && offset <= this.lastOffset ? this.#find({ offset }) : found;
+  }
+
+  /** Notes that nobody is owed what is before `offset`, though it may still be read. */
+  markReleased(offset: number): Promise<void> {
+    return this.#turns.run(async () => {
+      if (offset <= (this.#owed?.place.offset ?? this.firstOffset)) return;
+      this.#owed = await this.#findExactly({ offset });
+      this.#recount();
+    });
+  }
+
+  /** Gives up all that is before the target, and tells how many messages of that were still owed. */
   advance(target: Target): Promise<number> {
     return this.#turns.run(async () => {
       const kept = target.offset ?? Infinity;
-      let { segment, place } = await this.#find(target);
-      // A commit may have slipped in since the end was found, and its time would be missed.
-      if (place.time === undefined && place.offset <= this.lastOffset) {
-        ({ segment, place } = await this.#find({ offset: place.offset }));
-      }
+      let { segment, place } = await this.#findExactly(target);
       // Offsets that compaction has emptied are not expired: a reader may still start at them.
       const holder = this.segments.find((each) => each === segment || each.end > kept)!;
       if (holder !== segment) [segment, place] = [holder, { ...holder.finish, time: place.time }];
-      const before = this.messages;
+      const before = this.owedMessages;
       this.#doomed.push(...this.segments.splice(0, this.segments.indexOf(segment)));
       this.#head = place;
       this.oldestTime = place.time;
       this.firstOffset = Math.max(this.firstOffset, Math.min(place.offset, kept));
       this.#recount();
-      return Math.max(0, before - this.messages);
+      return Math.max(0, before - this.owedMessages);
     });
   }
 
@@ -243,5 +276,15 @@ export class Chain {
   #recount(): void {
     const all = this.segments.reduce((sum, segment) => sum + segment.recordBytes, 0);
     this.bytes = all - (this.#head.position - SEGMENT_HEADER_BYTES);
+    if (this.#owed && this.#owed.place.offset <= this.#head.offset) this.#owed = undefined;
+    const { segment, place } = this.#owed ?? { segment: this.segments[0], place: this.#head };
+    const released = this.#released = {
+      bytes: place.position - this.#head.position,
+      messages: place.messages - this.#head.messages,
+    };
+    for (const each of this.segments.slice(0, this.segments.indexOf(segment))) {
+      released.bytes += each.recordBytes;
+      released.messages += each.messages;
+    }
   }
 }

@@ -84,6 +84,7 @@ function withDefaults(settings: LogSettings): Required<LogSettings> {
     whenFull: settings.whenFull ?? "drop",
     compact: (settings.compact ?? false) && !settings.owed,
     owed: settings.owed ?? false,
+    keepsReleased: settings.keepsReleased ?? false,
     segmentBytes: Math.min(settings.segmentBytes ?? usual, maxBytes),
     dedupeMs: settings.dedupeMs ?? 120_000,
     dedupeIds: settings.dedupeIds ?? 100_000,

@@ -65,7 +65,17 @@ export class Housekeeper {
 
   /** Cheap enough for every commit. */
   get needed(): boolean {
-    return this.#overfull || this.#compactionDue(URGENT);
+    return this.#overfull || this.#canMakeRoom || this.#compactionDue(URGENT);
+  }
+
+  /** Until its first release after a start, a log that keeps cannot tell what is still owed. */
+  get knowsWhatIsOwed(): boolean {
+    return !this.#log.settings.keepsReleased || this.releasedEnd > 0;
+  }
+
+  get #canMakeRoom(): boolean {
+    const { bytes, owedBytes } = this.#chain;
+    return bytes > this.#log.settings.maxBytes && owedBytes < bytes;
   }
 
   idle(): Promise<void> {
@@ -74,7 +84,7 @@ export class Housekeeper {
 
   get #overfull(): boolean {
     const { whenFull, maxBytes } = this.#log.settings;
-    return whenFull === "drop" && this.#chain.bytes > maxBytes;
+    return whenFull === "drop" && this.#chain.owedBytes > maxBytes && this.knowsWhatIsOwed;
   }
 
   /** The bytes that compaction has not yet seen. */
@@ -111,7 +121,14 @@ export class Housekeeper {
 
   async #releaseAndExpire(): Promise<void> {
     const chain = this.#chain, cutoff = this.#cutoff();
-    if (this.releasedEnd > chain.firstOffset) await chain.advance({ offset: this.releasedEnd });
+    const { releasedEnd } = this;
+    if (!this.knowsWhatIsOwed) return;
+    if (this.#log.settings.keepsReleased) await chain.markReleased(releasedEnd);
+    else if (releasedEnd > chain.firstOffset) await chain.advance({ offset: releasedEnd });
+    // A segment at a time, since only a whole one frees the disk.
+    while (this.#canMakeRoom) {
+      await chain.advance({ offset: Math.min(chain.segments[1]?.base ?? Infinity, releasedEnd) });
+    }
     if ((chain.oldestTime ?? Infinity) < cutoff) await this.#drop({ time: cutoff }, "maxAge");
   }
 

@@ -134,8 +134,9 @@ export class LogStorage {
       return this.#refuse(LONG_SUBJECT, count);
     }
     if (size > settings.maxBytes) return this.#refuse(TOO_LARGE, count);
-    if (this.#chain.bytes + pendingBytes + size > settings.maxBytes) {
-      if (settings.whenFull === "refuse") return this.#refuse(LOG_FULL, count);
+    if (this.#chain.owedBytes + pendingBytes + size > settings.maxBytes) {
+      const refuses = settings.whenFull === "refuse" && this.#housekeeper.knowsWhatIsOwed;
+      if (refuses) return this.#refuse(LOG_FULL, count);
     }
     return this.#writer.add(message, count, flags, key);
   }
@@ -224,8 +225,8 @@ export class LogStorage {
   }
 
   /**
-   * Frees the records that end at or before `offset`; they do not count as dropped. A crash may
-   * bring some back, so call it again after a start. It never rejects, and need not be awaited.
+   * Frees the records that end at or before `offset`, now or when their room is needed. They do not
+   * count as dropped. A restart may forget that, so call it again after a start. It never rejects, and need not be awaited.
    */
   release(offset: number): Promise<void> {
     const housekeeper = this.#housekeeper;
@@ -267,6 +268,16 @@ export class LogStorage {
     }
   }
 
+  /** What has not been released. */
+  backlog(): Pick<StorageStats, "messages" | "bytes" | "oldestTime"> {
+    const { owedMessages: messages, owedBytes: bytes, oldestOwedTime: time } = this.#chain;
+    return { messages, bytes, oldestTime: this.#dateOf(time) };
+  }
+
+  #dateOf(stamp: number | undefined): number | undefined {
+    return stamp === undefined ? undefined : this.#log.time.byPresentClock(stamp);
+  }
+
   stats(): StorageStats {
     const { firstOffset, lastOffset, messages, bytes, oldestTime, diskBytes } = this.#chain;
     const { pendingBytes, diskError } = this.#writer;
@@ -275,7 +286,7 @@ export class LogStorage {
       lastOffset,
       messages,
       bytes,
-      oldestTime: oldestTime === undefined ? undefined : this.#log.time.byPresentClock(oldestTime),
+      oldestTime: this.#dateOf(oldestTime),
       diskBytes,
       segments: this.#chain.segments.length,
       pendingBytes,

@@ -4,7 +4,7 @@ export interface LogStats {
   firstOffset: number;
   /** The newest offset that is on disk, or 0. */
   lastOffset: number;
-  /** Messages held now. In a forwarded log, this is the backlog. */
+  /** Messages held now. In a forwarded log without `keep`, this is the backlog. */
   messages: number;
   /** Their size on disk. */
   bytes: number;

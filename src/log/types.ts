@@ -26,6 +26,8 @@ export interface LogSettings {
   compact?: boolean;
   /** Whether someone is owed every record until it is released, so that none is compacted, or expires by unproven time. */
   owed?: boolean;
+  /** Whether released records stay until a limit needs their room. Only with `owed`. */
+  keepsReleased?: boolean;
   /** Default: an eighth of `maxBytes`, from 1 KiB to 16 MiB. */
   segmentBytes?: number;
   /** How long an id is remembered. Default: 2 minutes. */

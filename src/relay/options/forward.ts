@@ -3,6 +3,8 @@ import { count, type Duration, duration, flag, isObject, section } from "./value
 
 /** How a log is forwarded to the hub's JetStream. `forward: true` takes the defaults. */
 export interface ForwardOptions {
+  /** Keeps what the hub has confirmed for local readers, until a limit of the log needs the room. */
+  keep?: boolean;
   /** Sends compressed batches, which `skerry unpack` opens beside the hub. For metered links. */
   packed?: boolean;
   /** In packed mode, how long a message may wait for others to share its batch. Default 0. */
@@ -15,6 +17,7 @@ export interface ForwardOptions {
 
 const details = v.pipe(
   section({
+    keep: v.optional(flag, false),
     packed: v.optional(flag, false),
     linger: v.optional(duration(0), 0),
     maxInFlight: v.optional(count(1, 4096), 512),

@@ -22,6 +22,7 @@ export async function startLogs(context: PartContext): Promise<LogsPart> {
     ...log,
     maxAgeMs: log.maxAge,
     owed: Boolean(log.forward),
+    keepsReleased: log.forward?.keep,
     dedupeMs: log.duplicateWindow,
     dedupeIds: log.duplicateIds,
     backlogBytes: limits.shares.logBacklogBytes,

@@ -22,6 +22,7 @@ export type ForwardedLog = Pick<
   | "release"
   | "saveNote"
   | "loadNote"
+  | "backlog"
   | "stats"
 >;
 

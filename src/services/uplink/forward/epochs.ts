@@ -36,7 +36,12 @@ export class Epochs {
   #state: "new" | "unsaved" | "saved" = "new";
 
   /** It must resolve before the log takes a message from the site. */
-  static async begin(log: ForwardedLog, name: string, logger: Logger): Promise<Epochs> {
+  static async begin(
+    log: ForwardedLog,
+    name: string,
+    logger: Logger,
+    firstOwed: number = log.firstOffset,
+  ): Promise<Epochs> {
     const saved = await log.loadNote(NOTE).catch((error) => {
       const fields = { log: log.name, cause: describe(error) };
       logger.error("The backlog's ids are lost, so the hub may get some messages twice", fields);
@@ -48,17 +53,23 @@ export class Epochs {
         `The forwarding epochs are not of version ${VERSION}. Use the release that wrote them`,
       );
     }
-    const epochs = new Epochs(log, name, saved.epochs, logger);
+    const epochs = new Epochs(log, name, saved.epochs, logger, firstOwed);
     await epochs.save();
     return epochs;
   }
 
-  private constructor(log: ForwardedLog, name: string, saved: Epoch[], logger: Logger) {
+  private constructor(
+    log: ForwardedLog,
+    name: string,
+    saved: Epoch[],
+    logger: Logger,
+    firstOwed: number,
+  ) {
     this.#log = log;
     this.#logger = logger;
     this.inheritedUpTo = log.lastOffset;
     const used = saved.filter(({ firstOffset }) => firstOffset <= log.lastOffset);
-    const oldest = used.findLastIndex(({ firstOffset }) => firstOffset <= log.firstOffset);
+    const oldest = used.findLastIndex(({ firstOffset }) => firstOffset <= firstOwed);
     const kept = this.#epochs = used.slice(Math.max(oldest - FINISHED_EPOCHS, 0));
     let firstOffset = kept.length === 0 ? 1 : log.lastOffset + 1;
     // A new id for an old message can only repeat it. An old id for a new one could lose it.

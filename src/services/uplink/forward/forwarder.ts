@@ -84,7 +84,6 @@ export class Forwarder {
         if (wanted && ours.some((each) => overlaps(each, filter))) this.#news.abort();
       },
     });
-    log.release(checkpoint.confirmed);
     this.#leaving = link.leaving(settings.subjects);
     const fields = { log: log.name };
     if (this.#leaving === "none") {
@@ -103,7 +102,8 @@ export class Forwarder {
 
   stats(): ForwardedLogStats {
     const { log, link, checkpoint } = this.#parts;
-    const { messages, bytes, oldestTime, dropped, damaged, refused } = log.stats();
+    const { messages, bytes, oldestTime } = log.backlog(),
+      { dropped, damaged, refused } = log.stats();
     const leaving = this.#leaving, atHub = link.isUp ? this.#problem?.text : undefined;
     const problem = leaving === "none" ? NONE_MAY_LEAVE : atHub;
     return {
@@ -216,8 +216,8 @@ export class Forwarder {
     if (linger === 0) return;
     // Until then, the log's age and size are still those of the parcel that has just crossed.
     await log.release(checkpoint.confirmed);
-    const due = performance.now() + linger - ageOf(log.stats().oldestTime ?? 0);
-    while (performance.now() < due && log.stats().bytes < CHUNK_BYTES / 2 && !signal.aborted) {
+    const due = performance.now() + linger - ageOf(log.backlog().oldestTime ?? 0);
+    while (performance.now() < due && log.backlog().bytes < CHUNK_BYTES / 2 && !signal.aborted) {
       await pause(Math.min(due - performance.now(), 250), signal);
     }
   }

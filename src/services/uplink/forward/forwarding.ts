@@ -32,7 +32,8 @@ export async function forwardLogs(
   const forwarders = new Map<string, Forwarder>();
   for (const { log, ...settings } of forwarded) {
     const checkpoint = await loadCheckpoint(log, logger);
-    const epochs = await Epochs.begin(log, settings.name, logger);
+    await log.release(checkpoint.confirmed);
+    const epochs = await Epochs.begin(log, settings.name, logger, checkpoint.confirmed + 1);
     allEpochs.push(epochs);
     const aside = new AsideFolder(join(dataDir, "set-aside", log.name));
     const parts = { log, checkpoint, epochs, link, aside, logger };
