@@ -123,7 +123,8 @@ async function measure(isSkerry: boolean, transport: string, size: number): Prom
 printRow("scenario", "Skerry", "nats-server", "times better", "target");
 for (const transport of flags.only.split(",")) {
   for (const size of sizes) {
-    const results: number[][][] = [], target = size === 128 ? 1 : undefined;
+    const results: number[][][] = [],
+      target = size !== 128 ? undefined : transport === "tls" ? 3 : 1;
     for (let round = 0; round < rounds; round++) {
       results.push([await measure(true, transport, size), await measure(false, transport, size)]);
     }

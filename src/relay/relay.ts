@@ -1,7 +1,6 @@
 import type { Client, ConnectOptions } from "../client/types.ts";
 import { Broker } from "../core/broker/broker.ts";
 import { Connections } from "../core/broker/connections.ts";
-import { MemoryGuard } from "../core/broker/memory_guard.ts";
 import { limitReadBuffers } from "../io/transport/read_buffer.ts";
 import { NatsServer } from "../protocols/nats/server.ts";
 import { ClientListener } from "./listeners.ts";
@@ -71,6 +70,7 @@ export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
   const parts = new Parts(), localClients = new LocalClients(nats);
   const stats = (): RelayStats => ({ ...brokerStats(broker, connections), ...parts.stats() });
   if (settings.limits.memory) {
+    const { MemoryGuard } = await import("../core/broker/memory_guard.ts");
     starting.use(new MemoryGuard(broker, connections));
     logger.info("Divided the memory budget", plannedLimits(settings));
     starting.defer(limitReadBuffers(settings.limits.shares.readBytes));

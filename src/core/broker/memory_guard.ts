@@ -2,10 +2,12 @@ import type { Broker } from "./broker.ts";
 import type { Connections } from "./connections.ts";
 
 /** How far below the budget garbage is collected, memory counts as short, and clients are cut off. */
-const COLLECT_BYTES = 20 << 20, SHORT_BYTES = 14 << 20, CUT_OFF_BYTES = 8 << 20;
+const COLLECT_BYTES = 22 << 20, SHORT_BYTES = 14 << 20, CUT_OFF_BYTES = 8 << 20;
 /** A collection stops the relay for some 30 ms, so the next waits until there is this much to gain. */
 const GROWTH_BYTES = 3 << 20;
-const MIN_GAP_MS = 1, TICK_MS = 25, RETRY_MS = 1000;
+const MIN_GAP_MS = 1, RETRY_MS = 1000;
+/** Work on the disk and in the monitor comes with no input, so a timer looks too: often, if it is near. */
+const TICK_MS = 25, NEAR_TICK_MS = 2, NEAR_BYTES = 36 << 20;
 
 /**
  * Holds the whole process to `limits.memory`. The limits bound what the relay keeps, but V8 would
@@ -15,7 +17,8 @@ export class MemoryGuard implements Disposable {
   readonly #broker: Broker;
   readonly #connections: Connections;
   readonly #collect: () => void;
-  readonly #timer = setInterval(() => this.check(), TICK_MS);
+  #timer = setTimeout(() => this.#tick(), TICK_MS);
+  #isNear = false;
   #checkedAt = 0;
   #collected = { at: 0, leftBytes: 0 };
   #isShort = false;
@@ -36,6 +39,7 @@ export class MemoryGuard implements Disposable {
     if (now - this.#checkedAt < MIN_GAP_MS) return;
     this.#checkedAt = now;
     const { rss } = Deno.memoryUsage(), { at, leftBytes } = this.#collected;
+    this.#isNear = rss > budget - NEAR_BYTES;
     if (rss < budget - COLLECT_BYTES) return this.#setShort(false);
     if (rss < leftBytes + GROWTH_BYTES && !(this.#isShort && now - at > RETRY_MS)) return;
     this.#collect();
@@ -47,7 +51,12 @@ export class MemoryGuard implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    clearInterval(this.#timer);
+    clearTimeout(this.#timer);
+  }
+
+  #tick(): void {
+    this.check();
+    this.#timer = setTimeout(() => this.#tick(), this.#isNear ? NEAR_TICK_MS : TICK_MS);
   }
 
   /** While memory is short, caches are emptied and publishers wait for every backlog. */

@@ -5,7 +5,7 @@ import { NatsConnection } from "../../../src/protocols/nats/connection.ts";
 import { assert, assertEquals } from "../../support/assert.ts";
 import { newBroker } from "../../support/broker.ts";
 import { seededRandom } from "../../support/random.ts";
-import { pub } from "../../support/raw_client.ts";
+import { msg, pub } from "../../support/raw_client.ts";
 import { times } from "../../support/test_relay.ts";
 import { until } from "../../support/wait.ts";
 
@@ -208,5 +208,37 @@ Deno.test("Runs stay within the total limit, so that no reader is cut off for it
     const count = runs.reduce((sum, run) => sum + run);
     const expected = `MSG a 1 ${body.length}\r\n${body}\r\n`.repeat(count);
     assert(readers.every(({ received }) => received === expected), `Loss for seed ${seed}`);
+  }
+});
+
+Deno.test("A wide fan-out's late copies are exact, and all memory comes back", async () => {
+  const relay = pipedServer({ maxPending: 512 << 10, maxStallMs: 1 }), readers = [];
+  try {
+    for (let i = 0; i < 140; i++) readers.push(await relay.join({}, `SUB a.* ${i * 7}\r\n`));
+    const [frozen, ...others] = readers, publisher = await relay.join();
+    for (const reader of others) reader.read();
+    await widen(publisher);
+    // Long runs and short ones, so that copies and plain frames follow each other in an outbox.
+    const runs = times(
+      40,
+      (run) => times(run % 3 ? 60 : 1, (i) => [`a.${i % 3}`, `${run} ${i}`.padEnd(400)]),
+    );
+    for (const run of runs) {
+      await publisher.send(`${run.map((each) => pub(...each)).join("")}${pub("b", "")}`);
+    }
+    const expectedBy = (sid) =>
+      runs.flat().map(([subject, body]) => msg(subject, sid, body)).join("");
+    await relay.close();
+    for (const [i, { received }] of others.entries()) {
+      assert(received === expectedBy(7 * (i + 1)), `reader ${i}`);
+    }
+    const [before, after] = frozen.received.split("-ERR 'Slow Consumer'\r\n");
+    assert(after === "" && expectedBy(0).startsWith(before) && before.endsWith("\r\n"));
+    assertEquals([relay.broker.counters.slowConsumers, relay.broker.backpressure.pool.lentBytes], [
+      1,
+      0,
+    ]);
+  } finally {
+    await relay.close();
   }
 });
