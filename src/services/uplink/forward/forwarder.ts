@@ -69,7 +69,7 @@ export class Forwarder {
   #closing = false;
 
   constructor(settings: ForwarderSettings, parts: ForwarderParts) {
-    const { log, link, checkpoint, logger } = parts;
+    const { log, link, logger } = parts;
     this.#settings = settings;
     this.#parts = parts;
     this.#backlog = new Backlog(log, (subject) => link.mayLeave(subject));
