@@ -15,11 +15,11 @@ import type { Counters, Limits } from "./settings.ts";
 const YIELD_AFTER_BYTES = 256 << 10;
 const SMALL_BYTES = 16 << 10;
 
-/** Leaves of the route of one of its subjects those who are to get its messages one by one. */
-type Narrow = (route: Route, subjectIndex: number) => Route;
+/** Narrows the routes of its subjects to those who are to get its messages one by one. */
+type Narrow = (routes: Route[]) => Route[];
 
 /** What batches need of the broker. */
-interface Outlet {
+interface BatchHost {
   readonly registry: Registry;
   readonly limits: Limits;
   readonly counters: Counters;
@@ -29,12 +29,12 @@ interface Outlet {
 
 /** Routes envelopes by their tables: whole to those who can take them, and as runs to the rest. */
 export class Batches {
-  readonly #broker: Outlet;
+  readonly #broker: BatchHost;
   readonly #paused = new Set<Promise<void>>();
   #pausedBytes = 0;
   #expandedBytes = 0;
 
-  constructor(broker: Outlet) {
+  constructor(broker: BatchHost) {
     this.#broker = broker;
   }
 
@@ -90,36 +90,24 @@ export class Batches {
       return publisher.onBatchRefused(carrier, new RelayError("permission_denied", why));
     }
     // No answer has to speak for all of it, so the rest goes as it would one by one.
-    const narrow = once((route: Route) => route.narrow({}));
-    this.#expand(
-      envelope,
-      routes,
-      publisher,
-      (route, i) => isDenied[i] ? route.narrow(NOBODY) : narrow(route),
-    );
+    this.#expand(envelope, routes, publisher, (whole) => {
+      const narrow = once((route: Route) => route.narrow({}));
+      return whole.map((route, i) => isDenied[i] ? route.narrow(NOBODY) : narrow(route));
+    });
   }
 
   #route(envelope: Envelope, routes: Route[], publisher: Publisher): void {
     publisher.onAccepted(true);
     const served = offerToTopics([...new Set(routes)], envelope, publisher);
     const takers = offerToTaps(routes, envelope, publisher);
-    const unserved = once((topic: Topic) =>
-      topic.with(topic.members.filter((each) => !served.has(each)))
-    );
-    const narrow = once((route: Route) =>
-      route.narrow({
-        topics: route.topics.map(unserved).filter(({ members }) => members.length > 0),
-        taps: route.taps.filter(({ tap }) => !takers.includes(tap)),
-      })
-    );
-    this.#expand(envelope, routes, publisher, narrow);
+    this.#expand(envelope, routes, publisher, (whole) => without(served, takers, whole));
     const { carrier } = envelope;
     if (takers.length === 0 && carrier.hasReply) publisher.onNoResponders?.(carrier);
   }
 
   /** Opens it if the narrowed routes lead to anyone, and throws if it has proved to be damaged. */
   #expand(envelope: Envelope, whole: Route[], publisher: Publisher, narrow: Narrow): void {
-    const { counters } = this.#broker, routes = whole.map(narrow);
+    const { counters } = this.#broker, routes = narrow(whole);
     const isOpened = routes.some((route) => !route.isEmpty) && envelope.open();
     const runs = isOpened && this.#sendRuns(envelope, routes, publisher, narrow);
     // It waits wherever a publisher of the same messages would, or copies could fill the memory.
@@ -155,13 +143,26 @@ export class Batches {
         // Permissions may have been reloaded during a pause.
         if (ruleChanges !== registry.ruleChanges) {
           ruleChanges = registry.ruleChanges;
-          routes = envelope.subjects.map((subject) => registry.routeOf(subject)).map(narrow);
+          routes = narrow(envelope.subjects.map((subject) => registry.routeOf(subject)));
         }
         i = broker.send(routeAt(i), list, i, origin, routeAt);
       }
     }
     envelope.expansion!.free();
   }
+}
+
+/** The routes as they are now, less those who have taken the envelope whole. */
+function without(served: Set<Subscription>, takers: Tap[], routes: Route[]): Route[] {
+  const unserved = once((topic: Topic) =>
+    topic.with(topic.members.filter((each) => !served.has(each)))
+  );
+  return routes.map(once((route) =>
+    route.narrow({
+      topics: route.topics.map(unserved).filter(({ members }) => members.length > 0),
+      taps: route.taps.filter(({ tap }) => !takers.includes(tap)),
+    })
+  ));
 }
 
 /** Subjects that share a route must share the narrowed one too, or they could not share a run. */

@@ -3,7 +3,7 @@ import type { Connections } from "./connections.ts";
 
 /** How far below the budget garbage is collected, memory counts as short, and clients are cut off. */
 const COLLECT_BYTES = 22 << 20, SHORT_BYTES = 14 << 20, CUT_OFF_BYTES = 8 << 20;
-/** A collection stops the relay for some 30 ms, so the next waits until there is this much to gain. */
+/** A collection stops the relay for 50 ms or more, so the next waits until there is this much to gain. */
 const GROWTH_BYTES = 3 << 20;
 const MIN_GAP_MS = 1, RETRY_MS = 1000;
 /** Work on the disk and in the monitor comes with no input, so a timer looks too: often, if it is near. */

@@ -69,3 +69,30 @@ Deno.test("The rest of a paused batch follows permissions that are reloaded mean
   assertEquals(await loser.exchange(), []);
   for (const subscriber of same) await expectFlow(subscriber, "s.a", 300, 8);
 });
+
+Deno.test("A paused batch follows users who gain their first permissions, or lose their last", async () => {
+  const limited = (token, subject) => ({ token, permissions: { subscribe: { deny: [subject] } } });
+  const optionsWith = (...users) => ({
+    limits: { maxPending: "2MiB", maxStall: "1m" },
+    auth: { users: [{ token: "all" }, ...users] },
+  });
+  await using relay = await testRelay(optionsWith({ token: "loser" }, limited("freed", "other")));
+  const join = (token, commands?) => relay.client(commands, { auth_token: token });
+  const slow = await join("all", times(10, (i) => `SUB s.big ${i}\r\n`).join(""));
+  // The topic of those without permissions outlasts the reload, with other members.
+  const keepers = [await join("all", "SUB *.a 1\r\n"), await join("freed", "SUB *.a 1\r\n")];
+  const loser = await join("loser", "SUB *.a 1\r\n"), publisher = await join("all");
+  const messages = times(300, (i) => [
+    { subject: "s.big", payload: numbered(i, 6000) },
+    { subject: "s.a", payload: numbered(i, 8) },
+  ]);
+  await publisher.send(pub("$SKERRY.BATCH", textOf(pack(messages.flat(), "zstd"))));
+  await until(() => relay.stats().stalls > 0);
+  const reloaded = optionsWith(limited("loser", "s.a"), { token: "freed" });
+  await relay.relay.reload({ ...reloaded, port: 0, logging: { level: "off" } });
+  assert((await loser.exchange()).length < 300, "the batch was over before the reload");
+  slow.close();
+  await publisher.exchange();
+  assertEquals((await loser.exchange()).length, 0);
+  for (const subscriber of keepers) await expectFlow(subscriber, "s.a", 300, 8);
+});
