@@ -39,6 +39,21 @@ interface Span {
   end: number;
 }
 
+/** For each record of a merged segment: its offset, its count of messages and its position. */
+export type Placements = readonly number[];
+
+/** Is told of each change to a chain at the moment that it is made. */
+export interface ChainObserver {
+  /** The active segment has new records, from `position` on. */
+  extended(words: DataView, start: number, end: number, position: number): void;
+  began(segment: Segment): void;
+  /** The files of the segments that have left are still there. */
+  advanced(): void;
+  /** Another file is about to take the segment's name, until the result is disposed of. */
+  holdOpen(segment: Segment): Disposable;
+  swapped(old: readonly Segment[], merged: Segment, placements: Placements): void;
+}
+
 /** A log's segments in order, and the part of them that may be read. */
 export class Chain {
   /** The last is the one being written. */
@@ -47,6 +62,7 @@ export class Chain {
   /** Of the records from `firstOffset` on. */
   bytes = 0;
   oldestTime: number | undefined;
+  observer: ChainObserver | undefined = undefined;
 
   readonly #log: LogContext;
   /** Reads take turns with whatever replaces or deletes a file. The writer needs no turn. */
@@ -106,13 +122,21 @@ export class Chain {
 
   /** Shows readers the records that were just synced. */
   extend(words: DataView, start: number, end: number): void {
+    const position = this.active.size;
     this.active.extend(words, start, end);
+    this.observer?.extended(words, start, end, position);
     this.bytes += end - start;
     this.oldestTime ??= timeAt(words, start);
     const owed = this.#owed;
     if (owed && owed.place.time === undefined) {
       this.#owed = { ...owed, place: { ...owed.place, time: timeAt(words, start) } };
     }
+  }
+
+  /** Makes `segment` the active one. */
+  begin(segment: Segment): void {
+    this.segments.push(segment);
+    this.observer?.began(segment);
   }
 
   read(from: number, maxBytes: number): Promise<ReadResult> {
@@ -242,19 +266,22 @@ export class Chain {
       this.oldestTime = place.time;
       this.firstOffset = Math.max(this.firstOffset, Math.min(place.offset, kept));
       this.#recount();
+      this.observer?.advanced();
       return Math.max(0, before - this.owedMessages);
     });
   }
 
   /** Puts `merged`, which is prepared under a temporary name, in the place of `old`. */
-  swap(old: readonly Segment[], merged: Segment): Promise<void> {
+  swap(old: readonly Segment[], merged: Segment, placements: Placements): Promise<void> {
     return this.#turns.run(async () => {
+      using _held = this.observer?.holdOpen(old[0]);
       await this.#log.folder.rename(merged.name + TEMPORARY, merged.name);
       if (old[0] === this.segments[0]) this.#head = merged.start;
       this.segments.splice(this.segments.indexOf(old[0]), old.length, merged);
       this.#doomed.push(...old.slice(1));
       this.#bookmarks.clear();
       this.#recount();
+      this.observer?.swapped(old, merged, placements);
       await merged.saveIndex();
     });
   }

@@ -64,6 +64,11 @@ export class LogContext {
     });
   }
 
+  /** Ends a long job once the log is closing. */
+  checkOpen(): void {
+    if (this.closing) throw new RelayError("closed", "The log is closing");
+  }
+
   /** What the disk threw, as an error for a caller. */
   failure(doing: string, cause: unknown): RelayError {
     if (cause instanceof RelayError) return cause;
@@ -91,6 +96,8 @@ function withDefaults(settings: LogSettings): Required<LogSettings> {
     backlogBytes: settings.backlogBytes ?? 2 << 20,
     maxPendingBytes: settings.maxPendingBytes ?? 64 << 20,
     compactionBytes: settings.compactionBytes ?? 168 << 20,
+    firstOffset: settings.firstOffset ?? 1,
+    dozes: settings.dozes ?? false,
   };
 }
 

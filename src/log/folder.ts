@@ -3,13 +3,18 @@ import { readWire, utf8Decoder, utf8Encoder } from "../core/message/text.ts";
 import { Directory } from "../io/storage/directory.ts";
 import { FORMAT_VERSION } from "./format.ts";
 
+type Kind = "log" | "index" | "ids" | "table";
+
+/** Says what was removed from a log, and how far its consumers are. */
+export const JOURNAL_FILE = "journal";
+
 /** The name of a segment, or of a file that goes with one. Such names sort by offset. */
-export function fileName(base: number, kind: "log" | "index" | "ids"): string {
+export function fileName(base: number, kind: Kind): string {
   return `${String(base).padStart(15, "0")}.${kind}`;
 }
 
 /** The offsets that name the files of one kind, in order. */
-export function basesOf(names: readonly string[], kind: "log" | "index" | "ids"): number[] {
+export function basesOf(names: readonly string[], kind: Kind): number[] {
   return names.filter((name) => /^\d{15}\./.test(name) && name.slice(16) === kind)
     .map((name) => parseInt(name, 10)).sort((a, b) => a - b);
 }

@@ -64,8 +64,8 @@ const MARKER = 4, SIZE = 8, OFFSET = 12, TIME = 18, COUNT = 24;
 const SUBJECT_SIZE = 26, HEADERS_SIZE = 28, FLAGS = 32, ID_SIZE = 33;
 export const RECORD_HEAD_BYTES = 34;
 
-/** A record's flag, beside `FROM_HUB`. */
-export const ENVELOPE = 2;
+/** A record's flags, beside those of types.ts. A mirror leaves out the offsets that it does not copy. */
+export const ENVELOPE = 2, FOLLOWS_GAP = 32;
 
 export function recordSize(message: MessageView, id: WireText): number {
   return RECORD_HEAD_BYTES + id.length + message.subjectEnd - message.subjectStart + message.size;
@@ -109,6 +109,17 @@ export const offsetAt = (words: DataView, at: number): number => getUint48(words
 export const timeAt = (words: DataView, at: number): number => getUint48(words, at + TIME);
 export const countAt = (words: DataView, at: number): number => words.getUint16(at + COUNT, true);
 
+export const flagsAt = (words: DataView, at: number): number => words.getUint8(at + FLAGS);
+
+/** Sets a view, which already points at the record's buffer, on the record's message. */
+export function viewRecord(message: MessageView, at: number): void {
+  const { words } = message, start = at + RECORD_HEAD_BYTES + words.getUint8(at + ID_SIZE);
+  message.subjectStart = start;
+  message.subjectEnd = message.headerStart = start + words.getUint16(at + SUBJECT_SIZE, true);
+  message.payloadStart = message.headerStart + words.getUint32(at + HEADERS_SIZE, true);
+  message.payloadEnd = at + sizeAt(words, at);
+}
+
 export function checksumHolds(bytes: Uint8Array, words: DataView, at: number): boolean {
   return words.getUint32(at, true) === crc32(bytes.subarray(at + MARKER, at + sizeAt(words, at)));
 }
@@ -148,6 +159,10 @@ export class StoredRecord {
   /** If so, `payload` is the envelope, and the subject and headers are its carrier's. */
   get isEnvelope(): boolean {
     return (this.#bytes[this.#at + FLAGS] & ENVELOPE) !== 0;
+  }
+
+  get flags(): number {
+    return this.#bytes[this.#at + FLAGS];
   }
 
   get fromHub(): boolean {

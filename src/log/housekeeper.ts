@@ -1,7 +1,8 @@
 import type { Chain } from "./chain.ts";
-import { Compaction } from "./compaction.ts";
+import { compact } from "./compaction.ts";
 import type { LogContext } from "./context.ts";
 import type { DedupeWindow } from "./dedupe.ts";
+import { LatestSieve } from "./latest.ts";
 import type { Recovered } from "./recovery.ts";
 import type { Target } from "./segment.ts";
 import { Serial } from "./serial.ts";
@@ -15,12 +16,21 @@ const WORTHWHILE_BYTES = 16 << 10;
 /** Even a trickle is compacted after this long, or after 100 times what the last pass took. */
 const COMPACT_AFTER_MS = 60_000;
 
+/** The housekeeping that a log's message index asks for. */
+export interface Upkeep {
+  /** Gives the offset before which the index holds nothing. */
+  settle(): Promise<number>;
+  compact(): Promise<void>;
+  save(): Promise<void>;
+}
+
 /** Does all that removes data, one thing at a time: release, retention and compaction. */
 export class Housekeeper {
   /** The records before this offset are no longer wanted. */
   releasedEnd = 0;
   /** Whether an append has been refused for want of room since the last compaction. */
   wantsRoom = false;
+  upkeep: Upkeep | undefined;
 
   readonly #log: LogContext;
   readonly #chain: Chain;
@@ -63,6 +73,11 @@ export class Housekeeper {
     return this.#turns.run(() => this.#attempt(() => this.#releaseAndExpire()));
   }
 
+  /** Runs `task` while no segment is removed or replaced. */
+  pause<T>(task: () => Promise<T>): Promise<T> {
+    return this.#turns.run(task);
+  }
+
   /** Cheap enough for every commit. */
   get needed(): boolean {
     return this.#overfull || this.#canMakeRoom || this.#compactionDue(URGENT);
@@ -99,6 +114,8 @@ export class Housekeeper {
 
   /** Each step is tried on its own: on a full disk, those that only delete still work. */
   async #round(effort: number): Promise<void> {
+    const upkeep = effort === URGENT ? undefined : this.upkeep;
+    if (upkeep) await this.#attempt(() => this.#releaseRemoved(upkeep));
     await this.#attempt(() => this.#releaseAndExpire());
     await this.#attempt(() => this.#chain.sweep());
     // Before dropping, which would give up the only message of a quiet subject.
@@ -107,6 +124,14 @@ export class Housekeeper {
     await this.#attempt(() => this.#retireActive(effort));
     await this.#attempt(() => this.#chain.sweep());
     await this.#attempt(() => this.#ids.expire());
+    if (upkeep) await this.#attempt(() => upkeep.compact());
+    if (upkeep) await this.#attempt(() => upkeep.save());
+  }
+
+  /** What the hub is owed stays, though nobody at the site can read it any more. */
+  async #releaseRemoved(upkeep: Upkeep): Promise<void> {
+    const end = await upkeep.settle();
+    if (!this.#log.settings.owed) this.releasedEnd = Math.max(this.releasedEnd, end);
   }
 
   async #attempt(step: () => Promise<void>): Promise<void> {
@@ -135,8 +160,8 @@ export class Housekeeper {
   async #dropOldest(): Promise<void> {
     const { segments } = this.#chain;
     // What compaction has yet to see may well shrink, so it is no reason to drop anything.
-    const { compact, maxBytes } = this.#log.settings;
-    const trusted = compact && (!this.#compactionFailed || this.#log.closing);
+    const { compact: compacts, maxBytes } = this.#log.settings;
+    const trusted = compacts && (!this.#compactionFailed || this.#log.closing);
     while (this.#overfull && segments.length > 1) {
       if (trusted && this.#chain.bytes - this.#freshBytes <= maxBytes) break;
       await this.#drop({ offset: segments[1].base }, "maxBytes");
@@ -171,8 +196,8 @@ export class Housekeeper {
 
   /** A pass reads the whole log, so it waits until the new part is a fair share of that. */
   #compactionDue(effort: number): boolean {
-    const { compact, segmentBytes } = this.#log.settings;
-    if (!compact || this.#log.closing || (this.#compactionFailed && effort === URGENT)) {
+    const { compact: compacts, segmentBytes } = this.#log.settings;
+    if (!compacts || this.#log.closing || (this.#compactionFailed && effort === URGENT)) {
       return false;
     }
     const fresh = this.#freshBytes, old = this.#chain.bytes - fresh;
@@ -190,7 +215,7 @@ export class Housekeeper {
     this.wantsRoom = false;
     await this.#writer.seal();
     const end = chain.active.base;
-    await new Compaction(log, chain).run(chain.segments.slice(0, -1));
+    await compact(log, chain, new LatestSieve(log, chain));
     this.#compactionFailed = false;
     this.#compactedEnd = end;
     this.#compactAt = log.time.now() +

@@ -1,19 +1,20 @@
 import { describe, RelayError } from "../core/message/errors.ts";
 import type { MessageView } from "../core/message/message_view.ts";
 import { NO_TEXT, type WireText } from "../core/message/text.ts";
+import { unlessMissing } from "../io/storage/disk.ts";
 import type { Chain, ReadResult } from "./chain.ts";
 import type { LogContext } from "./context.ts";
 import { type DedupeWindow, keyOf } from "./dedupe.ts";
-import { encodeJson } from "./folder.ts";
+import { encodeJson, JOURNAL_FILE } from "./folder.ts";
 import { ENVELOPE, recordSize } from "./format.ts";
 import { Housekeeper, THOROUGH, URGENT, WORTHWHILE } from "./housekeeper.ts";
+import type { IndexedLog, IndexOptions } from "./index/indexed_log.ts";
 import { TIME_FILE } from "./log_time.ts";
 import { type Recovered, saveState } from "./recovery.ts";
 import { Serial } from "./serial.ts";
 import type { LogStats } from "./stats.ts";
 import {
   type CommitWatcher,
-  FROM_HUB,
   LOG_FULL,
   LONG_SUBJECT,
   MAX_SUBJECT_BYTES,
@@ -22,7 +23,7 @@ import {
 } from "./types.ts";
 import { Writer } from "./writer.ts";
 
-const TICK_MS = 1000;
+const TICK_MS = 1000, DOZING_TICK_MS = 60_000;
 /** After a power cut, an idle log has forgotten at most this much of the time that it ran. */
 const SAVE_TIME_MS = 600_000;
 
@@ -44,6 +45,8 @@ export class LogStorage {
   readonly name: string;
   /** 16 random hex digits, made with the log: a wiped directory gets new ones. */
   readonly epoch: string;
+  /** Set once `openIndex` has resolved. */
+  indexed: IndexedLog | undefined;
 
   readonly #log: LogContext;
   readonly #chain: Chain;
@@ -53,7 +56,10 @@ export class LogStorage {
   readonly #watchers = new Set<CommitWatcher>();
   readonly #waiters = new Set<{ offset: number; settle(reached: boolean): void }>();
   readonly #notes = new Serial();
-  readonly #timer: ReturnType<typeof setInterval>;
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #isDozing = false;
+  #hasStirred = false;
+  #indexing: Promise<IndexedLog> | undefined;
   /** Messages refused since that was last logged, and why the last one was. */
   #unreported = 0;
   #refusal = 0;
@@ -72,8 +78,7 @@ export class LogStorage {
       failed: (error) => this.#watchers.forEach((watcher) => watcher.failed(error)),
     });
     this.#housekeeper = new Housekeeper(log, recovered, this.#writer);
-    const tickMs = Math.max(10, Math.min(TICK_MS, log.settings.maxAgeMs / 4));
-    this.#timer = setInterval(() => this.#tick(), tickMs);
+    this.#scheduleTick();
   }
 
   /** Drops what expired while the relay was down. Compaction can wait until it is up. */
@@ -105,6 +110,16 @@ export class LogStorage {
     return this.#chain.lastOffset;
   }
 
+  /** The offset that the next append gets. */
+  get nextOffset(): number {
+    return this.#writer.nextOffset;
+  }
+
+  /** How long a message id is remembered. */
+  set dedupeMs(ms: number) {
+    this.#log.settings.dedupeMs = ms;
+  }
+
   /** Set while the disk lags: check it after an append, and hold the origin. It never rejects. */
   get congestion(): Promise<void> | undefined {
     return this.#writer.congestion?.promise;
@@ -116,12 +131,18 @@ export class LogStorage {
    * dedupe window: ask `offsetOfId` first.
    */
   append(message: MessageView, flags = 0, id?: WireText): number {
-    return this.#append(message, 1, flags & FROM_HUB, id);
+    return this.#append(message, 1, flags, id);
   }
 
   /** Likewise for the carrier of an inspected envelope. Returns the first of `count` offsets. */
   appendEnvelope(carrier: MessageView, count: number, flags = 0, id?: WireText): number {
-    return this.#append(carrier, count, flags & FROM_HUB | ENVELOPE, id);
+    return this.#append(carrier, count, flags | ENVELOPE, id);
+  }
+
+  /** For a mirror: `offset` is `nextOffset` or later, and `time` is a date. */
+  appendCopy(message: MessageView, flags: number, offset: number, time: number): number {
+    if (this.#log.closing) return UNAVAILABLE;
+    return this.#writer.add(message, 1, flags, NO_TEXT, offset, this.#log.time.stampOf(time));
   }
 
   #append(message: MessageView, count: number, flags: number, id: WireText | undefined): number {
@@ -190,7 +211,44 @@ export class LogStorage {
     });
   }
 
+  /** Resolves when all that is appended now is synced, or has failed. */
+  settled(): Promise<void> {
+    const end = this.nextOffset - 1;
+    if (end <= this.lastOffset) return Promise.resolve();
+    return new Promise((resolve) => {
+      const done = (): void => (unwatch(), resolve());
+      const unwatch = this.watch({ committed: (last) => last >= end && done(), failed: done });
+    });
+  }
+
+  /** Whether an earlier run has removed messages or kept consumers, which only the index knows. */
+  async hasJournal(): Promise<boolean> {
+    const { folder } = this.#log;
+    return await unlessMissing(folder.disk.size(folder.pathOf(JOURNAL_FILE))) !== undefined;
+  }
+
+  /** The first call reads every segment that has no table yet. Later ones ignore their options. */
+  openIndex(options: IndexOptions): Promise<IndexedLog> {
+    const housekeeper = this.#housekeeper;
+    return this.#indexing ??= this.#guarded("be indexed", async () => {
+      const { IndexedLog } = await import("./index/indexed_log.ts");
+      const parts = {
+        log: this.#log,
+        chain: this.#chain,
+        writer: this.#writer,
+        stir: () => this.#stir(),
+        tidy: () => void housekeeper.request(WORTHWHILE),
+      };
+      const indexed = await housekeeper.pause(() => IndexedLog.open(parts, options));
+      return this.indexed = housekeeper.upkeep = indexed;
+    }).catch((error) => {
+      this.#indexing = undefined;
+      throw error;
+    });
+  }
+
   #committed(lastOffset: number): void {
+    this.#stir();
     for (const watcher of this.#watchers) watcher.committed(lastOffset);
     for (const waiter of this.#waiters) if (waiter.offset <= lastOffset) waiter.settle(true);
     if (this.#housekeeper.needed) this.#housekeeper.request(URGENT);
@@ -201,7 +259,24 @@ export class LogStorage {
     if (this.#chain.bytes > maxBytes + segmentBytes) return this.#housekeeper.request(URGENT);
   }
 
+  #scheduleTick(): void {
+    const tickMs = Math.max(10, Math.min(TICK_MS, this.#log.settings.maxAgeMs / 4));
+    clearTimeout(this.#timer);
+    if (this.#log.closing) return;
+    this.#timer = setTimeout(() => this.#tick(), this.#isDozing ? DOZING_TICK_MS : tickMs);
+  }
+
+  #stir(): void {
+    this.#hasStirred = true;
+    if (!this.#isDozing) return;
+    this.#isDozing = false;
+    this.#scheduleTick();
+  }
+
   #tick(): void {
+    this.#isDozing = this.#log.settings.dozes && !this.#hasStirred;
+    this.#hasStirred = false;
+    this.#scheduleTick();
     this.#reportRefusals();
     this.#writer.shrink();
     this.#housekeeper.request(WORTHWHILE);
@@ -297,12 +372,14 @@ export class LogStorage {
 
   async close(): Promise<void> {
     this.#log.closing = true;
-    clearInterval(this.#timer);
+    clearTimeout(this.#timer);
     await this.#writer.drain();
     this.#closed = true;
     this.#reportRefusals();
     for (const waiter of this.#waiters) waiter.settle(false);
+    await this.#indexing?.catch(() => {});
     await this.#housekeeper.idle();
+    await this.indexed?.close();
     await Promise.all([this.#chain.idle(), this.#notes.idle(), this.#writer.close()]);
     // The next start can do without it, as it must after a crash.
     await saveState(this.#log, this.firstOffset, this.lastOffset + 1).then(() => this.#saveTime())

@@ -126,7 +126,8 @@ export class LogTime {
   stampOf(wall: number): number {
     for (let i = 0;; i++) {
       const period = this.#periods[i], stamp = wall - period.wall + period.stamp;
-      if (stamp < (this.#periods[i + 1]?.stamp ?? Infinity)) return Math.max(stamp, period.stamp);
+      if (stamp >= (this.#periods[i + 1]?.stamp ?? Infinity)) continue;
+      return Math.max(stamp, i === 0 ? 0 : period.stamp);
     }
   }
 

@@ -33,7 +33,7 @@ interface State extends Identity {
   nextOffset: number;
 }
 
-interface Survey {
+export interface Survey {
   readonly names: string[];
   readonly state: State | undefined;
   readonly identity: Identity;
@@ -90,7 +90,8 @@ export function saveState(log: LogContext, firstOffset: number, nextOffset: numb
 
 /** A log that exists needs no free space for this. */
 export async function recover(log: LogContext, found: Survey): Promise<Recovered> {
-  const { folder } = log, { firstOffset = 1, nextOffset = 1 } = found.state ?? {};
+  const { folder } = log,
+    { firstOffset = 1, nextOffset = log.settings.firstOffset } = found.state ?? {};
   await folder.disk.makeDirectory(folder.path);
   // A killed relay may have left renames that only the kernel's memory holds.
   await folder.sync();
@@ -152,9 +153,11 @@ async function adoptSegments(log: LogContext, { files }: Survey): Promise<Segmen
 
 async function removeStrays(folder: Folder, names: string[], segments: Segment[]): Promise<void> {
   const sealed = new Set(segments.slice(0, -1).map((segment) => segment.base));
-  const indexes = basesOf(names, "index").filter((base) => !sealed.has(base));
   const ids = basesOf(names, "ids").filter((base) => base >= segments.at(-1)!.base);
-  for (const base of indexes) await folder.remove(fileName(base, "index"));
+  for (const kind of ["index", "table"] as const) {
+    const strays = basesOf(names, kind).filter((base) => !sealed.has(base));
+    for (const base of strays) await folder.remove(fileName(base, kind));
+  }
   for (const base of ids) await folder.remove(fileName(base, "ids"));
   for (const name of names) if (name.endsWith(TEMPORARY)) await folder.remove(name);
 }

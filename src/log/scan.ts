@@ -2,6 +2,7 @@ import { free, wordsOf } from "../core/message/block.ts";
 import type { LogContext } from "./context.ts";
 import {
   checksumHolds,
+  FOLLOWS_GAP,
   markerAt,
   offsetAt,
   RECORD_HEAD_BYTES,
@@ -45,12 +46,42 @@ interface ScanOptions {
 /** Shows a segment's sound records in order, reports the rest, and tells where it stopped. */
 export async function scan(
   log: LogContext,
+  segment: Scanned,
+  start: Place,
+  visit: Visit,
+  options: ScanOptions = {},
+): Promise<Place> {
+  const { folder } = log, steps = scanning(log, segment, start, visit, options);
+  for (let step = steps.next();;) {
+    if (step.done) return step.value;
+    await options.betweenChunks?.();
+    step = steps.next(await folder.disk.read(folder.pathOf(segment.name), ...step.value));
+  }
+}
+
+/** Scans a whole segment for one who cannot wait. */
+export function scanNow(log: LogContext, segment: Scanned, start: Place, visit: Visit): void {
+  const file = log.folder.disk.openToRead(log.folder.pathOf(segment.name));
+  try {
+    const steps = scanning(log, segment, start, visit, {});
+    for (let step = steps.next(); !step.done;) {
+      const [position, length] = step.value, bytes = new Uint8Array(length);
+      step = steps.next(bytes.subarray(0, file.read(bytes, position)));
+    }
+  } finally {
+    file.close();
+  }
+}
+
+/** It yields what it wants read. */
+function* scanning(
+  log: LogContext,
   { name, size, end, compactedEnd }: Scanned,
   start: Place,
   visit: Visit,
-  { chunkBytes = CHUNK_BYTES, keepsBytes, onDamage, betweenChunks }: ScanOptions = {},
-): Promise<Place> {
-  const { folder, identity: { marker } } = log;
+  { chunkBytes = CHUNK_BYTES, keepsBytes, onDamage }: ScanOptions,
+): Generator<[position: number, length: number], Place, Uint8Array> {
+  const { marker } = log.identity;
   let { position, offset: expected, messages } = start;
   let limit = size, wanted = chunkBytes, soundUpTo = position;
 
@@ -64,9 +95,8 @@ export async function scan(
   }
 
   while (position + RECORD_HEAD_BYTES <= limit) {
-    await betweenChunks?.();
     const length = Math.min(wanted, limit - position);
-    const bytes = await folder.disk.read(folder.pathOf(name), position, length);
+    const bytes = yield [position, length];
     if (bytes.length < length) limit = position + bytes.length;
     const words = wordsOf(bytes);
     wanted = chunkBytes;
@@ -85,7 +115,9 @@ export async function scan(
         continue;
       }
       const record = new StoredRecord(bytes, words, at), { offset, count, time } = record;
-      if (offset > expected) passOverTo(offset, here);
+      if (offset > expected && (here > soundUpTo || (record.flags & FOLLOWS_GAP) === 0)) {
+        passOverTo(offset, here);
+      }
       if (!visit(record, here, at)) return { position: here, offset, messages, time };
       expected = offset + count;
       messages += count;

@@ -40,8 +40,9 @@ export class Segment {
   /** Not always its last record's: without a clock note, stamps may go back. */
   latestTime = 0;
 
+  readonly stamp: number;
+
   readonly #log: LogContext;
-  readonly #stamp: number;
   /** Only until they are in the index file, so that memory does not grow with the log. */
   #entries: IndexEntry[] | undefined = [];
 
@@ -51,7 +52,7 @@ export class Segment {
     this.compactedEnd = compactedEnd;
     this.end = Math.max(base, compactedEnd);
     this.#log = log;
-    this.#stamp = stamp;
+    this.stamp = stamp;
   }
 
   get recordBytes(): number {
@@ -68,7 +69,7 @@ export class Segment {
 
   header(): Uint8Array {
     const { base, compactedEnd } = this;
-    return encodeSegmentHeader({ ...this.#log.identity, base, compactedEnd, stamp: this.#stamp });
+    return encodeSegmentHeader({ ...this.#log.identity, base, compactedEnd, stamp: this.stamp });
   }
 
   /** Accounts for whole records that were just written at its end. */
@@ -109,7 +110,7 @@ export class Segment {
   async saveIndex(): Promise<void> {
     const { size, messages, latestTime } = this, entries = this.#entries;
     if (!entries) return;
-    const index: IndexFile = { stamp: this.#stamp, size, messages, latestTime, entries };
+    const index: IndexFile = { stamp: this.stamp, size, messages, latestTime, entries };
     try {
       await this.#log.folder.overwrite(fileName(this.base, "index"), encodeJson(index));
       this.#entries = undefined;
@@ -121,7 +122,7 @@ export class Segment {
   /** Reads a sealed segment's index, or rebuilds it if it is missing, damaged or out of date. */
   async loadIndex(): Promise<IndexEntry[]> {
     const index = (await this.#log.folder.readJson<IndexFile>(fileName(this.base, "index")))?.value;
-    if (index?.stamp === this.#stamp && index.size === this.size) {
+    if (index?.stamp === this.stamp && index.size === this.size) {
       this.messages = index.messages;
       this.latestTime = index.latestTime;
       this.#entries = undefined;
@@ -146,6 +147,7 @@ export class Segment {
   async remove(): Promise<void> {
     const { folder } = this.#log;
     await folder.remove(fileName(this.base, "index"));
+    await folder.remove(fileName(this.base, "table"));
     await folder.remove(this.name);
     await folder.sync();
   }

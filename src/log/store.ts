@@ -4,11 +4,11 @@ import { describe, RelayError } from "../core/message/errors.ts";
 import { printable } from "../core/message/text.ts";
 import { type Clock, systemClock } from "../io/storage/clock.ts";
 import { Directory } from "../io/storage/directory.ts";
-import { type Disk, realDisk } from "../io/storage/disk.ts";
+import { type Disk, realDisk, unlessMissing } from "../io/storage/disk.ts";
 import { LogContext } from "./context.ts";
 import { Folder } from "./folder.ts";
 import { LogStorage } from "./log.ts";
-import { recover, survey } from "./recovery.ts";
+import { recover, type Survey, survey } from "./recovery.ts";
 import type { LogSettings } from "./types.ts";
 
 const LOG_NAME = /^[\w-]{1,128}$/;
@@ -52,13 +52,7 @@ export async function openStore(
       surveyed.push({ name, folder, found: await survey(folder) });
     }
     for (const { name, folder, found } of surveyed) {
-      const context = new LogContext(name, folder, found.identity, settings[name], {
-        logger,
-        clock,
-      });
-      const log = new LogStorage(context, await recover(context, found));
-      logs.set(name, log);
-      await log.start();
+      logs.set(name, await openLog(name, folder, settings[name], { logger, clock }, found));
     }
     await reportUnnamed(join(dataDir, "logs"), names, disk, logger);
     return { logs, close };
@@ -74,6 +68,21 @@ export async function openStore(
   }
 }
 
+/** Opens or creates one log, in a directory that the caller has locked. */
+export async function openLog(
+  name: string,
+  folder: Folder,
+  settings: LogSettings,
+  surroundings: { logger: Logger; clock: Clock },
+  found?: Survey,
+): Promise<LogStorage> {
+  found ??= await survey(folder);
+  const context = new LogContext(name, folder, found.identity, settings, surroundings);
+  const log = new LogStorage(context, await recover(context, found));
+  await log.start();
+  return log;
+}
+
 /** A log that was renamed in the options may still hold a backlog. */
 async function reportUnnamed(
   path: string,
@@ -82,7 +91,7 @@ async function reportUnnamed(
   logger: Logger,
 ): Promise<void> {
   const named = new Set(names.map((name) => name.toLowerCase()));
-  const found = names.length > 0 ? await disk.list(path) : [];
+  const found = await unlessMissing(disk.list(path)) ?? [];
   const unnamed = found.filter((name) => LOG_NAME.test(name) && !named.has(name.toLowerCase()));
   if (unnamed.length === 0) return;
   const remedy = "name them again, or delete their folders";

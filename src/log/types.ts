@@ -16,6 +16,11 @@ export const MAX_SUBJECT_BYTES = 65_535;
 /** A record's flag: it came down the uplink, and must never be forwarded back. */
 export const FROM_HUB = 1;
 
+/** Flags of a stream's records. It replaces the earlier messages on its subject, or all of them. */
+export const REPLACES_SUBJECT = 4, REPLACES_ALL = 8;
+/** Its headers say when it expires. */
+export const HAS_LIFETIME = 16;
+
 export interface LogSettings {
   /** The most that the records may take. */
   maxBytes: number;
@@ -40,6 +45,10 @@ export interface LogSettings {
   maxPendingBytes?: number;
   /** The memory for the subjects that one compaction compares. Default: 168 MiB. */
   compactionBytes?: number;
+  /** The offset that a new log starts with. Default: 1. */
+  firstOffset?: number;
+  /** Whether it may be one of thousands, and should hardly wake while nothing happens. */
+  dozes?: boolean;
 }
 
 /** Both ends are included. */

@@ -5,7 +5,7 @@ import type { AppendFile } from "../io/storage/disk.ts";
 import type { Chain } from "./chain.ts";
 import type { LogContext } from "./context.ts";
 import type { DedupeWindow } from "./dedupe.ts";
-import { putRecord, sizeAt } from "./format.ts";
+import { FOLLOWS_GAP, putRecord, sizeAt } from "./format.ts";
 import { Segment } from "./segment.ts";
 import { Serial } from "./serial.ts";
 import type { CommitWatcher } from "./types.ts";
@@ -54,9 +54,20 @@ export class Writer {
     this.#nextOffset = chain.lastOffset + 1;
   }
 
-  add(message: MessageView, count: number, flags: number, key: WireText): number {
+  get nextOffset(): number {
+    return this.#nextOffset;
+  }
+
+  add(
+    message: MessageView,
+    count: number,
+    flags: number,
+    key: WireText,
+    offset: number = this.#nextOffset,
+    time: number = this.#log.time.now(),
+  ): number {
     const block = this.#gathering, start = block.length;
-    const offset = this.#nextOffset, time = this.#log.time.now();
+    if (offset > this.#nextOffset) flags |= FOLLOWS_GAP;
     putRecord(block, this.#log.identity.marker, message, offset, count, time, flags, key);
     this.#nextOffset = offset + count;
     this.pendingBytes += block.length - start;
@@ -72,6 +83,11 @@ export class Writer {
   /** Starts a new segment, unless the present one is empty. */
   seal(): Promise<void> {
     return this.#turns.run(() => this.#seal());
+  }
+
+  /** Runs `task` while nothing is written. */
+  pause<T>(task: () => Promise<T>): Promise<T> {
+    return this.#turns.run(task);
   }
 
   /** Gives back the buffers that a burst has grown. */
@@ -170,7 +186,7 @@ export class Writer {
     this.#file = file;
     // Before it counts as sealed, as compaction might then write an index of the same name.
     await old.saveIndex();
-    this.#chain.segments.push(next);
+    this.#chain.begin(next);
     this.#sealing = false;
   }
 

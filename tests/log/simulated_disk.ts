@@ -78,8 +78,8 @@ export class SimulatedDisk {
 
   async list(path) {
     await this.before("list", path);
-    return this.paths().filter((name) => dirname(name) === path)
-      .map((name) => name.slice(path.length + 1));
+    const inside = this.paths().filter((name) => name.startsWith(`${path}/`));
+    return [...new Set(inside.map((name) => name.slice(path.length + 1).split("/")[0]))];
   }
 
   async size(path) {
@@ -92,6 +92,14 @@ export class SimulatedDisk {
     const bytes = new Uint8Array(this.#file(path).bytes.subarray(position, position + length));
     this.bytesRead += bytes.length;
     return bytes;
+  }
+
+  openToRead(path) {
+    const file = this.#file(path);
+    return {
+      read: (into, position) => file.bytes.copy(into, 0, Math.min(position, file.bytes.length)),
+      close() {},
+    };
   }
 
   async openToAppend(path) {

@@ -107,6 +107,10 @@ export class SubjectIndex {
   }
 }
 
+export function hashOfSubject(words: DataView, start: number, end: number): number {
+  return hashOf(words, start, end, lastWord(words, start, end));
+}
+
 /** The last four bytes, which may overlap the word before, or all of a shorter subject. */
 function lastWord(words: DataView, start: number, end: number): number {
   if (end - start >= 4) return words.getInt32(end - 4, true);

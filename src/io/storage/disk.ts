@@ -10,6 +10,13 @@ export interface AppendFile {
   close(): void;
 }
 
+/** For small reads, which the kernel's cache serves faster than a thread could be asked. */
+export interface ReadFile {
+  /** Gives how much it read, which is short only at the end of the file. */
+  read(into: Uint8Array, position: number): number;
+  close(): void;
+}
+
 /** Creating, renaming and removing are durable only after `syncDirectory`. */
 export interface Disk {
   /** With its parents, and durably. */
@@ -21,10 +28,11 @@ export interface Disk {
   size(path: string): Promise<number>;
   /** A new array, which is short only at the end of the file. */
   read(path: string, position: number, length: number): Promise<Uint8Array>;
+  openToRead(path: string): ReadFile;
   /** Creates the file if need be. */
   openToAppend(path: string): Promise<AppendFile>;
   rename(from: string, to: string): Promise<void>;
-  /** A file that is not there is no error. */
+  /** Also takes an empty directory. One that is not there is no error. */
   remove(path: string): Promise<void>;
 }
 
@@ -80,6 +88,21 @@ export const realDisk: Disk = {
       filled += count;
     }
     return bytes.subarray(0, filled);
+  },
+
+  openToRead(path: string): ReadFile {
+    const file = Deno.openSync(path);
+    return {
+      read(into: Uint8Array, position: number): number {
+        file.seekSync(position, Deno.SeekMode.Start);
+        let filled = file.readSync(into) ?? 0;
+        for (let count = filled; count > 0 && filled < into.length; filled += count) {
+          count = file.readSync(into.subarray(filled)) ?? 0;
+        }
+        return filled;
+      },
+      close: () => file.close(),
+    };
   },
 
   async openToAppend(path: string): Promise<AppendFile> {
