@@ -24,6 +24,13 @@ export type { RollupStats } from "./src/services/rollup/stats.ts";
 export type { LogOptions } from "./src/relay/options/logs.ts";
 export type { ForwardOptions } from "./src/relay/options/forward.ts";
 export type { LogsStats } from "./src/log/stats.ts";
+export type { JetStreamOptions } from "./src/relay/options/jetstream.ts";
+export type {
+  ConsumerStats,
+  JetStreamStats,
+  StreamLosses,
+  StreamStats,
+} from "./src/services/jetstream/stats.ts";
 export type { UplinkOptions } from "./src/relay/options/uplink.ts";
 export type { UplinkStats } from "./src/services/uplink/link/stats.ts";
 export type { ForwardStats } from "./src/services/uplink/forward/stats.ts";

@@ -28,10 +28,12 @@ const MAY_IMPORT = {
   "protocols/nats": [...CORE, "io", "protocols/handshakes.ts"],
   "protocols/handshakes.ts": [...CORE, "io"],
   "services/logs": SERVICE,
+  // A stream is a log with more rules.
+  "services/jetstream": [...SERVICE, "services/logs"],
   "services/uplink": SERVICE,
   "services/rollup": SERVICE,
   // Its history is a cascade of windows.
-  "services/monitor": [...SERVICE, "services/rollup"],
+  "services/monitor": [...SERVICE, "services/rollup", "services/jetstream/stats.ts"],
   client: [...BASE, "io", ...NATS],
   hub: [...BASE, "io", ...NATS, "client", "services/uplink/forward"],
   relay: [...CORE, "io", "log", "protocols", "services", "client"],

@@ -1,9 +1,12 @@
 // The options of `skerry serve`: its defaults, under the config file, under the flags.
+import { safeParse } from "valibot";
 import type { RelayOptions } from "../../mod.ts";
+import { jetstreamSchema } from "../relay/options/jetstream.ts";
 import { OptionError } from "../relay/options/options.ts";
 import { isObject } from "../relay/options/values.ts";
 
 const DEFAULTS: RelayOptions = { logging: { level: "info" } };
+const JETSTREAM_FOLDER = "./data";
 
 /** Reads the file anew, and calls `use`. An error about one of the file's options gains its line. */
 export async function withOptions<T>(
@@ -17,12 +20,20 @@ export async function withOptions<T>(
   const fromFile = { ...file?.options };
   // A token mixed with the file's users would be neither of the two things that were asked for.
   if (flags.auth) delete fromFile.auth;
+  if (flags.jetstream && !isObject(fromFile.jetstream)) delete fromFile.jetstream;
+  const options = overlay(overlay(DEFAULTS, fromFile), flags) as RelayOptions;
+  if (needsFolder(options.jetstream)) options.dataDir ??= JETSTREAM_FOLDER;
   try {
-    return await use(overlay(overlay(DEFAULTS, fromFile), flags) as RelayOptions);
+    return await use(options);
   } catch (error) {
     if (!file || !(error instanceof OptionError)) throw error;
     throw cameFromFlag(error.path, flags, fromFile) ? error : file.locate(error);
   }
+}
+
+function needsFolder(jetstream: unknown): boolean {
+  const { output } = safeParse(jetstreamSchema, jetstream ?? false);
+  return isObject(output) && !output.inMemory;
 }
 
 /** Objects merge key by key, and any other value replaces what is under it. */

@@ -1,4 +1,5 @@
 // A message as one line of output. Nothing in a message can end that line or steer a terminal.
+import type { LogRecord } from "../client/log_types.ts";
 import { Buffer, isUtf8 } from "node:buffer";
 import type { Message } from "../../mod.ts";
 import { headerValues } from "../client/message.ts";
@@ -54,4 +55,11 @@ export function jsonLine(message: Printed, leading?: object): string {
   };
   // JSON leaves some controls as they are. Their escapes mean the same to a JSON parser.
   return `${printable(JSON.stringify(record))}\n`;
+}
+
+/** A stored message as one line. `log` is named where several are read. */
+export function recordLine(record: LogRecord, isJson: boolean | undefined, log?: string): string {
+  const { offset, codec, data } = record, time = new Date(record.time).toISOString();
+  if (isJson) return jsonLine(record, { log, offset, time, codec });
+  return `${offset} ${time} ${readableSubject(record)} ${readablePayload(data)}\n`;
 }

@@ -3,6 +3,7 @@ import { Command } from "commander";
 import { printable } from "../core/message/text.ts";
 import { VERSION } from "../protocols/nats/wire/handshake.ts";
 import { addBenchCommand } from "./bench.ts";
+import { addLastCommand } from "./last.ts";
 import { writeOut } from "./output.ts";
 import { addPubCommand } from "./pub.ts";
 import { addReplayCommand } from "./replay.ts";
@@ -18,6 +19,7 @@ const QUOTE_FILTER = "a filter in quotes, as in 'sensor.>'";
 const REMEDY_FOR_EXCESS: Record<string, string> = {
   serve: `Give a file with --config, and put ${QUOTE_FILTER}`,
   sub: `Give one subject, and put ${QUOTE_FILTER}`,
+  last: `Give one filter, and put ${QUOTE_FILTER}`,
   pub: "Put a payload that has blanks in quotes",
   request: "Put a payload that has blanks in quotes",
 };
@@ -46,6 +48,7 @@ export function createProgram(): Command {
   addSubCommand(program);
   addRequestCommand(program);
   addReplayCommand(program);
+  addLastCommand(program);
   addUnpackCommand(program);
   addStatusCommand(program);
   addBenchCommand(program);

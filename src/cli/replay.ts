@@ -1,8 +1,7 @@
 import { type Command, InvalidArgumentError } from "commander";
-import type { LogRecord } from "../../mod.ts";
 import { LOG_START_FORMS, readLogStart } from "../client/log_start.ts";
 import { clientCommand, type ClientFlags, parseCount } from "./client_flags.ts";
-import { jsonLine, readablePayload, readableSubject } from "./message_format.ts";
+import { recordLine } from "./message_format.ts";
 import { connectorFor } from "./open_client.ts";
 import { note, writeOut } from "./output.ts";
 
@@ -42,18 +41,8 @@ async function replay(log: string, flags: ReplayFlags): Promise<void> {
     note(`warning: ${error.message.replace(/\. Go on from .*$/, "")}`);
   };
   for await (const record of client.log(log).replay({ from, follow, onError })) {
-    writeOut(json ? toJson(record) : `${toText(record)}\n`);
+    writeOut(recordLine(record, json));
     if (++printed === count) break;
   }
   if (failures > 0) throw new Error("Some messages could not be read; the rest are printed");
-}
-
-function toText(record: LogRecord): string {
-  const { offset, time, data } = record, subject = readableSubject(record);
-  return `${offset} ${new Date(time).toISOString()} ${subject} ${readablePayload(data)}`;
-}
-
-function toJson(record: LogRecord): string {
-  const { offset, time, codec } = record;
-  return jsonLine(record, { offset, time: new Date(time).toISOString(), codec });
 }

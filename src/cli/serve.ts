@@ -70,6 +70,9 @@ async function reload(relay: Relay, flags: ServeFlags, logger: Logger): Promise<
 function toOptions(flags: ServeFlags): RelayOptions {
   const { auth: token, user, pass: password } = flags;
   const logs = new Map<string, { subjects: string[]; forward?: boolean }>();
+  if (flags.data && flags.store_dir && flags.data !== flags.store_dir) {
+    throw new Error("--data and --store_dir are the same setting. Give only one");
+  }
   if (flags.forward) logs.set(FORWARD_LOG, { subjects: flags.forward, forward: true });
   for (const [name, filter] of flags.log ?? []) {
     if (logs.get(name)?.forward) {
@@ -82,7 +85,9 @@ function toOptions(flags: ServeFlags): RelayOptions {
     hostname: flags.addr,
     port: flags.port,
     auth: (token ?? user ?? password) === undefined ? undefined : { token, user, password },
-    dataDir: flags.data,
+    dataDir: flags.data ?? flags.store_dir,
+    // An object, so that it keeps what a config file says of JetStream.
+    jetstream: flags.jetstream ? {} : undefined,
     logs: logs.size > 0 ? Object.fromEntries(logs) : undefined,
     uplink: flags.uplink && { urls: flags.uplink },
     monitor: flags.http_port === undefined ? undefined : { port: flags.http_port },

@@ -5,6 +5,7 @@ const EXAMPLES = `
 Examples:
   skerry serve --port 4222 --auth s3cret
   skerry serve --config relay.jsonc --check
+  skerry serve --jetstream --data ./data
   skerry serve --data ./data --log 'telemetry=sensor.>'
   skerry serve --name shop-17 --data ./data --uplink nats-leaf://hub:7422 --forward 'sensor.>'`;
 

@@ -11,6 +11,8 @@ export interface ServeFlags {
   user?: string;
   pass?: string;
   data?: string;
+  store_dir?: string;
+  jetstream?: boolean;
   log?: [name: string, filter: string][];
   uplink?: string[];
   forward?: string[];
@@ -48,6 +50,10 @@ export const SERVE_FLAGS: Record<string, Flag> = {
   user: { value: "user", help: "user name that clients must give" },
   pass: { value: "password", help: "password of that user" },
   data: { value: "dir", help: "folder for logs and other state" },
+  jetstream: {
+    help: "serve streams, consumers, buckets and objects, by default from ./data (-js)",
+  },
+  store_dir: { value: "dir", help: "the same as --data, as nats-server spells it (-sd)" },
   log: { value: "name=filter", help: "keep these subjects in a log (repeatable)", parse: parseLog },
   uplink: { value: "url", help: "leaf port of a NATS hub (repeatable)", parse: collect },
   forward: {
@@ -63,6 +69,9 @@ export const SERVE_FLAGS: Record<string, Flag> = {
   },
   "log-format": { value: "format", help: "the form of those lines", choices: LOG_FORMATS },
 };
+
+/** nats-server's, which would otherwise be read as two letters each. */
+const LONG_SHORTS = new Map([["-js", "--jetstream"], ["-sd", "--store_dir"]]);
 
 /** A flag as the help and the errors show it, such as `-p, --port <port>`. */
 export function usageOf(name: string): string {
@@ -82,13 +91,29 @@ export function readServeFlags(args: string[]): ServeFlags | undefined {
   );
   const flags: Record<string, unknown> = {};
   // Strict parsing would refuse a value that starts with a dash, as a password may.
-  for (const token of parseArgs({ args, options, tokens: true, strict: false }).tokens) {
+  for (
+    const token of parseArgs({ args: spelledOut(args), options, tokens: true, strict: false })
+      .tokens
+  ) {
     if (token.kind === "option-terminator") continue;
     if (token.kind !== "option" || !isFlag(token.name, token.value)) return undefined;
     const key = token.name.replace(/-(\w)/, (_, letter) => letter.toUpperCase());
     flags[key] = valueOf(token.name, token.value, flags[key]);
   }
   return flags;
+}
+
+/** A flag's value is left as it is, whatever it looks like. */
+function spelledOut(args: string[]): string[] {
+  let isValue = false;
+  return args.map((given) => {
+    const arg = isValue
+      ? given
+      : given.replace(/^-\w\w(?==|$)/, (name) => LONG_SHORTS.get(name) ?? name);
+    isValue = !isValue && Object.entries(SERVE_FLAGS)
+      .some(([name, { short, value }]) => value && (arg === `--${name}` || arg === `-${short}`));
+    return arg;
+  });
 }
 
 function isFlag(name: string, text: string | undefined): boolean {

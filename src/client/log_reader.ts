@@ -6,6 +6,7 @@ import {
   FETCH_PREFIX,
   INFO_PREFIX,
   isPage,
+  LAST_PREFIX,
   type Page,
 } from "../protocols/nats/wire/log_page.ts";
 import { warnOfUnknown } from "./call_options.ts";
@@ -25,6 +26,8 @@ import { warnOnce } from "./warnings.ts";
 
 /** How long the relay holds a follower's fetch while there is nothing new. */
 const WAIT_MS = 10_000;
+/** The first such request makes the relay read the whole log. */
+const LAST_TIMEOUT_MS = 120_000;
 /** The pause before a follower asks again, after a fetch was lost. */
 const RETRY_MS = 100;
 
@@ -36,8 +39,8 @@ export class RemoteLog implements LogReader {
   readonly #name: string;
 
   constructor(requests: Requests, name: string) {
-    if (!/^[\w-]{1,64}$/.test(name)) {
-      const rule = "a name has up to 64 letters, digits, hyphens and underscores";
+    if (!/^[^\s.*>]{1,255}$/.test(name)) {
+      const rule = "a name has up to 255 characters, and no blank, dot, * or >";
       throw new RelayError("no_such_log", `There is no log "${printable(String(name))}": ${rule}`);
     }
     this.#requests = requests;
@@ -72,6 +75,25 @@ export class RemoteLog implements LogReader {
         if (batch instanceof RelayError) onError(batch);
         else yield batch;
       }
+    }
+  }
+
+  async last(filter: string = ">"): Promise<LogRecord[]> {
+    const newest = new Map<string, LogRecord>();
+    let from: number | undefined;
+    while (true) {
+      const reply = await this.#ask(LAST_PREFIX, JSON.stringify({ filter, from }), LAST_TIMEOUT_MS);
+      if (!isPage(reply)) readAnswer(reply);
+      const { entries, next, end } = decodePage(reply);
+      for (const entry of entries) {
+        // A subject that has had a newer message since an earlier page comes again.
+        newest.delete(entry.subject);
+        for (const record of recordsOf<Uint8Array>(entry, 0, undefined)) {
+          newest.set(entry.subject, record instanceof RelayError ? raise(record) : record);
+        }
+      }
+      if (next >= end) return [...newest.values()];
+      from = next;
     }
   }
 

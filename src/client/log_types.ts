@@ -105,7 +105,7 @@ export interface LogInfo {
 }
 
 /**
- * Reads one of a relay's logs.
+ * Reads one of a relay's logs or streams.
  *
  * @example
  * ```ts
@@ -129,6 +129,8 @@ export interface LogReader {
   replay<T = Uint8Array>(options?: ReplayOptions<T>): AsyncGenerator<LogRecord<T>, void>;
   /** Yields batches unopened. The first may begin before `from`, since none is ever cut. */
   batches(options?: LogReadOptions): AsyncGenerator<LogBatch, void>;
+  /** Gives the newest message of each subject that matches `filter`, the oldest first. */
+  last(filter?: string): Promise<LogRecord[]>;
   /** Asks for the log's range of offsets and its size. */
   info(): Promise<LogInfo>;
 }

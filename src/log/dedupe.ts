@@ -33,6 +33,10 @@ export class DedupeWindow {
     this.#log = log;
   }
 
+  get size(): number {
+    return this.#ids.size;
+  }
+
   get latestTime(): number {
     return this.#ids.size > 0 ? this.#ids.timeOf(this.#ids.end - 1) : 0;
   }

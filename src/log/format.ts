@@ -1,7 +1,7 @@
 // The layout of a segment file, which docs/log-format.md describes.
 import { crc32 } from "node:zlib";
 import { Block, wordsOf } from "../core/message/block.ts";
-import type { MessageView } from "../core/message/message_view.ts";
+import { MessageView } from "../core/message/message_view.ts";
 import { readWire, type WireText } from "../core/message/text.ts";
 import { FROM_HUB } from "./types.ts";
 
@@ -197,6 +197,13 @@ export class StoredRecord {
 
   get #payloadStart(): number {
     return this.subjectEnd + this.words.getUint32(this.#at + HEADERS_SIZE, true);
+  }
+
+  message(): MessageView {
+    const message = new MessageView();
+    message.point(this.#bytes, this.words);
+    viewRecord(message, this.#at);
+    return message;
   }
 
   copyTo(block: Block): void {

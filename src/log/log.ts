@@ -6,7 +6,7 @@ import type { Chain, ReadResult } from "./chain.ts";
 import type { LogContext } from "./context.ts";
 import { type DedupeWindow, keyOf } from "./dedupe.ts";
 import { encodeJson, JOURNAL_FILE } from "./folder.ts";
-import { ENVELOPE, recordSize } from "./format.ts";
+import { ENVELOPE, recordSize, type StoredRecord } from "./format.ts";
 import { Housekeeper, THOROUGH, URGENT, WORTHWHILE } from "./housekeeper.ts";
 import type { IndexedLog, IndexOptions } from "./index/indexed_log.ts";
 import { TIME_FILE } from "./log_time.ts";
@@ -115,6 +115,16 @@ export class LogStorage {
     return this.#writer.nextOffset;
   }
 
+  /** Appended, and not yet synced. */
+  get pendingBytes(): number {
+    return this.#writer.pendingBytes;
+  }
+
+  /** How many message ids it remembers now. */
+  get idCount(): number {
+    return this.#ids.size;
+  }
+
   /** How long a message id is remembered. */
   set dedupeMs(ms: number) {
     this.#log.settings.dedupeMs = ms;
@@ -209,6 +219,11 @@ export class LogStorage {
       this.#waiters.add(waiter);
       signal?.addEventListener("abort", abort);
     });
+  }
+
+  /** Shows the unsynced records that are new since the call that gave `mark`. They are borrowed. */
+  showUnsynced(mark: number, visit: (record: StoredRecord) => void): number {
+    return this.#writer.showUnsynced(mark, visit);
   }
 
   /** Resolves when all that is appended now is synced, or has failed. */

@@ -5,7 +5,7 @@ import type { AppendFile } from "../io/storage/disk.ts";
 import type { Chain } from "./chain.ts";
 import type { LogContext } from "./context.ts";
 import type { DedupeWindow } from "./dedupe.ts";
-import { FOLLOWS_GAP, putRecord, sizeAt } from "./format.ts";
+import { FOLLOWS_GAP, offsetAt, putRecord, sizeAt, StoredRecord } from "./format.ts";
 import { Segment } from "./segment.ts";
 import { Serial } from "./serial.ts";
 import type { CommitWatcher } from "./types.ts";
@@ -31,6 +31,7 @@ export class Writer {
   readonly #turns = new Serial();
   #file: AppendFile;
   #nextOffset: number;
+  #addedBytes = 0;
   #gathering = new Block(IDLE_BUFFER_BYTES);
   #spare = new Block(IDLE_BUFFER_BYTES);
   #committing: Promise<void> | undefined;
@@ -71,6 +72,7 @@ export class Writer {
     putRecord(block, this.#log.identity.marker, message, offset, count, time, flags, key);
     this.#nextOffset = offset + count;
     this.pendingBytes += block.length - start;
+    this.#addedBytes += block.length - start;
     if (key.length > 0) this.#ids.add(key, offset, time);
     if (block.length >= this.#log.settings.backlogBytes) {
       this.congestion ??= Promise.withResolvers();
@@ -78,6 +80,18 @@ export class Writer {
     // By the next microtask, the rest of the chunk that held this message has joined it.
     this.#committing ??= Promise.resolve().then(() => this.#commitAll());
     return offset;
+  }
+
+  /** Shows the unsynced records that were added since the call that gave `mark`, and gives a new one. */
+  showUnsynced(mark: number, visit: (record: StoredRecord) => void): number {
+    let at = mark - (this.#addedBytes - this.#spare.length - this.#gathering.length);
+    for (const { bytes, words, length } of [this.#spare, this.#gathering]) {
+      for (at = Math.max(at, 0); at < length; at += sizeAt(words, at)) {
+        if (offsetAt(words, at) > this.#chain.lastOffset) visit(new StoredRecord(bytes, words, at));
+      }
+      at -= length;
+    }
+    return this.#addedBytes;
   }
 
   /** Starts a new segment, unless the present one is empty. */
@@ -205,7 +219,7 @@ export class Writer {
     const { lastOffset } = this.#chain, messages = this.#nextOffset - 1 - lastOffset;
     const error = this.#log.failure("write", cause);
     this.#nextOffset = lastOffset + 1;
-    this.#gathering.length = this.pendingBytes = 0;
+    this.#gathering.length = this.#spare.length = this.pendingBytes = 0;
     this.#ids.forgetAfter(lastOffset);
     this.#relieve();
     this.diskError = error.message;

@@ -1,6 +1,7 @@
 import type { Client, ConnectOptions } from "../client/types.ts";
 import { Broker } from "../core/broker/broker.ts";
 import { Connections } from "../core/broker/connections.ts";
+import type { Disk } from "../io/storage/disk.ts";
 import { limitReadBuffers } from "../io/transport/read_buffer.ts";
 import { NatsServer } from "../protocols/nats/server.ts";
 import { ClientListener } from "./listeners.ts";
@@ -51,7 +52,12 @@ export interface Relay extends AsyncDisposable {
  * console.log(`Any NATS client can connect to ${relay.url}`);
  * ```
  */
-export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
+export function startRelay(options: RelayOptions = {}): Promise<Relay> {
+  return startRelayOn(undefined, options);
+}
+
+/** Tests keep its logs and streams on a disk that forgets or fills. */
+export async function startRelayOn(disk: Disk | undefined, options: RelayOptions): Promise<Relay> {
   const settings = checkOptions(options), { name, hostname, auth: users } = settings;
   const logger = createLogger(settings.logging);
   const broker = new Broker(toLimits(settings.limits, users !== undefined), logger);
@@ -81,10 +87,13 @@ export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
   starting.defer(() => connections.stopInput());
   starting.defer(() => localClients.close());
 
-  const context = { settings, broker, logger, nats };
+  const context = { settings, broker, logger, nats, disk };
   await parts.start(context);
   const monitor = settings.monitor &&
-    (await import("./parts/monitor.ts")).startMonitor(context, connections, stats, main.port);
+    (await import("./parts/monitor.ts")).startMonitor(context, connections, {
+      stats,
+      jetstream: parts.jetstream,
+    }, main.port);
   starting.defer(() => monitor?.close());
   for (const listener of [websocket, main]) {
     listener?.serve(nats);

@@ -1,6 +1,7 @@
 import type { Broker } from "../core/broker/broker.ts";
 import type { Connections } from "../core/broker/connections.ts";
 import type { LogsStats } from "../log/stats.ts";
+import type { JetStreamStats } from "../services/jetstream/stats.ts";
 import type { RollupStats } from "../services/rollup/stats.ts";
 import type { ForwardStats } from "../services/uplink/forward/stats.ts";
 import type { UplinkStats } from "../services/uplink/link/stats.ts";
@@ -9,6 +10,8 @@ import type { UplinkStats } from "../services/uplink/link/stats.ts";
 export interface PartStats {
   /** The logs. */
   logs?: LogsStats;
+  /** The relay's own JetStream. */
+  jetstream?: JetStreamStats;
   /** The link to the hub. */
   uplink?: UplinkStats;
   /** The logs that are forwarded to the hub. */

@@ -80,7 +80,7 @@ for (const maxPerSubject of [Infinity, 1, 3]) {
           selection = new Selection(index, ["a.*"], 0);
           it.indexed.listener = {
             removed: (offset, id) => selection.noteRemoved(offset, id),
-            cleared: () => selection.noteCleared(),
+            clearing: () => selection.clear(),
           };
         }
         if (kind < 7) {

@@ -1,3 +1,4 @@
+import { matches } from "../../src/core/message/subject.ts";
 // A broker with no sockets, for testing what lies behind it.
 import { Broker } from "../../src/core/broker/broker.ts";
 import { MessageList, Run } from "../../src/core/message/message_list.ts";
@@ -37,7 +38,7 @@ export function runOf(message) {
 export function tapOf(filters, visit) {
   return {
     filters,
-    select: () => filters,
+    select: (subject) => filters.some((filter) => matches(filter, subject)) ? filters : undefined,
     deliver(run, _, origin) {
       for (let i = run.from; i < run.to; i++) visit(run.messages.at(i), origin);
       return false;

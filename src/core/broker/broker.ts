@@ -5,7 +5,7 @@ import { isAckSubject } from "../message/subject.ts";
 import type { WireText } from "../message/text.ts";
 import { INTERNAL, type Origin } from "../registry/origin.ts";
 import { Registry } from "../registry/registry.ts";
-import type { Route, RouteAt } from "../registry/route.ts";
+import { NOBODY, type Route, type RouteAt } from "../registry/route.ts";
 import { shareOut } from "../registry/topic.ts";
 import { Backpressure } from "./backpressure.ts";
 import { Batches } from "./batches.ts";
@@ -140,14 +140,18 @@ export class Broker {
     return run.to;
   }
 
-  /** Delivers the relay's own answers. They reach no log, rollup or uplink, so none can feed on them. */
+  /** Delivers the relay's own answers. */
   answer(answers: MessageList, asker: Asker): void {
-    const routeAt = (index: number): Route => {
-      const route = this.registry.routeOfReply(answers, index);
-      return asker.privateRoute?.(route, answers, index) ??
-        route.narrow({ taps: [], remote: undefined });
-    };
+    const routeAt = (index: number): Route => this.routeOfAnswer(answers, index, asker);
     for (let i = 0; i < answers.count;) i = this.send(routeAt(i), answers, i, INTERNAL, routeAt);
+  }
+
+  /** It leads to no log or rollup, so that none can feed on answers, and stays on the asker's side. */
+  routeOfAnswer(answers: MessageList, index: number, asker: Asker): Route {
+    const route = this.registry.routeOfReply(answers, index);
+    if (asker.isRemote) return route.narrow({ ...NOBODY, remote: route.remote });
+    return asker.privateRoute?.(route, answers, index) ??
+      route.narrow({ taps: [], remote: undefined });
   }
 
   /** For an envelope, or a message that is refused. False means that it must wait. */

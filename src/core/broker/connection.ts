@@ -181,6 +181,12 @@ export abstract class Connection implements Publisher, Consumer, Sender {
     return this.user.subscribe?.passes(subject) ?? true;
   }
 
+  isDenied(message: MessageView): boolean {
+    if (!this.user.publish?.denies(message)) return false;
+    this.refuse(violation("Publish", message.subject()));
+    return true;
+  }
+
   refuse(violation: WireText): void {
     const { counters, logger } = this.broker, cause = fromWire(violation);
     counters.permissionViolations++;

@@ -10,6 +10,10 @@ export interface Shares {
   /** What may wait for the disk in each log, before its publishers do. */
   logBacklogBytes: number;
   compactionBytes: number;
+  /** What the logs' indexes keep at hand. */
+  readCacheBytes: number;
+  /** What JetStream knows of its streams, subjects, message ids, consumers and pulls. */
+  bookkeepingBytes: number;
 }
 
 export function defaultShares({ maxTotalPending }: { maxTotalPending: number }): Shares {
@@ -21,6 +25,8 @@ export function defaultShares({ maxTotalPending }: { maxTotalPending: number }):
     routeBytes: 32 << 20,
     logBacklogBytes: 2 << 20,
     compactionBytes: 168 << 20,
+    readCacheBytes: 48 << 20,
+    bookkeepingBytes: 1 << 30,
   };
 }
 

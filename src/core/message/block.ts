@@ -84,6 +84,21 @@ export class Block {
     for (let rest = value; at > start; rest = rest / 10 | 0) this.bytes[--at] = 48 + rest % 10;
   }
 
+  /** Writes any safe whole number. */
+  putLongDecimal(value: number): void {
+    if (value < 1e9) return this.putDecimal(value);
+    const high = Math.floor(value / 1e9);
+    this.putDecimal(high);
+    this.putDigits(value - 1e9 * high, 9);
+  }
+
+  /** Writes a whole number below 2^31 in `count` digits, with zeros before it. */
+  putDigits(value: number, count: number): void {
+    const start = this.length;
+    let at = this.length += count;
+    for (let rest = value | 0; at > start; rest = rest / 10 | 0) this.bytes[--at] = 48 + rest % 10;
+  }
+
   putRange(source: DataView, start: number, end: number): void {
     this.length = copyRange(this.words, this.length, source, start, end);
   }

@@ -62,12 +62,27 @@ export function splits(filters: readonly string[], whole: string): boolean {
   return filters.some((filter) => overlaps(filter, whole) && !covers(filter, whole));
 }
 
-const ACK_PREFIX = "$JS.ACK.", DOLLAR = 36;
+const ACK_PREFIX = "$JS.ACK.", DOLLAR = 36, DOT = 46;
 
 /** Only JetStream gives such a reply subject. A client's could pass for a delivery on any subject. */
 export function isAckSubject(bytes: Uint8Array, start: number, end: number): boolean {
   return end - start > ACK_PREFIX.length && bytes[start] === DOLLAR &&
     startsWith(bytes, start, end, ACK_PREFIX);
+}
+
+/** JetStream's subjects that are new nearly each time, and how many of their tokens are not. */
+const STEMS = [[ACK_PREFIX, 2], ["$JS.API.DIRECT.GET.", 1]] as const;
+
+/** In such a subject, where the part ends that names a consumer or a stream. Otherwise 0. */
+export function endOfStem(bytes: Uint8Array, start: number, end: number): number {
+  for (let i = 0; i < STEMS.length; i++) {
+    const prefix = STEMS[i][0];
+    if (!startsWith(bytes, start, end, prefix)) continue;
+    for (let at = start + prefix.length, names: number = STEMS[i][1]; at < end - 1; at++) {
+      if (bytes[at] === DOT && --names === 0) return at + 1;
+    }
+  }
+  return 0;
 }
 
 export function startsWith(bytes: Uint8Array, start: number, end: number, text: string): boolean {

@@ -1,6 +1,7 @@
 import { ENVELOPE_SUBJECT } from "../message/batch/format.ts";
 import { COLUMNS, type MessageList } from "../message/message_list.ts";
 import {
+  endOfStem,
   hasWildcard,
   isAckSubject,
   isLiteralSubject,
@@ -17,7 +18,7 @@ import { idOf, type Subscription, type Topic } from "./topic.ts";
 
 const { ROW, SUBJECT_START, SUBJECT_END } = COLUMNS;
 const MAX_SHARED_ROUTES = 1024, MAX_SEEN_ONCE = 256;
-const STAR = 42, DOT = 46, GREATER = 62, UNDERSCORE = 95;
+const DOLLAR = 36, STAR = 42, DOT = 46, GREATER = 62, UNDERSCORE = 95;
 /** In place of the route of an inbox whose subjects do not all go the same way. */
 const SPLIT = new Route(NOBODY, true);
 
@@ -25,16 +26,21 @@ const SPLIT = new Route(NOBODY, true);
 export class Registry {
   /** A route that was worked out before this last grew may name the wrong topics. */
   ruleChanges = 0;
+  /** Called just before the receivers of a filter's subjects may change. */
+  onChange: ((filter: WireText) => void) | undefined = undefined;
 
   readonly #trie = new SubjectTrie();
   readonly #subjects: RouteCache;
   /** By all of a reply subject but its last token, which is new each time. */
   readonly #inboxes: RouteCache;
+  /** By the start of an acknowledgement or a lookup, whose rest is new each time. */
+  readonly #stems: RouteCache;
   readonly #seenOnce = new Set<WireText>();
   /** Subjects with the same receivers share one Route, and so can share a run. */
   readonly #sharedRoutes = new Map<string, Route>();
   readonly #taps = new Set<Tap>();
   #remote: Remote | undefined;
+  readonly #advertised = new Set<{ filter: WireText }>();
   /** Fan-outs under way. A subscriber may publish, so they nest. */
   #fanOuts = 0;
   readonly #leaving: [Topic, Subscription][] = [];
@@ -43,7 +49,7 @@ export class Registry {
 
   constructor(cacheBytes: number) {
     this.#subjects = new RouteCache(
-      cacheBytes * 7 / 8,
+      cacheBytes * 6 / 8,
       (subject) => this.resolve(subject),
       matches,
     );
@@ -52,14 +58,19 @@ export class Registry {
       (stem) => this.#resolveInbox(stem),
       (filter, stem) => overlaps(filter, `${stem}*`),
     );
+    this.#stems = new RouteCache(
+      cacheBytes / 8,
+      (stem) => this.#resolveStem(stem),
+      (filter, stem) => overlaps(filter, `${stem}>`),
+    );
   }
 
   clearCaches(): void {
-    for (const cache of [this.#subjects, this.#inboxes, this.#seenOnce]) cache.clear();
+    for (const cache of [this.#subjects, this.#inboxes, this.#stems, this.#seenOnce]) cache.clear();
   }
 
   stats(): { subscriptions: number; cachedRoutes: number; routeMisses: number } {
-    const cachedRoutes = this.#subjects.size + this.#inboxes.size;
+    const cachedRoutes = this.#subjects.size + this.#inboxes.size + this.#stems.size;
     return { subscriptions: this.#subscriptions, cachedRoutes, routeMisses: this.#misses };
   }
 
@@ -114,6 +125,14 @@ export class Registry {
     };
   }
 
+  /** Asks the hub for `filter` on behalf of a tap. Returns a function that ends it. */
+  advertise(filter: WireText): () => void {
+    const entry = { filter };
+    this.#advertised.add(entry);
+    this.#remote?.onInterest(filter, NO_TEXT, 1);
+    return () => this.#advertised.delete(entry) && this.#remote?.onInterest(filter, NO_TEXT, -1);
+  }
+
   /** Sets the uplink, which is first told of the interest that there is. */
   setRemote(remote: Remote | undefined): void {
     this.#remote = remote;
@@ -121,11 +140,15 @@ export class Registry {
     for (const { filter, queue, members } of remote ? this.topics() : []) {
       remote!.onInterest(filter, queue, members.length);
     }
+    for (const { filter } of this.#advertised) remote?.onInterest(filter, NO_TEXT, 1);
   }
 
   /** Forgets the routes of the subjects that `filter` matches, and no others. */
   invalidate(filter: WireText): void {
-    if (hasWildcard(filter)) {
+    const isWild = hasWildcard(filter);
+    this.onChange?.(filter);
+    if (isWild || filter.startsWith("$JS.")) this.#stems.forgetUnder(filter);
+    if (isWild) {
       this.#subjects.forgetUnder(filter);
       this.#inboxes.forgetUnder(filter);
     } else {
@@ -138,11 +161,15 @@ export class Registry {
   route(messages: MessageList, index: number, rule?: SubjectRule): Route | undefined {
     const { rows, view } = messages, cache = this.#subjects;
     const start = rows[ROW * index + SUBJECT_START], end = rows[ROW * index + SUBJECT_END];
-    // Inboxes begin so by custom, and each acknowledgement to JetStream has a subject of its own.
-    if (view.bytes[start] === UNDERSCORE || isAckSubject(view.bytes, start, end)) {
+    // Inboxes begin so by custom.
+    const first = view.bytes[start],
+      stemEnd = first === DOLLAR ? endOfStem(view.bytes, start, end) : 0;
+    if (first === UNDERSCORE || stemEnd > 0) {
       if (rule?.passesMessage(messages.at(index)) === false) return undefined;
-      if (view.bytes[start] === UNDERSCORE) return this.routeOfReply(messages, index);
-      return this.resolve(messages.at(index).subject());
+      if (first === UNDERSCORE) return this.routeOfReply(messages, index);
+      const route = this.#stems.routeAt(this.#stems.idOf(view, start, stemEnd));
+      if (route !== SPLIT) return route;
+      if (isAckSubject(view.bytes, start, end)) return this.resolve(messages.at(index).subject());
     }
     const id = cache.idOf(view, start, end);
     return !rule || cache.passes(id, rule, messages, index) ? cache.routeAt(id) : undefined;
@@ -178,10 +205,10 @@ export class Registry {
     this.#misses++;
     const found = this.#trie.match(subject).filter(({ rule }) => rule?.passes(subject) ?? true);
     const taps = [...this.#taps].flatMap((tap) => {
-      const target = tap.filters.some((filter) => matches(filter, subject)) && tap.select(subject);
+      const target = tap.select(subject);
       return target ? [{ tap, target }] : [];
     });
-    const link = this.#remote,
+    const link = taps.some(({ tap }) => tap.isPrivate) ? undefined : this.#remote,
       target = link?.select(subject),
       isLiteral = isLiteralSubject(subject);
     const tapped = taps.map(({ tap, target }) => `${idOf(tap)}:${idOf(target)}`);
@@ -226,6 +253,14 @@ export class Registry {
     const isSplit = this.splits(all) || this.#remote?.splits(all) ||
       this.#taps.values().some(({ filters }) => splits(filters, all));
     return isSplit ? SPLIT : this.resolve(`${stem}any` as WireText);
+  }
+
+  #resolveStem(stem: WireText): Route {
+    if (this.#trie.reachesUnder(stem)) return SPLIT;
+    const route = this.resolve(`${stem}any` as WireText);
+    const isSplit = (this.#remote && !route.taps.some(({ tap }) => tap.isPrivate)) ||
+      this.#taps.values().some(({ filters }) => splits(filters, `${stem}>`));
+    return isSplit ? SPLIT : route;
   }
 
   #join(topic: Topic, subscription: Subscription): void {

@@ -11,8 +11,10 @@ import type { Topic } from "./topic.ts";
  */
 export interface Tap<Target extends object = object> {
   readonly filters: readonly WireText[];
+  /** Whether what it selects is kept off the uplink. */
+  readonly isPrivate?: boolean;
   /**
-   * Where a subject that matches goes, if anywhere. The route keeps the answer, so it may depend
+   * Where a subject goes, if it matches and goes anywhere. The route keeps the answer, so it may depend
    * only on the filters and on leading tokens. Subjects that go the same way get the same object.
    */
   select(subject: WireText): Target | undefined;
@@ -104,6 +106,18 @@ export class Route implements Receivers {
   narrow(kept: Partial<Receivers>): Route {
     const { topics, groups, taps, remote } = this;
     return new Route({ topics, groups, taps, remote, ...kept }, this.isLiteral, true);
+  }
+
+  /**
+   * For a consumer's delivery, which is allowed by the inbox that asked for it, and denied by its
+   * real subject too. It is no new message for a log or a rollup.
+   */
+  forDelivery(message: MessageView): Route {
+    const allowed = (all: readonly Topic[]): Topic[] =>
+      all.filter(({ rule }) => !rule?.denies(message));
+    const topics = allowed(this.topics);
+    const groups = this.groups.map(allowed).filter(({ length }) => length > 0);
+    return new Route({ ...NOBODY, topics, groups }, true, true);
   }
 
   /** Whether one connection has two subscriptions here that may get the same message. */

@@ -87,6 +87,12 @@ export class SubjectTrie {
     );
   }
 
+  /** Whether any filter may match a subject that begins with `stem`, which ends in a dot. */
+  reachesUnder(stem: WireText): boolean {
+    const topics: Topic[] = [];
+    return this.#walk(stem.split(".").slice(0, -1), topics).length > 0 || topics.length > 0;
+  }
+
   /** Gives the nodes that `tokens` lead to, and adds the topics that end in `>` on the way. */
   #walk(tokens: string[], topics: Topic[]): Node[] {
     let level = [this.#root];

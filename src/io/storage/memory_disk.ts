@@ -1,5 +1,6 @@
 import { basename, dirname } from "node:path";
 import { Block, free } from "../../core/message/block.ts";
+import { yieldToEventLoop } from "../../core/time/waiting.ts";
 import type { AppendFile, Disk, ReadFile } from "./disk.ts";
 
 /** Files that last as long as the process, so that one engine serves memory and disk alike. */
@@ -52,7 +53,8 @@ export class MemoryDisk implements Disk {
           file.putBytes(bytes);
         }),
       truncate: (size) => Promise.try(() => void (file.length = size)),
-      sync: () => Promise.resolve(),
+      // Or streams that feed each other would never let a socket be read.
+      sync: yieldToEventLoop,
       close(): void {},
     });
   }

@@ -60,6 +60,13 @@ export class Cursor {
     this.#touch();
   }
 
+  /** For messages that are gone before it got to them. */
+  skipTo(offset: number): void {
+    this.delivered = Math.max(this.delivered, offset);
+    if (this.pending.size === 0) this.#raiseFloor();
+    this.#touch();
+  }
+
   deliver(offset: number, dueAt: number): void {
     this.pending.add(this.delivered = offset, ++this.count, 1, dueAt);
     this.#touch();
@@ -81,13 +88,7 @@ export class Cursor {
   settle(place: number): void {
     const { pending } = this, isOldest = place === pending.start;
     this.#drop(place);
-    if (pending.size === 0) {
-      this.floorOffset = this.delivered;
-      this.floorNumber = this.count;
-    } else if (isOldest) {
-      this.floorOffset = pending.offsetAt(pending.start) - 1;
-      this.floorNumber = pending.numberAt(pending.start) - 1;
-    }
+    if (isOldest) this.#raiseFloor();
   }
 
   abandon(place: number): void {
@@ -148,6 +149,12 @@ export class Cursor {
     this.count = count!;
     [this.floorOffset, this.floorNumber] = floor!;
     this.#markSaved();
+  }
+
+  #raiseFloor(): void {
+    const { pending } = this, isEmpty = pending.size === 0;
+    this.floorOffset = isEmpty ? this.delivered : pending.offsetAt(pending.start) - 1;
+    this.floorNumber = isEmpty ? this.count : pending.numberAt(pending.start) - 1;
   }
 
   #markSaved(): void {

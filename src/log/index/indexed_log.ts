@@ -33,8 +33,8 @@ export class IndexedLog implements Upkeep {
   readonly index: MessageIndex;
   readonly journal: Journal;
   readonly retention: Retention;
-  /** Hears of removals, whatever their cause. */
-  listener: Omit<IndexEvents, "sealed"> | undefined = undefined;
+  /** Hears of removals, whatever their cause, and of the end of each round of housekeeping. */
+  listener: Omit<IndexEvents, "sealed"> & { tidied?(): void } | undefined = undefined;
 
   readonly #parts: LogParts;
   readonly #isDurable: boolean;
@@ -84,10 +84,10 @@ export class IndexedLog implements Upkeep {
         parts.stir();
         this.listener?.removed(offset, subject);
       },
-      cleared: () => {
+      clearing: () => {
         journal.touch();
         parts.stir();
-        this.listener?.cleared();
+        this.listener?.clearing();
       },
       sealed: parts.tidy,
     };
@@ -133,6 +133,7 @@ export class IndexedLog implements Upkeep {
         return journal.sync();
       });
     }
+    this.listener?.tidied?.();
   }
 
   async close(): Promise<void> {

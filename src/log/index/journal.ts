@@ -12,8 +12,8 @@ const MAX_LISTED = 200_000;
 interface Entry {
   /** Every message before this is removed. */
   first: number;
-  /** The log's newest offset and its stamp, when this was written. */
-  last: number;
+  handledUpTo: number;
+  /** The stamp of the newest message. */
   lastTime: number;
   /** Runs of removed offsets: how far each starts after the end of the one before, and its length. */
   removed: number[];
@@ -26,8 +26,8 @@ interface Entry {
 export class Journal {
   readonly cursors: Map<string, Cursor> = new Map();
   readonly erasing: Set<number> = new Set();
-  /** Whatever was to be done about the messages up to here when they arrived, is in the journal. */
-  coveredUpTo = 0;
+  /** For the log's user to set: it has done all that it does when a message arrives, up to here. */
+  handledUpTo = 0;
 
   readonly #log: LogContext;
   readonly #index: MessageIndex;
@@ -62,7 +62,7 @@ export class Journal {
     for (const offset of latest?.erasing ?? []) this.erasing.add(offset);
     return () => {
       if (!latest) return;
-      this.coveredUpTo = Math.min(latest.last, index.last);
+      this.handledUpTo = Math.min(latest.handledUpTo, index.last);
       index.lastTime = Math.max(index.lastTime, latest.lastTime);
       if (latest.first > index.last) index.clear();
       index.removeBefore(latest.first);
@@ -144,7 +144,6 @@ export class Journal {
     try {
       const entry = this.#takeEntry(isWhole);
       await (isWhole ? file.replace(entry) : file.append(entry));
-      this.coveredUpTo = entry.last;
     } catch (cause) {
       const error = this.#log.failure("write its journal", cause);
       this.#log.report("error", "A log could not write its journal, and will try again", {
@@ -158,7 +157,7 @@ export class Journal {
   }
 
   #takeEntry(isWhole: boolean): Entry {
-    const { first, last, lastTime } = this.#index, removed: number[] = [];
+    const { first, lastTime } = this.#index, { handledUpTo } = this, removed: number[] = [];
     let end = 0;
     const addToRuns = (offset: number): void => {
       if (offset < first) return;
@@ -180,6 +179,6 @@ export class Journal {
     this.#removed = [];
     this.#deleted = [];
     this.#changed.clear();
-    return { first, last, lastTime, removed, erasing: [...this.erasing], cursors };
+    return { first, handledUpTo, lastTime, removed, erasing: [...this.erasing], cursors };
   }
 }

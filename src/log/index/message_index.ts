@@ -31,8 +31,8 @@ export interface Measures {
 export interface IndexEvents {
   /** The message can no longer be read, but its subject's id still holds. */
   removed(offset: number, subject: number): void;
-  /** All messages are gone at once. */
-  cleared(): void;
+  /** All messages are about to be removed at once. */
+  clearing(): void;
   sealed(): void;
 }
 
@@ -47,6 +47,7 @@ const PLACE = new Int32Array(2);
 export class MessageIndex implements ChainObserver, TableContext {
   readonly log: LogContext;
   readonly cache: ReadCache;
+  readonly measures: Measures;
   subjects: Subjects = new Subjects();
   /** One for each of the chain's segments. */
   readonly tables: Table[] = [];
@@ -64,7 +65,6 @@ export class MessageIndex implements ChainObserver, TableContext {
   events: IndexEvents | undefined = undefined;
 
   readonly #chain: Chain;
-  readonly #measures: Measures;
   readonly #view = new MessageView();
   #recent = 0;
 
@@ -72,7 +72,7 @@ export class MessageIndex implements ChainObserver, TableContext {
     this.log = log;
     this.cache = cache;
     this.#chain = chain;
-    this.#measures = measures;
+    this.measures = measures;
     this.first = chain.segments[0].base;
     this.last = this.first - 1;
   }
@@ -127,6 +127,13 @@ export class MessageIndex implements ChainObserver, TableContext {
     return table.rows.cells[CELLS * table.rowFrom(offset) + SUBJECT];
   }
 
+  /** What a message that exists counts for. */
+  sizeAt(offset: number): number {
+    const table = this.tables[this.placeOf(offset)];
+    table.locate(table.rowFrom(offset), PLACE);
+    return PLACE[1];
+  }
+
   /** Shows the messages from `from` to `to` in order. Gives the one that it stopped at, or 0. */
   walk(from: number, to: number, visit: VisitRow): number {
     const { tables } = this;
@@ -177,12 +184,12 @@ export class MessageIndex implements ChainObserver, TableContext {
 
   /** Removes all messages, in a time that does not depend on their number. */
   clear(): void {
+    this.events?.clearing();
     for (const table of this.tables) table.removeAll();
     this.subjects = new Subjects();
     this.history &&= new History();
     this.messages = this.bytes = 0;
     this.first = this.last + 1;
-    this.events?.cleared();
   }
 
   keepHistory(isWanted: boolean): void {
@@ -270,7 +277,7 @@ export class MessageIndex implements ChainObserver, TableContext {
     const add: VisitMessage = (message, at, position) => {
       const { words, subjectStart, subjectEnd } = message;
       const subject = this.subjects.find(words, subjectStart, subjectEnd);
-      const size = this.#measures.sizeOf(message);
+      const size = this.measures.sizeOf(message);
       rows.add(offsetAt(words, at), position, size, subject, this.#expiryOf(message, at));
     };
     scanNow(this.log, segment, segment.start, ({ words }, position, at) => {
@@ -319,7 +326,7 @@ export class MessageIndex implements ChainObserver, TableContext {
 
   readonly #add: VisitMessage = (message, at, position) => {
     const { words, subjectStart, subjectEnd } = message;
-    const offset = offsetAt(words, at), size = this.#measures.sizeOf(message);
+    const offset = offsetAt(words, at), size = this.measures.sizeOf(message);
     const subject = this.subjects.add(words, subjectStart, subjectEnd, 1, offset, offset);
     const flags = flagsAt(words, at), table = this.tables[this.tables.length - 1];
     table.add(offset, position, size, subject, this.#expiryOf(message, at));
@@ -331,6 +338,6 @@ export class MessageIndex implements ChainObserver, TableContext {
 
   #expiryOf(message: MessageView, at: number): number {
     if ((flagsAt(message.words, at) & HAS_LIFETIME) === 0) return 0;
-    return timeAt(message.words, at) + this.#measures.lifetimeOf(message);
+    return timeAt(message.words, at) + this.measures.lifetimeOf(message);
   }
 }

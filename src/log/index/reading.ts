@@ -1,4 +1,5 @@
 import { MessageView } from "../../core/message/message_view.ts";
+import { readWire, type WireText } from "../../core/message/text.ts";
 import {
   checksumHolds,
   countAt,
@@ -22,6 +23,12 @@ export class IndexedMessage extends MessageView {
   /** In the log's own time. */
   stamp = 0;
   flags = 0;
+  recordStart = 0;
+
+  /** The key of its message id, if it was stored with one. */
+  get id(): WireText {
+    return readWire(this.bytes, this.recordStart + RECORD_HEAD_BYTES, this.subjectStart);
+  }
 }
 
 const message = new IndexedMessage();
@@ -66,5 +73,6 @@ function view(bytes: Uint8Array, words: DataView, at: number): IndexedMessage {
   message.offset = offsetAt(words, at);
   message.stamp = timeAt(words, at);
   message.flags = flagsAt(words, at);
+  message.recordStart = at;
   return message;
 }

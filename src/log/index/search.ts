@@ -117,6 +117,20 @@ export class Search {
     return Float64Array.from(offsets).sort();
   }
 
+  /** The first `most` from `from` on that are the newest of a matching subject. */
+  newestFrom(from: number, most: number): ArrayLike<number> {
+    const index = this.#index, { subjects } = index, found: number[] = [];
+    // Whichever looks at less for each page: all subjects, or the messages that lie between.
+    if (this.#literals || subjects.size ** 2 < most * index.messages) {
+      return this.newestOfEach().filter((offset) => offset >= from).subarray(0, most);
+    }
+    index.walk(from, index.last, (offset, id) => {
+      if (this.matches(id) && newestOn(index, id) === offset) found.push(offset);
+      return found.length < most;
+    });
+    return found;
+  }
+
   /** How many match from `from` on. */
   count(from: number): number {
     const index = this.#index, { subjects } = index;

@@ -80,10 +80,13 @@ export class Selection {
     return true;
   }
 
-  noteCleared(): void {
+  /** Call before all messages are removed. It gives how many were still to be given. */
+  clear(): number {
+    const { count } = this;
     this.#count = 0;
     this.#countedUpTo = this.#index.last;
     this.passed = Math.max(this.passed, this.#index.last);
     this.#listed = undefined;
+    return count;
   }
 }

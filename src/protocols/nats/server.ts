@@ -26,6 +26,8 @@ export class NatsServer {
   readonly id: string = crypto.randomUUID().replaceAll("-", "").toUpperCase();
   /** What INFO claims. The features that clients choose by it are the hub's, if there is one. */
   version: string = NATS_VERSION;
+  /** What a JetStream of the relay's own adds to INFO, and changes there. */
+  features: Partial<ServerInfo> | undefined;
 
   readonly #identity: Identity;
   readonly #broker: Broker;
@@ -86,6 +88,7 @@ export class NatsServer {
       nonce: peer.nonce,
       skerry_version: VERSION,
       skerry_envelope: ENVELOPE_VERSION,
+      ...this.features,
     };
     return utf8Encoder.encode(`INFO ${JSON.stringify(info)}\r\n`);
   }

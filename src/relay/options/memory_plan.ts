@@ -26,7 +26,7 @@ interface Claim {
  */
 export function planMemory(settings: Settings, given: RelayOptions): string | undefined {
   const claims = [...fixedClaims(settings), ...clientClaims(settings, given)]
-    .concat(serviceClaims(settings, given));
+    .concat(serviceClaims(settings, given), jetstreamClaims(settings, given));
   const sum = (key: "least" | "weight", some: Claim[] = claims): number =>
     some.reduce((sum, claim) => sum + claim[key], 0);
   let spare = settings.limits.memory! - sum("least"), weights = sum("weight");
@@ -35,6 +35,8 @@ export function planMemory(settings: Settings, given: RelayOptions): string | un
     return `these options need ${Math.ceil(sum("least") / MIB)}MiB: ${terms.join(" + ")}`;
   }
   spare *= USABLE;
+  // Without JetStream, only `last` reads through the cache.
+  if (!settings.jetstream) settings.limits.shares.readCacheBytes = MIB;
   // Those that are soonest satisfied go first, and leave the rest of their shares to the others.
   const appetite = ({ most, least, weight }: Claim): number => weight && (most - least) / weight;
   for (const claim of claims.toSorted((a, b) => appetite(a) - appetite(b))) {
@@ -47,24 +49,30 @@ export function planMemory(settings: Settings, given: RelayOptions): string | un
 }
 
 /** The options that `planMemory` may have lowered. */
-export function plannedLimits({ limits, logs = {}, uplink, rollups }: Settings): LogFields {
+export function plannedLimits(
+  { limits, logs = {}, jetstream, uplink, rollups }: Settings,
+): LogFields {
   const { maxConnections, maxPending, maxTotalPending } = limits;
   return {
     maxConnections,
     maxPending,
     maxTotalPending,
     duplicateIds: Object.values(logs).map((log) => log.duplicateIds).join() || undefined,
+    jetstreamMaxMemory: jetstream?.maxMemory,
+    jetstreamBookkeeping: jetstream && limits.shares.bookkeepingBytes,
     maxSeries: rollups?.map((rule) => rule.maxSeries).join(),
     uplinkMaxPending: uplink?.maxPending,
   };
 }
 
-function fixedClaims({ tls, websocket, monitor, logs, uplink, rollups, auth }: Settings): Claim[] {
+function fixedClaims(settings: Settings): Claim[] {
+  const { tls, websocket, monitor, logs, jetstream, uplink, rollups, auth } = settings;
   const code = {
     "the runtime": 54,
     "TLS and WebSocket": (tls || websocket) && 6,
     "the monitor": monitor && 4,
-    "the logs' code": logs && 4,
+    "the logs' code": (logs || jetstream) && 4,
+    "JetStream's code": jetstream && 4,
     "the uplink's code": uplink && 4,
     "the rollups' code": rollups && 1,
     "the bcrypt worker": auth?.some(({ password }) => password?.startsWith("$2")) && 16,
@@ -134,6 +142,33 @@ function serviceClaims({ limits, logs, uplink, rollups }: Settings, given: Relay
     claims.push(option("uplink.maxPending", uplink, "maxPending", given.uplink, terms));
   }
   return claims;
+}
+
+function jetstreamClaims({ limits, jetstream }: Settings, given: RelayOptions): Claim[] {
+  const { maxPayload, shares } = limits;
+  if (!jetstream) return [];
+  const options = typeof given.jetstream === "object" ? given.jetstream : undefined;
+  return [
+    {
+      name: "the streams' buffers",
+      weight: 4,
+      least: 3 * (256 * KIB + maxPayload),
+      most: 3 * (shares.logBacklogBytes + maxPayload),
+      grant: (bytes) =>
+        shares.logBacklogBytes = Math.min(
+          shares.logBacklogBytes,
+          Math.floor(bytes / 3) - maxPayload,
+        ),
+    },
+    share("the streams' cache", shares, "readCacheBytes", 8, 2 * MIB),
+    share("JetStream's bookkeeping", shares, "bookkeepingBytes", 40, 2 * MIB),
+    // Their files grow by doubling, and keep what was removed until half of one is.
+    option("jetstream.maxMemory", jetstream, "maxMemory", options, {
+      weight: 15,
+      least: MIB / 2,
+      bytesEach: jetstream.inMemory ? 6 : 3,
+    }),
+  ];
 }
 
 function share(

@@ -53,6 +53,9 @@ function checkTogether(settings: Settings, given: RelayOptions): Settings {
       );
     }
   }
+  if (settings.jetstream && !settings.jetstream.inMemory && !settings.dataDir) {
+    throw new OptionError(["dataDir"], "JetStream needs a folder. Set this, or jetstream.inMemory");
+  }
   const need = settings.limits.memory === undefined ? undefined : planMemory(settings, given);
   if (need) throw new OptionError(["limits", "memory"], `it is too small, since ${need}`);
   return settings;

@@ -1,5 +1,6 @@
 import * as v from "valibot";
 import { type AuthOptions, authSchema } from "./auth.ts";
+import { type JetStreamOptions, jetstreamSchema } from "./jetstream.ts";
 import { type LimitOptions, limitsSchema } from "./limits.ts";
 import { type TlsOptions, tlsSchema, type WebSocketOptions, websocketSchema } from "./listeners.ts";
 import { type LoggingOptions, loggingSchema } from "./logging.ts";
@@ -21,6 +22,8 @@ export interface RelayOptions {
   dataDir?: string;
   /** Durable logs, by name. They need `dataDir`. */
   logs?: Record<string, LogOptions>;
+  /** Serves JetStream's API: streams, consumers, buckets and objects. It needs `dataDir` or `inMemory`. */
+  jetstream?: boolean | JetStreamOptions;
   /** The NATS hub to join as a leaf. */
   uplink?: UplinkOptions;
   /** Rules that summarise numeric messages over windows of time. */
@@ -48,6 +51,7 @@ export const optionsSchema = section({
   port: v.optional(port, 4222),
   dataDir: v.optional(text),
   logs: v.optional(logsSchema),
+  jetstream: v.optional(jetstreamSchema),
   uplink: v.optional(uplinkSchema),
   rollups: v.optional(rollupsSchema),
   auth: v.optional(authSchema),

@@ -1,22 +1,22 @@
 import { toWire } from "../../core/message/text.ts";
+import { type Disk, realDisk } from "../../io/storage/disk.ts";
 import type { LogStorage } from "../../log/log.ts";
 import type { LogsStats } from "../../log/stats.ts";
 import { openStore } from "../../log/store.ts";
 import type { LogSettings } from "../../log/types.ts";
-import { Answers } from "../../services/logs/answers.ts";
-import { FetchService } from "../../services/logs/fetch_service.ts";
-import { Log } from "../../services/logs/log.ts";
-import { LogTap } from "../../services/logs/tap.ts";
+import { LogService } from "../../services/logs/service.ts";
 import type { Part, PartContext } from "./part.ts";
 
-export interface LogsPart extends Part<LogsStats> {
+export interface LogsPart extends Part<LogsStats | undefined> {
   /** The open logs by name, for forwarding. */
   readonly logs: ReadonlyMap<string, LogStorage>;
+  readonly service: LogService;
+  readonly disk: Disk;
 }
 
 /** Opens and recovers the logs, then lets them take messages and serve readers. */
 export async function startLogs(context: PartContext): Promise<LogsPart> {
-  const { settings, broker } = context, { limits, registry, logger } = broker;
+  const { settings, broker, disk = realDisk } = context, { limits, logger } = broker;
   const options = Object.entries(settings.logs ?? {});
   const storageSettings = options.map(([name, log]): [string, LogSettings] => [name, {
     ...log,
@@ -29,28 +29,30 @@ export async function startLogs(context: PartContext): Promise<LogsPart> {
     maxPendingBytes: limits.memory && 4 * (limits.shares.logBacklogBytes + limits.maxPayload),
     compactionBytes: limits.shares.compactionBytes,
   }]);
-  const store = await openStore(settings.dataDir!, Object.fromEntries(storageSettings), { logger });
+  const store = options.length === 0 && settings.jetstream?.inMemory
+    ? undefined
+    : await openStore(settings.dataDir!, Object.fromEntries(storageSettings), { logger, disk });
+  const logs = store?.logs ?? new Map<string, LogStorage>();
   for (const [name] of options.filter(([, log]) => log.compact && log.forward)) {
     logger.info("A forwarded log is not compacted: the hub is owed all that it holds", {
       log: name,
     });
   }
 
-  const answers = new Answers(broker);
-  const logs = options.map(([name, log]) =>
-    new Log(store.logs.get(name)!, log.subjects.map(toWire), answers)
+  const service = new LogService(
+    broker,
+    options.map(([name, log]) => [logs.get(name)!, log.subjects.map(toWire)]),
+    settings.jetstream,
   );
-  const service = new FetchService(logs, answers, limits.maxPayload, logger);
-  const untap = registry.tap(new LogTap(logs, answers)), unserve = registry.tap(service);
-
-  return {
-    logs: store.logs,
-    stats: () => Object.fromEntries(logs.map((log) => [log.name, log.stats()])),
-    async close(): Promise<void> {
-      untap();
-      unserve();
-      await service.close();
-      await store.close();
-    },
-  };
+  const close = (): Promise<void> => service.close().then(() => store?.close());
+  try {
+    // What was purged stays purged, and consumers keep their places, even with JetStream off.
+    for (const log of logs.values()) if (await log.hasJournal()) await service.openIndex(log);
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  const stats = (): LogsStats =>
+    Object.fromEntries(service.logs.map((log) => [log.name, log.stats()]));
+  return { logs, service, disk, stats: () => logs.size > 0 ? stats() : undefined, close };
 }

@@ -25,7 +25,7 @@ interface MonitorPart {
 export function startMonitor(
   { settings, broker: { limits }, logger, nats }: PartContext,
   connections: Connections,
-  stats: Source["stats"],
+  views: Pick<Source, "stats" | "jetstream">,
   clientPort: number,
 ): MonitorPart {
   const options = settings.monitor!, { hostname } = options;
@@ -40,7 +40,7 @@ export function startMonitor(
     tlsRequired: settings.tls !== undefined,
     limits,
   });
-  const monitor = new Monitor({ identity, stats, clients: new Clients(connections) });
+  const monitor = new Monitor({ identity, ...views, clients: new Clients(connections) });
   const gate = new Gate(options, listener.isLoopback);
   monitor.start();
   listener.serve((request) =>

@@ -1,5 +1,6 @@
 import type { Broker } from "../../core/broker/broker.ts";
 import type { Logger } from "../../core/logger.ts";
+import type { Disk } from "../../io/storage/disk.ts";
 import type { NatsServer } from "../../protocols/nats/server.ts";
 import type { Settings } from "../options/schema.ts";
 
@@ -9,6 +10,8 @@ export interface PartContext {
   readonly broker: Broker;
   readonly logger: Logger;
   readonly nats: NatsServer;
+  /** Not set for the real one. */
+  readonly disk?: Disk;
 }
 
 /** A running part. Parts close in the reverse of their starting order, after input has stopped. */

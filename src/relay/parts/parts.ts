@@ -1,15 +1,22 @@
+import type { JetStreamService } from "../../services/jetstream/service.ts";
 import type { PartStats } from "../stats.ts";
 import type { Part, PartContext } from "./part.ts";
 
 /** The optional parts of one relay. Each is imported only if its option is set. */
 export class Parts {
+  jetstream: JetStreamService | undefined;
+
   readonly #running: [name: keyof PartStats, part: Part<unknown>][] = [];
 
   async start(context: PartContext): Promise<void> {
     const { settings, broker } = context, { rollups, dataDir } = settings;
     const logOptions = Object.values(settings.logs ?? {});
-    const logs = logOptions.length > 0 &&
+    const logs = (logOptions.length > 0 || settings.jetstream) &&
       this.#add("logs", await (await import("./logs.ts")).startLogs(context));
+    if (logs && settings.jetstream) {
+      const { startJetStream } = await import("./jetstream.ts");
+      this.jetstream = this.#add("jetstream", await startJetStream(context, logs));
+    }
     const uplink = settings.uplink &&
       this.#add("uplink", await (await import("./uplink.ts")).startUplink(context));
     if (logs && uplink && logOptions.some((log) => log.forward)) {
@@ -25,7 +32,8 @@ export class Parts {
   }
 
   stats(): PartStats {
-    return Object.fromEntries(this.#running.map(([name, part]) => [name, part.stats()]));
+    const all = this.#running.map(([name, part]) => [name, part.stats()]);
+    return Object.fromEntries(all.filter(([, stats]) => stats));
   }
 
   /** Closes all that started, the last first, even if one fails. */

@@ -1,4 +1,5 @@
 import { IMPORTED_REPLIES, SubjectRule, withReplies } from "../../core/message/subject_rule.ts";
+import { toWire } from "../../core/message/text.ts";
 import { NATS_VERSION } from "../../protocols/nats/wire/handshake.ts";
 import { randomToken } from "../../services/uplink/link/inbound.ts";
 import type { LinkSettings } from "../../services/uplink/link/settings.ts";
@@ -7,15 +8,19 @@ import { checkUplinkFiles } from "../certificates.ts";
 import type { Settings } from "../options/schema.ts";
 import type { PartContext } from "./part.ts";
 
+/** With a JetStream on each side, these mean the one on their own side. */
+const OWN_JETSTREAM = ["$JS.API.>", "$KV.>"];
+
 /** Does not wait for the hub: a relay must start, and serve its site, while the link is down. */
 export async function startUplink(context: PartContext): Promise<Uplink> {
   await checkUplinkFiles(context.settings);
   const link = new Uplink(toLinkSettings(context.settings), context.broker);
+  if (context.settings.jetstream) link.withhold(OWN_JETSTREAM.map(toWire));
   link.watch({ onUp: () => context.nats.version = link.hubVersion ?? NATS_VERSION });
   return link;
 }
 
-function toLinkSettings({ name, uplink }: Settings): LinkSettings {
+function toLinkSettings({ name, uplink, jetstream }: Settings): LinkSettings {
   const { urls, allow, deny, timeout, ...same } = uplink!;
   const leaving = withReplies(allow?.out, [IMPORTED_REPLIES, "$JS.ACK.>", "$JS.FC.>"]);
   return {
@@ -23,7 +28,7 @@ function toLinkSettings({ name, uplink }: Settings): LinkSettings {
     name: name ?? `skerry-${randomToken()}`,
     addresses: urls,
     outbound: new SubjectRule(leaving, deny?.out),
-    inbound: new SubjectRule(allow?.in, deny?.in),
+    inbound: new SubjectRule(allow?.in, [...deny?.in ?? [], ...jetstream ? OWN_JETSTREAM : []]),
     timeoutMs: timeout,
   };
 }

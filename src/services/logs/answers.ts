@@ -8,13 +8,14 @@ import { INTERNAL } from "../../core/registry/origin.ts";
 import { encodeRefusal } from "../../protocols/nats/wire/refusal.ts";
 import type { Answerer, Asker, Receipt } from "./receipt.ts";
 
-/** The JSON of an acknowledgement, with a name of 64 characters and the largest offset. */
-const MAX_ACK_BYTES = 128;
+/** What follows the opening of an acknowledgement, with the largest offset. */
+const MAX_ACK_END_BYTES = 40;
 const RUN_BYTES = 64 << 10;
 
 /** Sends the logs' answers. Acknowledgements gather as runs, until `flush`. */
 export class Answers implements Answerer {
   readonly #broker: Broker;
+  readonly #domain: string | undefined;
   readonly #block = new Block(RUN_BYTES);
   readonly #acks = new MessageList(512);
   #origin = INTERNAL;
@@ -22,17 +23,20 @@ export class Answers implements Answerer {
   #opening = this.#block.words;
   #openingFor = "";
 
-  constructor(broker: Broker) {
+  constructor(broker: Broker, domain?: string) {
     this.#broker = broker;
+    this.#domain = domain;
   }
 
-  /** Sends a JetStream PubAck. A log's name needs no escaping. */
+  /** Sends a JetStream PubAck. */
   acknowledge(receipt: Receipt, start: number, end: number, offset: number, isNew: boolean): void {
-    const block = this.#block,
-      acks = this.#acks,
-      ack = acks.view,
-      bytes = end - start + MAX_ACK_BYTES;
-    const { log } = receipt;
+    const block = this.#block, acks = this.#acks, ack = acks.view, { log } = receipt;
+    if (log !== this.#openingFor) {
+      const fields = JSON.stringify({ stream: log, domain: this.#domain }).slice(0, -1);
+      this.#opening = wordsOf(utf8Encoder.encode(`${fields},"seq":`));
+      this.#openingFor = log;
+    }
+    const bytes = end - start + this.#opening.byteLength + MAX_ACK_END_BYTES;
     if (block.room < bytes || acks.isFull || receipt.origin !== this.#origin) this.flush();
     this.#origin = receipt.origin;
     block.grow(bytes);
@@ -40,13 +44,8 @@ export class Answers implements Answerer {
     ack.subjectStart = block.length;
     block.putRange(receipt.words, start, end);
     ack.subjectEnd = ack.headerStart = ack.payloadStart = block.length;
-    if (log !== this.#openingFor) {
-      this.#opening = wordsOf(utf8Encoder.encode(`{"stream":"${log}","seq":`));
-      this.#openingFor = log;
-    }
     block.putRange(this.#opening, 0, this.#opening.byteLength);
-    if (offset < 2 ** 31) block.putDecimal(offset);
-    else block.putWire(String(offset));
+    block.putLongDecimal(offset);
     block.putWire(isNew ? "}" : ',"duplicate":true}');
     ack.payloadEnd = block.length;
     block.putLineEnd();

@@ -1,7 +1,9 @@
 import { RelayError } from "../../core/message/errors.ts";
-import { utf8Decoder } from "../../core/message/text.ts";
+import { isValidFilter } from "../../core/message/subject.ts";
+import { toWire, utf8Decoder, type WireText } from "../../core/message/text.ts";
 
 export const MAX_WAIT_MS = 30_000;
+export const MAX_FILTER_BYTES = 8 << 10;
 const MAX_REQUEST_BYTES = 1024;
 const DEFAULT_REPLY_BYTES = 1 << 20;
 
@@ -11,11 +13,13 @@ export interface FetchRequest {
   readonly time?: number;
   readonly maxBytes: number;
   readonly waitMs: number;
+  /** If set, only the newest message of each subject that matches is wanted. */
+  readonly lastOf?: WireText;
 }
 
 /** Throws an `invalid_options` error. An empty body asks for the defaults. */
 export function parseFetchRequest(body: Uint8Array, maxPayload: number): FetchRequest {
-  const { from, time, maxBytes, waitMs, ...unknown } = parseObject(body);
+  const { from, time, maxBytes, waitMs, ...unknown } = parseObject(body, MAX_REQUEST_BYTES);
   const [key] = Object.keys(unknown);
   if (key !== undefined) throw invalid(`"${key}" is unknown; use from, time, maxBytes or waitMs`);
   if (from !== undefined && time !== undefined) throw invalid("give from or time, not both");
@@ -28,8 +32,18 @@ export function parseFetchRequest(body: Uint8Array, maxPayload: number): FetchRe
   };
 }
 
-function parseObject(body: Uint8Array): Record<string, unknown> {
-  if (body.length > MAX_REQUEST_BYTES) throw invalid(`keep it within ${MAX_REQUEST_BYTES} bytes`);
+export function parseLastRequest(body: Uint8Array, maxPayload: number): FetchRequest {
+  const { filter = ">", from, ...unknown } = parseObject(body, MAX_FILTER_BYTES);
+  const [key] = Object.keys(unknown), maxBytes = Math.min(maxPayload, DEFAULT_REPLY_BYTES);
+  if (key !== undefined) throw invalid(`"${key}" is unknown; use filter or from`);
+  if (typeof filter !== "string" || !isValidFilter(filter)) {
+    throw invalid('filter must be a subject such as "sensor.>"');
+  }
+  return { from: whole("from", from, 1), maxBytes, waitMs: 0, lastOf: toWire(filter) };
+}
+
+function parseObject(body: Uint8Array, maxBytes: number): Record<string, unknown> {
+  if (body.length > maxBytes) throw invalid(`keep it within ${maxBytes} bytes`);
   try {
     const value = JSON.parse(utf8Decoder.decode(body) || "{}");
     if (typeof value === "object" && value !== null && !Array.isArray(value)) return value;

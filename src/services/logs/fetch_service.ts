@@ -3,24 +3,39 @@ import { free } from "../../core/message/block.ts";
 import { describe, RelayError } from "../../core/message/errors.ts";
 import type { Run } from "../../core/message/message_list.ts";
 import type { MessageView } from "../../core/message/message_view.ts";
-import { fromWire, type WireText } from "../../core/message/text.ts";
+import { fromWire, readWire, type WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
 import type { Tap } from "../../core/registry/route.ts";
+import type { IndexedLog } from "../../log/index/indexed_log.ts";
 import { Serial } from "../../log/serial.ts";
-import { FETCH_PREFIX, INFO_PREFIX } from "../../protocols/nats/wire/log_page.ts";
+import {
+  FETCH_PREFIX,
+  INFO_PREFIX,
+  LAST_PREFIX,
+  LIST_SUBJECT,
+} from "../../protocols/nats/wire/log_page.ts";
 import type { Answers } from "./answers.ts";
-import { type FetchRequest, parseFetchRequest } from "./fetch_request.ts";
+import {
+  type FetchRequest,
+  MAX_FILTER_BYTES,
+  parseFetchRequest,
+  parseLastRequest,
+} from "./fetch_request.ts";
 import type { Log } from "./log.ts";
 import { readPage } from "./page_reader.ts";
 import type { Asker } from "./receipt.ts";
 
-const REQUESTS = [{ prefix: FETCH_PREFIX }, { prefix: INFO_PREFIX }] as const;
+const REQUESTS = [FETCH_PREFIX, INFO_PREFIX, LAST_PREFIX, LIST_SUBJECT].map((prefix) => ({
+  prefix,
+}));
 type Request = typeof REQUESTS[number];
 
 /** Fetches that wait for data or for their turn: of one connection, and of all. */
 export const MAX_FETCHES_EACH = 256, MAX_FETCHES = 16_384;
 /** Reads run in this many lanes, one after another in each, which bounds the pages in memory. */
 const LANES = 4;
+
+type OpenIndex = (log: Log) => Promise<IndexedLog>;
 
 /** One connection's fetches. Its pages are read one at a time, each when it has room for it. */
 interface Reader {
@@ -33,8 +48,9 @@ interface Reader {
  * so that the uplink does not offer this site's logs to the whole cluster.
  */
 export class FetchService implements Tap<Request> {
-  readonly filters = REQUESTS.map(({ prefix }) => `${prefix}>` as WireText);
-  readonly #logs: ReadonlyMap<string, Log>;
+  readonly filters = REQUESTS.map(({ prefix }) => prefix.replace(/\.$/, ".>") as WireText);
+  readonly #logs: Map<string, Log>;
+  readonly #openIndex: OpenIndex;
   readonly #answers: Answers;
   readonly #maxPayload: number;
   readonly #logger: Logger;
@@ -45,15 +61,32 @@ export class FetchService implements Tap<Request> {
   readonly #lanes: Promise<unknown>[] = Array(LANES).fill(Promise.resolve());
   #closing = false;
 
-  constructor(logs: readonly Log[], answers: Answers, maxPayload: number, logger: Logger) {
+  constructor(
+    logs: readonly Log[],
+    answers: Answers,
+    maxPayload: number,
+    logger: Logger,
+    openIndex: OpenIndex,
+  ) {
+    this.#openIndex = openIndex;
     this.#logs = new Map(logs.map((log) => [log.name, log]));
     this.#answers = answers;
     this.#maxPayload = maxPayload;
     this.#logger = logger;
   }
 
+  add(log: Log): void {
+    this.#logs.set(log.name, log);
+  }
+
+  remove({ name }: Log): void {
+    this.#logs.delete(name);
+  }
+
   select(subject: WireText): Request | undefined {
-    return REQUESTS.find(({ prefix }) => subject.startsWith(prefix));
+    return REQUESTS.find(({ prefix }) =>
+      prefix === LIST_SUBJECT ? subject === prefix : subject.startsWith(prefix)
+    );
   }
 
   deliver(run: Run, request: Request, origin: Origin): boolean {
@@ -65,10 +98,13 @@ export class FetchService implements Tap<Request> {
   #serve(message: MessageView, { prefix }: Request, origin: Origin): void {
     if (!message.hasReply) return;
     const subject = fromWire(message.subject()), asker = { origin, reply: message.reply() };
+    if (prefix === LIST_SUBJECT) return this.#list(message.payload(), asker);
     try {
-      const log = this.#find(subject.slice(prefix.length));
+      const log = this.#find(subject.slice(prefix.length)), body = message.payload();
       if (prefix === INFO_PREFIX) this.#answers.send(asker, JSON.stringify(infoOf(log)));
-      else this.#begin(log, parseFetchRequest(message.payload(), this.#maxPayload), asker);
+      else if (prefix === LAST_PREFIX) {
+        this.#begin(log, parseLastRequest(body, this.#maxPayload), asker);
+      } else this.#begin(log, parseFetchRequest(body, this.#maxPayload), asker);
     } catch (error) {
       this.#answers.refuse(asker, this.#explain(error));
     }
@@ -80,6 +116,13 @@ export class FetchService implements Tap<Request> {
     for (const wait of this.#fetches.keys()) wait.abort();
     for (const giveUp of this.#awaitingRoom) giveUp(undefined);
     await Promise.all(this.#fetches.values());
+  }
+
+  /** Names the logs that may hold subjects of the filter in `body`. */
+  #list(body: Uint8Array, asker: Asker): void {
+    const filter = readWire(body, 0, Math.min(body.length, MAX_FILTER_BYTES)) || ">";
+    const logs = this.#logs.values().filter((log) => log.mayHold(filter)).map(({ name }) => name);
+    this.#answers.send(asker, JSON.stringify({ logs: [...logs] }));
   }
 
   #find(name: string): Log {
@@ -153,11 +196,16 @@ export class FetchService implements Tap<Request> {
 
   async #read(
     log: Log,
-    { from, maxBytes }: FetchRequest,
+    { from, maxBytes, lastOf }: FetchRequest,
     reader: Origin,
     start: number,
   ): Promise<Uint8Array | undefined> {
     log.counts.fetches++;
+    if (lastOf) {
+      const { index } = await this.#openIndex(log);
+      const { readLastPage } = await import("./last_page.ts");
+      return readLastPage(log, index, reader, lastOf, start, maxBytes);
+    }
     while (true) {
       try {
         return await this.#inTurn(() => readPage(log, reader, start, maxBytes));

@@ -1,6 +1,6 @@
 import { RelayError } from "../../core/message/errors.ts";
 import type { MessageView } from "../../core/message/message_view.ts";
-import { matches } from "../../core/message/subject.ts";
+import { overlaps } from "../../core/message/subject.ts";
 import type { WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
 import type { LogStorage } from "../../log/log.ts";
@@ -13,6 +13,7 @@ import {
   MAX_SUBJECT_BYTES,
   TOO_LARGE,
 } from "../../log/types.ts";
+import type { PublishHeaders } from "./publish_headers.ts";
 import type { Answerer, Receipt } from "./receipt.ts";
 
 /** Duplicates wait without adding to the disk's backlog, so receipts need a bound of their own. */
@@ -25,7 +26,10 @@ export const PLAIN = 0;
 export class Log implements CommitWatcher {
   readonly name: string;
   readonly storage: LogStorage;
-  readonly filters: readonly WireText[];
+  /** Take it out of its tap while these change. */
+  filters: readonly WireText[];
+  /** Whether it is a stream that judges `Nats-Expected-` headers itself. */
+  readonly judgesHeaders: boolean = false;
   readonly counts = { duplicates: 0, stalls: 0, fetches: 0, repacked: 0, readExpansions: 0 };
 
   readonly #answers: Answerer;
@@ -45,19 +49,35 @@ export class Log implements CommitWatcher {
     storage.watch(this);
   }
 
-  covers(subject: WireText): boolean {
-    return this.filters.some((filter) => matches(filter, subject));
+  mayHold(filter: string): boolean {
+    return this.filters.some((each) => overlaps(each, filter));
   }
 
-  /** Stores a message, or the carrier of `count` messages, unless `id` is already known. */
+  /** A request from the hub is meant for some subscriber here, so a log keeps quiet. */
+  answers(origin: Origin): boolean {
+    return !origin.isRemote;
+  }
+
+  /** Stores a message, or the carrier of `count` messages, unless its id is already known. */
   take(
     message: MessageView,
     count: number,
     origin: Origin,
-    id: WireText | undefined,
+    { id }: PublishHeaders,
     receipt: Receipt | undefined,
   ): void {
-    const { storage } = this, flags = origin.isRemote ? FROM_HUB : 0;
+    this.store(message, count, origin.isRemote ? FROM_HUB : 0, id, receipt);
+  }
+
+  /** Gives the offset, which is negative for a refusal, and 0 for a duplicate. */
+  protected store(
+    message: MessageView,
+    count: number,
+    flags: number,
+    id: WireText | undefined,
+    receipt: Receipt | undefined,
+  ): number {
+    const { storage } = this;
     let offset = id === undefined ? 0 : storage.offsetOfId(id);
     const duplicate = offset > 0;
     if (duplicate) this.counts.duplicates++;
@@ -67,8 +87,9 @@ export class Log implements CommitWatcher {
     if (offset < 0) receipt?.fail(this.#refusal(offset));
     else if (receipt) {
       receipt.stored(this.name, offset, !duplicate);
-      if (offset > storage.lastOffset) this.#await(offset, receipt);
+      if (offset > storage.lastOffset) this.await(offset, receipt);
     }
+    return duplicate ? 0 : offset;
   }
 
   /** Call after a run. */
@@ -85,7 +106,8 @@ export class Log implements CommitWatcher {
     return (this.#fewerReceipts ??= Promise.withResolvers()).promise;
   }
 
-  #await(offset: number, receipt: Receipt): void {
+  /** Holds the receipt back until `offset` is synced. */
+  protected await(offset: number, receipt: Receipt): void {
     const offsets = this.#offsets, last = offsets.length - 1;
     if (last >= 0 && this.#receipts[last] === receipt) {
       offsets[last] = Math.max(offsets[last], offset);

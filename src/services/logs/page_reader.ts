@@ -29,6 +29,10 @@ export async function readPage(
   using results = new DisposableStack();
   const { storage } = log, page = new PageBuilder(log, reader, from, maxBytes);
   for (let reads = 0; reads < MAX_READS && page.next <= storage.lastOffset; reads++) {
+    const index = storage.indexed?.index;
+    if (index && page.next >= storage.firstOffset && page.next < index.first) {
+      page.next = index.first;
+    }
     page.fill(results.adopt(await storage.read(page.next, maxBytes), (result) => result.free()));
     if (page.entries.length > 0) break;
   }
@@ -77,7 +81,7 @@ class PageBuilder {
   #visible(record: StoredRecord): PageEntry[] {
     const { offset, count, time, subject, headers, payload } = record;
     if (!record.isEnvelope) {
-      if (!this.#reader.maySee(subject)) return [];
+      if (!this.#reader.maySee(subject) || !this.#exists(offset)) return [];
       return [{ kind: "message", offset, count, time, subject, headers, payload }];
     }
     try {
@@ -88,17 +92,30 @@ class PageBuilder {
     }
   }
 
+  /** A message that has been removed stays in its segment for a while. */
+  #exists(offset: number): boolean {
+    return this.#log.storage.indexed?.index.has(offset) ?? true;
+  }
+
+  #countExisting({ offset, count }: StoredRecord): number {
+    if (!this.#log.storage.indexed) return count;
+    let existing = 0;
+    for (let at = offset; at < offset + count; at++) if (this.#exists(at)) existing++;
+    return existing;
+  }
+
   #visibleOfEnvelope(record: StoredRecord): PageEntry[] {
     const header = inspectEnvelope(record.payload);
     const allowed = header.subjects.map((subject) => this.#reader.maySee(subject));
-    if (!allowed.includes(false)) return [envelopeEntry(record)];
-    if (!allowed.includes(true)) return [];
+    const existing = this.#countExisting(record);
+    if (!allowed.includes(false) && existing === record.count) return [envelopeEntry(record)];
+    if (!allowed.includes(true) || existing === 0) return [];
     this.#log.counts.readExpansions++;
     this.#expandedBytes += header.expandedBytes;
     const entries: PageEntry[] = [];
     let offset = record.offset - 1;
     expandEnvelope(record.payload, header).forEach((message, i) => {
-      if (++offset < this.next || !allowed[i]) return;
+      if (++offset < this.next || !allowed[i] || !this.#exists(offset)) return;
       entries.push({
         kind: "message",
         offset,

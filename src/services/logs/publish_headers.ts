@@ -2,37 +2,40 @@
 import { RelayError } from "../../core/message/errors.ts";
 import type { MessageView } from "../../core/message/message_view.ts";
 import { fromWire, readWire, type WireText } from "../../core/message/text.ts";
-import type { Log } from "./log.ts";
 
 const ID = /\r\nNats-Msg-Id:[ \t]*([^\r\n]*)/;
 const EXPECTATIONS = /\r\nNats-Expected-([\w-]{1,64}):[ \t]*([^\r\n]*)/g;
 const CR_LF_NA = 0x614e0a0d, LF_NAT = 0x74614e0a, NATS = 0x7374614e, ATS_DASH = 0x2d737461;
 
-interface PublishHeaders {
+export interface PublishHeaders {
   readonly id?: WireText;
-  /** Why the publish cannot be done as it asks. */
-  readonly refusal?: RelayError;
+  /** The whole block, if it may have a header that begins with `Nats-`. */
+  readonly text?: WireText;
 }
 
 const NONE: PublishHeaders = {};
 
-/** `logs` are those that would store the message. */
-export function readPublishHeaders(message: MessageView, logs: readonly Log[]): PublishHeaders {
+export function readPublishHeaders(message: MessageView): PublishHeaders {
   if (!hasNatsHeader(message)) return NONE;
   const text = readWire(message.bytes, message.headerStart, message.payloadStart);
-  const id = (ID.exec(text)?.[1] || undefined) as WireText | undefined;
-  if (!text.includes("\r\nNats-Expected-")) return { id };
+  return { id: (ID.exec(text)?.[1] || undefined) as WireText | undefined, text };
+}
+
+/** Why the logs of the config, which would store a message, cannot do as its headers ask. */
+export function objectionOf(
+  text: WireText,
+  logs: readonly { name: string }[],
+): RelayError | undefined {
+  if (!text.includes("\r\nNats-Expected-")) return undefined;
   for (const [, what, value] of text.matchAll(EXPECTATIONS)) {
-    if (what !== "Stream") {
-      return { id, refusal: invalid(`A log cannot judge Nats-Expected-${what}: leave it out`) };
-    }
+    if (what !== "Stream") return invalid(`A log cannot judge Nats-Expected-${what}: leave it out`);
     if (!logs.some((log) => log.name === value)) {
       const expected = fromWire(value.slice(0, 64) as WireText);
       const why = `Nats-Expected-Stream is "${expected}", but log "${logs[0].name}" stores this`;
-      return { id, refusal: invalid(`${why}: name that log, or leave the header out`) };
+      return invalid(`${why}: name that log, or leave the header out`);
     }
   }
-  return { id };
+  return undefined;
 }
 
 /** Most headers are the application's own, and are not worth a string. */

@@ -4,37 +4,73 @@ import { Packer } from "../../core/message/batch/packer.ts";
 import { RelayError } from "../../core/message/errors.ts";
 import type { Run } from "../../core/message/message_list.ts";
 import { composeMessage, type MessageView } from "../../core/message/message_view.ts";
+import { matches } from "../../core/message/subject.ts";
 import { fromWire, type WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
 import type { Tap } from "../../core/registry/route.ts";
 import { type Log, PLAIN } from "./log.ts";
-import { readPublishHeaders } from "./publish_headers.ts";
+import { objectionOf, type PublishHeaders, readPublishHeaders } from "./publish_headers.ts";
 import { type Answerer, Receipt } from "./receipt.ts";
 
-const MAX_COMBINATIONS = 1024;
+const MAX_COMBINATIONS = 16_384;
 
 type Logs = readonly Log[];
 
 /** Hands each message to the logs that store it. There is one for all, so a publish has one answer. */
 export class LogTap implements Tap<Logs> {
-  readonly filters: readonly WireText[];
-  readonly #logs: Logs;
   readonly #answers: Answerer;
-  /** Each combination that a subject has had, by the names in it. */
+  /** What even a log of ">" leaves alone, or it would answer every request to the relay. */
+  readonly #ownSubjects: RegExp;
+  /** Each with its rank, since an answer names the first. */
+  readonly #logs = new Map<Log, number>();
+  /** By what their filters have before the first wildcard. */
+  readonly #byPrefix = new Map<string, Set<Log>>();
+  /** Each combination that a subject has had, by the ranks in it. */
   readonly #combinations = new Map<string, Logs>();
+  #added = 0;
 
-  constructor(logs: Logs, answers: Answerer) {
-    this.filters = logs.flatMap((log) => log.filters);
-    this.#logs = logs;
+  constructor(logs: Logs, answers: Answerer, ownSubjects: RegExp = /^\$SKERRY\./) {
     this.#answers = answers;
+    this.#ownSubjects = ownSubjects;
+    for (const log of logs) this.add(log);
   }
 
-  /** Even a log of ">" leaves the relay's own subjects alone, or it would answer every fetch. */
+  get filters(): readonly WireText[] {
+    return [...this.#logs.keys()].flatMap((log) => log.filters);
+  }
+
+  /** After this and `remove`, tell the registry to invalidate the log's filters. */
+  add(log: Log): void {
+    this.#logs.set(log, this.#added++);
+    for (const filter of log.filters) {
+      this.#byPrefix.getOrInsert(prefixOf(filter), new Set()).add(log);
+    }
+  }
+
+  remove(log: Log): void {
+    this.#logs.delete(log);
+    this.#combinations.clear();
+    for (const prefix of log.filters.map(prefixOf)) {
+      const logs = this.#byPrefix.get(prefix);
+      if (logs?.delete(log) && logs.size === 0) this.#byPrefix.delete(prefix);
+    }
+  }
+
   select(subject: WireText): Logs | undefined {
-    if (subject.startsWith("$SKERRY.")) return undefined;
-    const logs = this.#logs.filter((log) => log.covers(subject));
+    if (this.#ownSubjects.test(subject)) return undefined;
+    const logs: Log[] = [];
+    for (let end = 0;; end = subject.indexOf(".", end) + 1 || subject.length) {
+      for (const log of this.#byPrefix.get(subject.slice(0, end)) ?? []) {
+        if (!logs.includes(log) && log.filters.some((each) => matches(each, subject))) {
+          logs.push(log);
+        }
+      }
+      if (end === subject.length) break;
+    }
+    if (logs.length === 0) return undefined;
     if (this.#combinations.size === MAX_COMBINATIONS) this.#combinations.clear();
-    return this.#combinations.getOrInsert(logs.map(({ name }) => name).join(" "), logs);
+    const key = this.#ranked(logs).map((log) => this.#logs.get(log)).join();
+    return this.#combinations.getOrInsert(key, logs);
   }
 
   congestion(logs: Logs): Promise<void> | undefined {
@@ -46,16 +82,17 @@ export class LogTap implements Tap<Logs> {
   }
 
   deliver(run: Run, logs: Logs, origin: Origin): boolean {
+    const isAnswered = logs[0].answers(origin);
     let shared: Receipt | undefined;
     for (let i = run.from; i < run.to; i++) {
-      const message = run.messages.at(i), { id, refusal } = readPublishHeaders(message, logs);
-      const receipt = wantsAnswer(message, origin)
+      const message = run.messages.at(i), headers = readPublishHeaders(message);
+      const receipt = isAnswered && message.hasReply
         ? shared ??= new Receipt(this.#answers, origin, logs[0].name, run.count, run.addressBytes)
         : undefined;
       receipt?.add(message);
       // Where nobody can be told of a refusal, the message is stored rather than lost.
-      if (receipt && refusal) receipt.fail(refusal);
-      else for (let j = 0; j < logs.length; j++) logs[j].take(message, PLAIN, origin, id, receipt);
+      if (receipt && isRefused(headers, logs, receipt)) continue;
+      for (let j = 0; j < logs.length; j++) logs[j].take(message, PLAIN, origin, headers, receipt);
     }
     this.#conclude(logs, shared, origin);
     return !origin.isRemote;
@@ -63,24 +100,23 @@ export class LogTap implements Tap<Logs> {
 
   deliverEnvelope(envelope: Envelope, takers: (Logs | undefined)[], origin: Origin): boolean {
     const { carrier, subjects } = envelope;
-    const logs = this.#logs.filter((log) => takers.some((logs) => logs?.includes(log)));
+    const logs = this.#ranked([...new Set(takers.flatMap((logs) => logs ?? []))]);
     const takesAll = (log: Log): boolean => takers.every((logs) => logs?.includes(log));
     // One that proves damaged on opening is stored nowhere, and the broker tells its sender.
     if (!logs.every(takesAll) && !envelope.open()) return true;
 
-    const receipt = wantsAnswer(carrier, origin)
+    const receipt = carrier.hasReply && logs[0].answers(origin)
       ? new Receipt(this.#answers, origin, logs[0].name, 1, carrier.replyEnd - carrier.replyStart)
       : undefined;
     receipt?.add(carrier);
-    const { id, refusal } = readPublishHeaders(carrier, logs);
-    if (receipt && refusal) receipt.fail(refusal);
-    else {
+    const headers = readPublishHeaders(carrier);
+    if (!receipt || !isRefused(headers, logs, receipt)) {
       for (const log of logs) {
-        if (takesAll(log)) log.take(carrier, envelope.count, origin, id, receipt);
+        if (takesAll(log)) log.take(carrier, envelope.count, origin, headers, receipt);
         else {
           const part = repack(envelope, takers.map((logs) => !!logs?.includes(log)));
           log.counts.repacked++;
-          if (part) log.take(part.carrier, part.count, origin, id, receipt);
+          if (part) log.take(part.carrier, part.count, origin, headers, receipt);
           else receipt?.fail(new RelayError("bad_batch", "Invalid Batch: a subject is unused"));
         }
       }
@@ -91,6 +127,10 @@ export class LogTap implements Tap<Logs> {
     return true;
   }
 
+  #ranked(logs: Log[]): Log[] {
+    return logs.sort((a, b) => this.#logs.get(a)! - this.#logs.get(b)!);
+  }
+
   #conclude(logs: Logs, receipt: Receipt | undefined, origin: Origin): void {
     for (let i = 0; i < logs.length; i++) logs[i].slowDown(origin);
     receipt?.settle();
@@ -98,9 +138,14 @@ export class LogTap implements Tap<Logs> {
   }
 }
 
-/** A request from the hub is meant for some subscriber here, so a log keeps quiet. */
-function wantsAnswer(message: MessageView, origin: Origin): boolean {
-  return message.hasReply && !origin.isRemote;
+function prefixOf(filter: WireText): string {
+  return /^(.*?\.)??(?=[*>](\.|$))/s.exec(filter)?.[0] ?? filter;
+}
+
+function isRefused({ text }: PublishHeaders, logs: Logs, receipt: Receipt): boolean {
+  const objection = text && !logs[0].judgesHeaders && objectionOf(text, logs);
+  if (objection) receipt.fail(objection);
+  return Boolean(objection);
 }
 
 /** Packs the messages of the `wanted` subjects anew, so that they too are stored all or none. */

@@ -57,6 +57,43 @@ const LOG: Record<string, Entry> = {
   damaged: ["damaged_total", "Messages damaged on disk", "error"],
 };
 
+const LOSSES: Record<string, Entry> = {
+  dropped: ["dropped_total", "Messages given up to limits", "ok"],
+  // A wrong expected sequence is one, and is part of a bucket's everyday use.
+  refused: ["refused_total", "Messages turned away", "ok"],
+  missed: ["missed_total", "Messages removed before a consumer had settled them", "ok"],
+  failed: ["failed_total", "Messages lost to a failed write", "error"],
+  damaged: ["damaged_total", "Messages damaged on disk", "error"],
+};
+
+const JETSTREAM: Record<string, Entry> = {
+  storageBytes: ["storage_bytes", "Size of the messages in file streams"],
+  memoryBytes: ["memory_bytes", "Size of the messages in memory streams"],
+  bookkeepingBytes: ["bookkeeping_bytes", "Memory for what is known of streams and consumers"],
+  waitingPulls: ["waiting_pulls", "Pulls that wait"],
+  requests: ["requests_total", "Requests to the API"],
+  requestErrors: ["request_errors_total", "Requests that were answered with an error"],
+  ...LOSSES,
+};
+
+/** There may be thousands of these two, so they are read only for Prometheus. */
+export const STREAM: Record<string, Entry> = {
+  messages: ["messages", "Messages held"],
+  bytes: ["bytes", "Size of the messages held"],
+  firstSequence: ["first_sequence", "The oldest message's sequence"],
+  lastSequence: ["last_sequence", "The newest sequence on disk"],
+  sourceLag: ["source_lag_messages", "Messages that its mirror or sources have yet to copy"],
+  ...LOSSES,
+};
+
+export const CONSUMER: Record<string, Entry> = {
+  lag: ["lag_messages", "Messages yet to be delivered"],
+  unacknowledged: ["unacknowledged_messages", "Messages delivered and not acknowledged"],
+  redelivered: ["redelivered_messages", "Unacknowledged messages that were delivered again"],
+  delivered: ["delivered_total", "Deliveries"],
+  missed: LOSSES.missed,
+};
+
 const UPLINK: Record<string, Entry> = {
   since: ["changed_timestamp_seconds", "When the link last went up or down"],
   rttMs: ["rtt_seconds", "The time that the last ping took"],
@@ -129,6 +166,7 @@ export function readings(stats: Stats): Reading[] {
   for (const [name, log] of Object.entries(stats.logs ?? {})) {
     add(LOG, "log_", `Log "${name}"`, log, name);
   }
+  add(JETSTREAM, "jetstream_", "JetStream", stats.jetstream);
   add(UPLINK, "uplink_", "Uplink", stats.uplink);
   for (const [name, log] of Object.entries(stats.forward ?? {})) {
     add(FORWARD, "forward_", `Forwarding of "${name}"`, log, name);

@@ -5,6 +5,7 @@ import { timeParts } from "./format.ts";
 import { problemsOf } from "./health.ts";
 import type { Snapshot } from "./monitor.ts";
 import { BadQuery, type Query } from "./query.ts";
+import type { JetStreamSource } from "./source.ts";
 
 /** What nats-server calls the account of a server that has only one. */
 const ACCOUNT = "$G";
@@ -127,6 +128,55 @@ export function subsz(snapshot: Snapshot, query: Query, clients: Clients): objec
     total: listing?.total ?? subscriptions,
     ...page,
     subscriptions_list: listing?.items,
+  };
+}
+
+export function jsz(snapshot: Snapshot, query: Query, source: JetStreamSource | undefined): object {
+  const wantsConsumers = query.flag("consumers"), wantsConfig = query.flag("config");
+  const wantsStreams = query.flag("streams") || wantsConsumers;
+  if (!source) return { ...head(snapshot), disabled: true };
+  const { limits, domain, ...totals } = source.account(),
+    { max_memory, max_storage } = limits as Record<string, number>;
+  const streams = Object.entries(snapshot.stats.jetstream!.streams).sort(([a], [b]) =>
+    a < b ? -1 : 1
+  );
+  const sum = (key: "messages" | "bytes"): number =>
+    streams.reduce((sum, [, each]) => sum + each[key], 0);
+  const shown = ({ config, ...rest }: Record<string, unknown>): object => ({
+    ...rest,
+    config: wantsConfig ? config : undefined,
+  });
+  const detailOf = (
+    [name, { messages, bytes, firstSequence, lastSequence }]: typeof streams[number],
+  ): object => {
+    const stream = source.stream(name);
+    const state = {
+      messages,
+      bytes,
+      first_seq: firstSequence,
+      last_seq: lastSequence,
+      consumer_count: 0,
+    };
+    return {
+      name,
+      state,
+      ...stream && shown(stream.info),
+      consumer_detail: wantsConsumers ? stream?.consumers().map(shown) : undefined,
+    };
+  };
+  const wantsAccount = isOurAccount(query) &&
+    (wantsStreams || query.flag("accounts") || query.text("acc"));
+  const account = { name: ACCOUNT, id: ACCOUNT, ...totals };
+  return {
+    ...head(snapshot),
+    config: { max_memory, max_storage, domain, sync_always: true },
+    ...totals,
+    accounts: 1,
+    messages: sum("messages"),
+    bytes: sum("bytes"),
+    account_details: wantsAccount
+      ? [{ ...account, stream_detail: wantsStreams ? streams.map(detailOf) : undefined }]
+      : undefined,
   };
 }
 

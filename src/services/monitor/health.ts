@@ -33,6 +33,13 @@ export function problemsOf({ stats, drops, laggingClients, now }: Snapshot): Pro
   for (const [name, { diskError }] of Object.entries(logs)) {
     if (diskError) add("error", `Log "${name}" cannot write to its disk: ${diskError}`);
   }
+  const failing = Object.entries(stats.jetstream?.streams ?? {})
+    .filter(([, { storage, diskError }]) => diskError && storage !== "log");
+  if (failing.length > 0) {
+    const [[name, { diskError }]] = failing,
+      more = failing.length > 1 ? ` and ${failing.length - 1} more` : "";
+    add("error", `Stream "${name}"${more} cannot write to the disk: ${diskError}`);
+  }
   if (laggingClients > 0) add("warning", `Clients that are falling behind: ${laggingClients}`);
   for (const drop of drops) {
     const level = dropLevel(drop);

@@ -1,8 +1,9 @@
 import { Counter, Gauge, Registry } from "prom-client";
+import { CONSUMER, STREAM } from "./catalogue.ts";
 import { levelOf, problemsOf } from "./health.ts";
 import type { Snapshot } from "./monitor.ts";
 
-/** The snapshot in Prometheus's text format. The only label that varies is a log's name. */
+/** The snapshot in Prometheus's text format. Labels name logs, streams and consumers. */
 export async function metrics(snapshot: Snapshot): Promise<Response> {
   const registry = new Registry(), { identity, stats } = snapshot;
   function put(name: string, help: string, value: number, labels: Record<string, string> = {}) {
@@ -30,6 +31,23 @@ export async function metrics(snapshot: Snapshot): Promise<Response> {
   }
   for (const { metric, meaning, value, log } of snapshot.readings) {
     put(metric, meaning, value, log === undefined ? {} : { log });
+  }
+  const putAll = (
+    table: typeof STREAM,
+    prefix: string,
+    of: object,
+    labels: Record<string, string>,
+  ): void => {
+    for (const [key, [name, help]] of Object.entries(table)) {
+      put(prefix + name, help, Reflect.get(of, key), labels);
+    }
+  };
+  for (const [stream, state] of Object.entries(stats.jetstream?.streams ?? {})) {
+    put("skerry_stream_disk_error", "1 while writes fail", Number(!!state.diskError), { stream });
+    putAll(STREAM, "skerry_stream_", state, { stream });
+    for (const [consumer, each] of Object.entries(state.consumers)) {
+      putAll(CONSUMER, "skerry_consumer_", each, { stream, consumer });
+    }
   }
   return new Response(await registry.metrics(), {
     headers: { "content-type": registry.contentType },

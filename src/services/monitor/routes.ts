@@ -1,6 +1,6 @@
 import uplotScript from "uplot/dist/uPlot.iife.min.js" with { type: "text" };
 import uplotStyle from "uplot/dist/uPlot.min.css" with { type: "text" };
-import { connz, healthz, leafz, subsz, varz } from "./endpoints.ts";
+import { connz, healthz, jsz, leafz, subsz, varz } from "./endpoints.ts";
 import { type Gate, refusal } from "./gate.ts";
 import { RANGES } from "./history.ts";
 import type { Monitor } from "./monitor.ts";
@@ -28,6 +28,7 @@ const ENDPOINTS = new Map<string, Endpoint>([
   ["/connz", (monitor, query) => connz(monitor.snapshot(), query, monitor.source.clients)],
   ["/subsz", (monitor, query) => subsz(monitor.snapshot(), query, monitor.source.clients)],
   ["/leafz", (monitor, query) => leafz(monitor.snapshot(), query)],
+  ["/jsz", (monitor, query) => jsz(monitor.snapshot(), query, monitor.source.jetstream)],
   // Loaded at first use, since its library takes 4 MiB.
   ["/metrics", async (monitor) => (await import("./metrics.ts")).metrics(monitor.snapshot())],
   ["/overview", overview],

@@ -2,12 +2,23 @@
 // them; only the ones that are read by name are listed here.
 import type { Counters, Limits } from "../../core/broker/settings.ts";
 import type { LogsStats } from "../../log/stats.ts";
+import type { JetStreamStats } from "../jetstream/stats.ts";
 import type { Clients, Traffic } from "./clients.ts";
 
 export interface Source {
   identity(): Identity;
   stats(): Stats;
   readonly clients: Clients;
+  readonly jetstream?: JetStreamSource;
+}
+
+/** JetStream in the words of its API. */
+export interface JetStreamSource {
+  account(): Record<string, unknown>;
+  /** Nothing for a log of the config that has not been used as a stream. */
+  stream(
+    name: string,
+  ): { info: Record<string, unknown>; consumers(): Record<string, unknown>[] } | undefined;
 }
 
 export interface Identity {
@@ -29,6 +40,7 @@ export interface Stats extends Traffic, Counters {
   cachedRoutes: number;
   pendingBytes: number;
   logs?: LogsStats;
+  jetstream?: JetStreamStats;
   uplink?: UplinkState;
   forward?: Record<string, ForwardState>;
   rollups?: object;

@@ -4,7 +4,7 @@ import { bytes, count, span } from "./format.ts";
 import { dropLevel } from "./health.ts";
 import type { Snapshot } from "./monitor.ts";
 
-const SHOWN_CLIENTS = 20, SHOWN_SUBJECTS = 2, MAX_TEXT_LENGTH = 60;
+const SHOWN_CLIENTS = 20, SHOWN_STREAMS = 20, SHOWN_SUBJECTS = 2, MAX_TEXT_LENGTH = 60;
 const FORWARD_LEVELS: Record<string, Level> = { offline: "warning", waiting: "error" };
 
 export interface Table {
@@ -23,6 +23,8 @@ export function tablesOf(snapshot: Snapshot, clients: Clients): Table[] {
     uplink(snapshot),
     forward(snapshot),
     logs(snapshot),
+    streams(snapshot),
+    consumers(snapshot),
   ];
   return [connections(snapshot, clients), ...optional.filter(({ rows }) => rows.length > 0)];
 }
@@ -144,6 +146,58 @@ function logs({ stats, now }: Snapshot): Table {
       ],
     })),
   };
+}
+
+function streams({ stats }: Snapshot): Table {
+  const all = Object.entries(stats.jetstream?.streams ?? {}).sort(([, a], [, b]) =>
+    b.bytes - a.bytes
+  );
+  return {
+    title: "Streams",
+    note: noteOfShown(all.length, "that are largest"),
+    words: ["Stream", "Storage"],
+    numbers: ["Messages", "Size", "Last sequence", "Consumers"],
+    rows: all.slice(0, SHOWN_STREAMS).map(([name, stream]) => ({
+      level: stream.diskError ? "error" : "ok",
+      cells: [
+        shorten(name),
+        stream.storage,
+        count(stream.messages),
+        bytes(stream.bytes),
+        count(stream.lastSequence),
+        count(Object.keys(stream.consumers).length),
+      ],
+    })),
+  };
+}
+
+function consumers({ stats }: Snapshot): Table {
+  const all = Object.entries(stats.jetstream?.streams ?? {})
+    .flatMap(([stream, { consumers }]) =>
+      Object.entries(consumers).map(([name, each]) => ({ stream, name, ...each }))
+    )
+    .sort((a, b) => b.lag - a.lag);
+  return {
+    title: "Consumers",
+    note: noteOfShown(all.length, "with most lag"),
+    words: ["Stream", "Consumer"],
+    numbers: ["Lag", "Unacknowledged", "Redelivered", "Missed"],
+    rows: all.slice(0, SHOWN_STREAMS).map((
+      { stream, name, lag, unacknowledged, redelivered, missed },
+    ) => ({
+      cells: [
+        shorten(stream),
+        shorten(name),
+        ...[lag, unacknowledged, redelivered, missed].map((n) => count(n)),
+      ],
+    })),
+  };
+}
+
+function noteOfShown(total: number, which: string): string | undefined {
+  return total > SHOWN_STREAMS
+    ? `The ${SHOWN_STREAMS} of ${count(total)} ${which}. /jsz has all`
+    : undefined;
 }
 
 export function dropsTable(snapshot: Snapshot): Table {

@@ -60,7 +60,8 @@ for (const root of ["", "_INBOX."]) {
             all.push({ probe, queue, denied, wants: [filter], end });
           } else if (tap) {
             const probe = new Probe(), deliver = (run) => probe.deliver(run) > 0;
-            const end = registry.tap({ filters: tap, select: () => probe, deliver });
+            const select = (subject) => tap.some((each) => naiveMatch(each, subject)) && probe;
+            const end = registry.tap({ filters: tap, select, deliver });
             all.push({ probe, wants: tap, end });
           } else if (subject) {
             for (const { probe } of all) probe.got = 0;

@@ -23,7 +23,7 @@ function publisher(storage, onAnswer = (_offset) => {}) {
     const message = composeMessage("s", reply, { reply });
     const receipt = new Receipt(answerer, INTERNAL, log.name, 1, reply.length);
     receipt.add(message);
-    log.take(message, PLAIN, INTERNAL, id, receipt);
+    log.take(message, PLAIN, INTERNAL, { id }, receipt);
     receipt.settle();
   }
   return { publish, answers };

@@ -21,6 +21,9 @@ export interface ServerInfo {
   tls_required?: boolean;
   tls_verify?: boolean;
   nonce?: string;
+  jetstream?: boolean;
+  domain?: string;
+  api_lvl?: number;
   skerry_version?: string;
   /** The newest envelope format that the server routes. */
   skerry_envelope?: number;

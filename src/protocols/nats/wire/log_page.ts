@@ -5,6 +5,8 @@ import { NO_TEXT, readWire, type WireText } from "../../../core/message/text.ts"
 
 export const FETCH_PREFIX = "$SKERRY.LOG.FETCH.";
 export const INFO_PREFIX = "$SKERRY.LOG.INFO.";
+export const LAST_PREFIX = "$SKERRY.LOG.LAST.";
+export const LIST_SUBJECT = "$SKERRY.LOG.LIST";
 
 const MAGIC = "SKF", VERSION = 1;
 const PAGE = { version: 3, epoch: 4, next: 20, end: 28, entries: 36 } as const;

@@ -2,8 +2,7 @@ import type { MessageView } from "../../../core/message/message_view.ts";
 import { startsWith } from "../../../core/message/subject.ts";
 import { fromWire, type WireText } from "../../../core/message/text.ts";
 import type { Origin } from "../../../core/registry/origin.ts";
-import { NOBODY, Route } from "../../../core/registry/route.ts";
-import type { Topic } from "../../../core/registry/topic.ts";
+import type { Route } from "../../../core/registry/route.ts";
 import { FROM_HUB } from "../../../protocols/nats/wire/dialect.ts";
 import type { ParsedMessages } from "../../../protocols/nats/wire/message_line.ts";
 import { hasAckReply, unwrapDelivery } from "./frames.ts";
@@ -48,7 +47,7 @@ export class Inbound {
     }
     if (unwrapDelivery(message)) {
       messages.put(from, message);
-      return broker.send(forDelivery(route, message), messages, from, origin);
+      return broker.send(route.forDelivery(message), messages, from, origin);
     }
     const plainRouteAt = (index: number): Route | undefined =>
       hasAckReply(messages.at(index)) ? undefined : routeAt(index);
@@ -91,20 +90,6 @@ export class Inbound {
     if (size > maxPayload) return "maxPayload";
     if (subjectEnd - subjectStart + replyEnd - replyStart > maxControlLine) return "maxControlLine";
   }
-}
-
-/**
- * A consumer's delivery is allowed by the inbox that asked for it, and denied by its real subject
- * too. It is no new message for a log or a rollup.
- */
-function forDelivery({ topics, groups }: Route, message: MessageView): Route {
-  const allowed = (all: readonly Topic[]): Topic[] =>
-    all.filter(({ rule }) => !rule?.denies(message));
-  const kept = {
-    topics: allowed(topics),
-    groups: groups.map(allowed).filter(({ length }) => length),
-  };
-  return new Route({ ...NOBODY, ...kept }, true, true);
 }
 
 export function randomToken(): string {

@@ -1,0 +1,241 @@
+import { describe } from "../../../core/message/errors.ts";
+import { overlaps } from "../../../core/message/subject.ts";
+import { toWire } from "../../../core/message/text.ts";
+import { Cursor } from "../../../log/index/cursor.ts";
+import { offsetAtTime, Search } from "../../../log/index/search.ts";
+import { check, failure, noConsumer } from "../errors.ts";
+import { formatTime, isSame } from "../json.ts";
+import type { Site } from "../site.ts";
+import { isValidName, limitOf, MAX_NAME_LENGTH } from "../stream/config.ts";
+import type { Stream } from "../stream/stream.ts";
+import {
+  checkChange,
+  completeConfig,
+  type ConsumerConfig,
+  filtersOf,
+  withPause,
+} from "./config.ts";
+import { Consumer, type ConsumerNote } from "./consumer.ts";
+import { ConsumerEndpoints } from "./endpoints.ts";
+
+interface Entry {
+  readonly consumer: Consumer;
+  readonly endpoints: ConsumerEndpoints;
+  readonly claim: Disposable;
+}
+
+export interface Wish {
+  readonly config: ConsumerConfig;
+  /** With neither, whichever is needed. */
+  readonly action?: "create" | "update";
+  readonly pedantic?: boolean;
+}
+
+/** One stream's consumers: which there may be, where each starts, and how they come and go. */
+export class Consumers {
+  readonly #site: Site;
+  readonly #stream: Stream;
+  readonly #entries = new Map<string, Entry>();
+
+  /** It takes up those that the journal has. They wait for `start`. */
+  constructor(site: Site, stream: Stream) {
+    this.#site = site;
+    this.#stream = stream;
+    for (const cursor of stream.journal.cursors.values()) {
+      if (isValidName(cursor.name)) this.#add(cursor);
+    }
+  }
+
+  get size(): number {
+    return this.#entries.size;
+  }
+
+  all(): Consumer[] {
+    return [...this.#entries.values()].map(({ consumer }) => consumer);
+  }
+
+  endpointsOf(name: string): ConsumerEndpoints | undefined {
+    return this.#entries.get(name)?.endpoints;
+  }
+
+  get(name: string): Consumer {
+    const entry = this.#entries.get(name);
+    if (!entry) throw noConsumer();
+    return entry.consumer;
+  }
+
+  /** Resolves once that is durable. A new consumer waits for `start`. */
+  async put({ config: given, action, pedantic }: Wish): Promise<Consumer> {
+    const name = given.durable_name ?? given.name ??
+      crypto.getRandomValues(new Uint8Array(6)).toHex();
+    const old = this.#entries.get(name)?.consumer;
+    const config = completeConfig(
+      given.durable_name ? given : { ...given, name },
+      this.#stream.config,
+      pedantic,
+    );
+    if (old) return await this.#change(old, withPause(config, old.config.pause_until), action);
+    check(
+      [action === "update", 10149, "consumer does not exist"],
+      [
+        this.size >= limitOf(this.#stream.config.max_consumers),
+        10026,
+        "maximum consumers limit reached",
+      ],
+    );
+    this.#site.account.checkNewConsumer();
+    this.#checkWorkQueue(name, config);
+    check(
+      [
+        name.length > MAX_NAME_LENGTH,
+        10102,
+        `consumer name is too long, maximum allowed is ${MAX_NAME_LENGTH}`,
+      ],
+      [!isValidName(name), 10103, "durable name can not contain '.', '*', '>'"],
+    );
+    const { index, journal } = this.#stream,
+      isNewestOnly = config.deliver_policy === "last_per_subject";
+    const created = formatTime(Date.now()), delivered = this.#startOf(config) - 1;
+    const note: ConsumerNote = { config, created, newestUpTo: isNewestOnly ? index.last : 0 };
+    const consumer = this.#add(
+      config.mem_storage
+        ? new Cursor(name, note, delivered)
+        : journal.addCursor(name, note, delivered),
+    );
+    await this.#sync(config).catch((error) => {
+      this.#remove(consumer);
+      throw error;
+    });
+    consumer.advise("consumerCreated", { action: "create" });
+    if (consumer.pausedMs > 0) consumer.advisePause();
+    return consumer;
+  }
+
+  async pause(name: string, until: string | undefined): Promise<Consumer> {
+    const consumer = this.get(name);
+    consumer.configure(withPause(consumer.config, until));
+    await this.#sync(consumer.config);
+    return consumer;
+  }
+
+  async delete(name: string): Promise<void> {
+    const consumer = this.get(name);
+    this.#retire(consumer);
+    await this.#sync(consumer.config);
+  }
+
+  close(isDeleted: boolean): void {
+    for (const { consumer, claim } of this.#entries.values()) {
+      consumer.close(isDeleted ? "409 Consumer Deleted" : undefined);
+      claim[Symbol.dispose]();
+    }
+    this.#site.account.consumers -= this.size;
+    this.#entries.clear();
+  }
+
+  async #change(
+    consumer: Consumer,
+    config: ConsumerConfig,
+    action: Wish["action"],
+  ): Promise<Consumer> {
+    const old = consumer.config, isChanged = !isSame({ ...old, name: "" }, { ...config, name: "" });
+    check([isChanged && action === "create", 10148, "consumer already exists"]);
+    if (isChanged) {
+      if (this.#stream.config.retention === "workqueue") this.#checkUnique(consumer.name, config);
+      checkChange(old, config);
+      const isTaken = old.deliver_subject !== config.deliver_subject && consumer.demand.isPresent;
+      check([isTaken, 10013, "consumer name already in use"]);
+      consumer.configure(config);
+    }
+    await this.#sync(config);
+    return consumer;
+  }
+
+  #add(cursor: Cursor): Consumer {
+    const site = this.#site, names = `${this.#stream.name}.${cursor.name}`;
+    const consumer: Consumer = new Consumer(
+      site,
+      this.#stream,
+      cursor,
+      () => this.#retire(consumer),
+    );
+    const answered = [`$JS.ACK.${names}.>`, `$JS.FC.${names}.>`].map(toWire);
+    const claim = site.claim([...answered, toWire(`$JS.API.CONSUMER.MSG.NEXT.${names}`)], answered);
+    this.#entries.set(cursor.name, {
+      consumer,
+      claim,
+      endpoints: new ConsumerEndpoints(site, consumer),
+    });
+    site.account.consumers++;
+    return consumer;
+  }
+
+  #retire(consumer: Consumer): void {
+    this.#remove(consumer);
+    consumer.advise("consumerDeleted", { action: "delete" });
+    this.#stream.removeUnwanted(0);
+  }
+
+  #remove(consumer: Consumer): void {
+    const { name } = consumer;
+    this.#entries.get(name)!.claim[Symbol.dispose]();
+    this.#entries.delete(name);
+    this.#site.account.consumers--;
+    this.#stream.journal.deleteCursor(name);
+    consumer.close("409 Consumer Deleted");
+  }
+
+  /** A bucket can still be read on a full disk, since its clients' consumers are in memory. */
+  async #sync({ mem_storage }: ConsumerConfig): Promise<void> {
+    if (mem_storage && this.#stream.config.retention !== "interest") return;
+    await this.#stream.journal.sync().catch((error) => {
+      throw failure(10104, `error creating store for consumer: ${describe(error)}`);
+    });
+  }
+
+  #checkWorkQueue(name: string, config: ConsumerConfig): void {
+    if (this.#stream.config.retention !== "workqueue") return;
+    check(
+      [config.ack_policy !== "explicit", 10098, "workqueue stream requires explicit ack"],
+      [
+        this.size > 0 && filtersOf(config).length === 0,
+        10099,
+        "multiple non-filtered consumers not allowed on workqueue stream",
+      ],
+    );
+    this.#checkUnique(name, config);
+    check([
+      config.deliver_policy !== "all",
+      10101,
+      "consumer must be deliver all on workqueue stream",
+    ]);
+  }
+
+  #checkUnique(name: string, config: ConsumerConfig): void {
+    const reach = (each: ConsumerConfig): string[] =>
+      filtersOf(each).length > 0 ? filtersOf(each) : [">"];
+    const taken = this.all().filter((other) => other.name !== name).flatMap((other) =>
+      reach(other.config)
+    );
+    const isShared = reach(config).some((filter) => taken.some((other) => overlaps(filter, other)));
+    check([isShared, 10100, "filtered consumer not unique on workqueue stream"]);
+  }
+
+  #startOf(config: ConsumerConfig): number {
+    const { index } = this.#stream, search = new Search(index, filtersOf(config).map(toWire));
+    switch (config.deliver_policy) {
+      case "all":
+        return index.first;
+      case "new":
+        return index.last + 1;
+      case "last":
+        return search.newest() || index.first;
+      case "last_per_subject":
+        return search.newestOfEach()[0] ?? index.last + 1;
+      case "by_start_sequence":
+        return Math.max(config.opt_start_seq!, index.first);
+      case "by_start_time":
+        return offsetAtTime(index, Date.parse(config.opt_start_time!));
+    }
+  }
+}

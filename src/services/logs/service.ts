@@ -1,0 +1,63 @@
+import type { Broker } from "../../core/broker/broker.ts";
+import type { MessageView } from "../../core/message/message_view.ts";
+import type { WireText } from "../../core/message/text.ts";
+import type { IndexedLog } from "../../log/index/indexed_log.ts";
+import type { ReadCache } from "../../log/index/read_cache.ts";
+import type { LogStorage } from "../../log/log.ts";
+import { Answers } from "./answers.ts";
+import { FetchService } from "./fetch_service.ts";
+import { Log } from "./log.ts";
+import { LogTap } from "./tap.ts";
+
+/** With a JetStream of its own, the relay answers these too, so that no log may. */
+const WITH_JETSTREAM = /^\$(SKERRY|JS\.(API|ACK|FC|[^.]+\.API))\./;
+
+interface Indexing {
+  readonly isDurable?: boolean;
+  readonly countsAsMemory?: boolean;
+  lifetimeOf?(message: MessageView): number;
+}
+
+/** Lets logs take messages and serve readers: those of the config, and the streams that join them. */
+export class LogService {
+  readonly answers: Answers;
+  /** Those of the config. */
+  readonly logs: readonly Log[];
+  readonly tap: LogTap;
+  readonly fetches: FetchService;
+
+  readonly #broker: Broker;
+  readonly #untap: (() => void)[];
+  #cache: ReadCache | undefined;
+
+  constructor(
+    broker: Broker,
+    logs: readonly [LogStorage, readonly WireText[]][],
+    jetstream: { domain?: string } | undefined,
+  ) {
+    const { registry, limits, logger } = this.#broker = broker;
+    const answers = this.answers = new Answers(broker, jetstream?.domain);
+    this.logs = logs.map(([storage, filters]) => new Log(storage, filters, answers));
+    this.tap = new LogTap(this.logs, answers, jetstream && WITH_JETSTREAM);
+    const index = (log: Log): Promise<IndexedLog> => this.openIndex(log.storage);
+    this.fetches = new FetchService(this.logs, answers, limits.maxPayload, logger, index);
+    this.#untap = [registry.tap(this.tap), registry.tap(this.fetches)];
+  }
+
+  /** Messages count for what they do in nats-server, so that a limit means the same here. */
+  async openIndex(storage: LogStorage, indexing: Indexing = {}): Promise<IndexedLog> {
+    const { isDurable = true, countsAsMemory, lifetimeOf = () => Infinity } = indexing;
+    const { ReadCache } = await import("../../log/index/read_cache.ts");
+    const cache = this.#cache ??= new ReadCache(this.#broker.limits.shares.readCacheBytes);
+    const overhead = countsAsMemory ? 16 : 30, forHeaders = countsAsMemory ? 0 : 4;
+    const sizeOf = (message: MessageView): number =>
+      overhead + message.subjectEnd - message.subjectStart + message.size +
+      (message.headerSize > 0 ? forHeaders : 0);
+    return await storage.openIndex({ cache, isDurable, sizeOf, lifetimeOf });
+  }
+
+  close(): Promise<void> {
+    for (const untap of this.#untap) untap();
+    return this.fetches.close();
+  }
+}
