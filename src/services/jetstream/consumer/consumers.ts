@@ -229,7 +229,7 @@ export class Consumers {
       case "new":
         return index.last + 1;
       case "last":
-        return search.newest() || index.first;
+        return Math.max(filtersOf(config).length > 0 ? search.newest() : index.last, index.first);
       case "last_per_subject":
         return search.newestOfEach()[0] ?? index.last + 1;
       case "by_start_sequence":

@@ -102,8 +102,9 @@ export class Stream implements CommitWatcher {
       ? (offset) => this.#markExpiry(offset)
       : undefined;
     retention.setLimits({
-      maxMessages: limitOf(config.max_msgs),
-      maxBytes: limitOf(config.max_bytes),
+      // A stream that refuses the new never gives up the old, even if its limits are lowered.
+      maxMessages: config.discard === "old" ? limitOf(config.max_msgs) : Infinity,
+      maxBytes: config.discard === "old" ? limitOf(config.max_bytes) : Infinity,
       maxAgeMs: limitOf(config.max_age / NANOS_PER_MS),
       maxPerSubject: limitOf(config.max_msgs_per_subject),
     });
