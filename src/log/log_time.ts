@@ -118,7 +118,9 @@ export class LogTime {
 
   /** The date of a stamp, since 1970. */
   wallOf(stamp: number): number {
-    const period = this.#periods.findLast((each) => each.stamp <= stamp) ?? this.#periods[0];
+    let at = this.#periods.length - 1;
+    while (at > 0 && this.#periods[at].stamp > stamp) at--;
+    const period = this.#periods[at];
     return Math.max(0, stamp + period.wall - period.stamp);
   }
 

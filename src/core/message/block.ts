@@ -86,9 +86,9 @@ export class Block {
 
   /** Writes any safe whole number. */
   putLongDecimal(value: number): void {
-    if (value < 1e9) return this.putDecimal(value);
+    if (value < 1e9) return this.putDecimal(value | 0);
     const high = Math.floor(value / 1e9);
-    this.putDecimal(high);
+    this.putDecimal(high | 0);
     this.putDigits(value - 1e9 * high, 9);
   }
 

@@ -62,7 +62,7 @@ export function splits(filters: readonly string[], whole: string): boolean {
   return filters.some((filter) => overlaps(filter, whole) && !covers(filter, whole));
 }
 
-const ACK_PREFIX = "$JS.ACK.", DOLLAR = 36, DOT = 46;
+const ACK_PREFIX = "$JS.ACK.", DOLLAR = 36, STAR = 42, DOT = 46, GREATER = 62;
 
 /** Only JetStream gives such a reply subject. A client's could pass for a delivery on any subject. */
 export function isAckSubject(bytes: Uint8Array, start: number, end: number): boolean {
@@ -71,18 +71,28 @@ export function isAckSubject(bytes: Uint8Array, start: number, end: number): boo
 }
 
 /** JetStream's subjects that are new nearly each time, and how many of their tokens are not. */
-const STEMS = [[ACK_PREFIX, 2], ["$JS.API.DIRECT.GET.", 1]] as const;
+const STEMS = [[ACK_PREFIX, 2], ["$JS.API.DIRECT.GET.", 1], ["$KV.", 1]] as const;
 
-/** In such a subject, where the part ends that names a consumer or a stream. Otherwise 0. */
+/** In such a subject, where the part ends that names a consumer, a stream or a bucket. Otherwise 0. */
 export function endOfStem(bytes: Uint8Array, start: number, end: number): number {
   for (let i = 0; i < STEMS.length; i++) {
     const prefix = STEMS[i][0];
     if (!startsWith(bytes, start, end, prefix)) continue;
     for (let at = start + prefix.length, names: number = STEMS[i][1]; at < end - 1; at++) {
-      if (bytes[at] === DOT && --names === 0) return at + 1;
+      if (bytes[at] === DOT && --names === 0) return isPlain(bytes, at + 1, end) ? at + 1 : 0;
     }
   }
   return 0;
+}
+
+/** Whether it surely has no empty token and no wildcard. */
+function isPlain(bytes: Uint8Array, start: number, end: number): boolean {
+  let previous = DOT;
+  for (let at = start; at < end; previous = bytes[at++]) {
+    const byte = bytes[at];
+    if (previous === DOT && (byte === DOT || byte === STAR || byte === GREATER)) return false;
+  }
+  return previous !== DOT;
 }
 
 export function startsWith(bytes: Uint8Array, start: number, end: number, text: string): boolean {

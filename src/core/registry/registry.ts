@@ -33,7 +33,7 @@ export class Registry {
   readonly #subjects: RouteCache;
   /** By all of a reply subject but its last token, which is new each time. */
   readonly #inboxes: RouteCache;
-  /** By the start of an acknowledgement or a lookup, whose rest is new each time. */
+  /** By the start of an acknowledgement, a lookup or a bucket's key, whose rest is seldom the same. */
   readonly #stems: RouteCache;
   readonly #seenOnce = new Set<WireText>();
   /** Subjects with the same receivers share one Route, and so can share a run. */
@@ -147,7 +147,7 @@ export class Registry {
   invalidate(filter: WireText): void {
     const isWild = hasWildcard(filter);
     this.onChange?.(filter);
-    if (isWild || filter.startsWith("$JS.")) this.#stems.forgetUnder(filter);
+    if (isWild || filter.startsWith("$")) this.#stems.forgetUnder(filter);
     if (isWild) {
       this.#subjects.forgetUnder(filter);
       this.#inboxes.forgetUnder(filter);

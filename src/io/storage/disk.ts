@@ -1,5 +1,6 @@
 // The file operations of all that is stored, so that a test can use a forgetful or full disk.
 import { dirname, resolve } from "node:path";
+import process from "node:process";
 
 /** A file that only grows at its end. Nothing written is durable before `sync`. */
 export interface AppendFile {
@@ -91,17 +92,17 @@ export const realDisk: Disk = {
   },
 
   openToRead(path: string): ReadFile {
-    const file = Deno.openSync(path);
+    // Only this API reads at a position in one system call.
+    const fs = process.getBuiltinModule("node:fs"), file = openForNode(fs, path);
     return {
       read(into: Uint8Array, position: number): number {
-        file.seekSync(position, Deno.SeekMode.Start);
-        let filled = file.readSync(into) ?? 0;
-        for (let count = filled; count > 0 && filled < into.length; filled += count) {
-          count = file.readSync(into.subarray(filled)) ?? 0;
+        let filled = 0;
+        for (let count = 1; count > 0 && filled < into.length; filled += count) {
+          count = fs.readSync(file, into, filled, into.length - filled, position + filled);
         }
         return filled;
       },
-      close: () => file.close(),
+      close: () => fs.closeSync(file),
     };
   },
 
@@ -132,4 +133,12 @@ export function unlessMissing<T>(operation: Promise<T>): Promise<T | undefined> 
   return operation.catch((error): undefined => {
     if (!(error instanceof Deno.errors.NotFound)) throw error;
   });
+}
+
+function openForNode(fs: typeof import("node:fs"), path: string): number {
+  try {
+    return fs.openSync(path, "r");
+  } catch (error) {
+    throw (error as { code?: string }).code === "ENOENT" ? new Deno.errors.NotFound(path) : error;
+  }
 }

@@ -13,9 +13,11 @@ import {
 import { scanNow } from "../scan.ts";
 import type { Segment } from "../segment.ts";
 import { HAS_LIFETIME, REPLACES_ALL, REPLACES_SUBJECT } from "../types.ts";
+import { withRoom } from "./columns.ts";
 import { History } from "./history.ts";
+import type { IndexedMessage } from "./indexed_message.ts";
 import type { ReadCache } from "./read_cache.ts";
-import { type IndexedMessage, readMessage } from "./reading.ts";
+import { readMessage } from "./reading.ts";
 import { CELLS, Rows, SIZE, SUBJECT } from "./rows.ts";
 import { NONE, Subjects } from "./subjects.ts";
 import { Table, type TableContext } from "./table.ts";
@@ -58,7 +60,7 @@ export class MessageIndex implements ChainObserver, TableContext {
   lastTime = 0;
   messages = 0;
   bytes = 0;
-  /** Kept only for a log that asks for it. */
+  /** Kept only for a log that asks for it. With it, each subject's last offset is exact. */
   history: History | undefined = undefined;
   /** The offset and flags of each message that replaces others, until someone takes them. */
   replacers: [offset: number, flags: number][] = [];
@@ -67,6 +69,8 @@ export class MessageIndex implements ChainObserver, TableContext {
   readonly #chain: Chain;
   readonly #view = new MessageView();
   #recent = 0;
+  /** By subject id, for the cache of values. */
+  #tickets = new Float64Array(0);
 
   constructor(log: LogContext, chain: Chain, cache: ReadCache, measures: Measures) {
     this.log = log;
@@ -78,7 +82,8 @@ export class MessageIndex implements ChainObserver, TableContext {
   }
 
   get memoryBytes(): number {
-    const fixed = this.subjects.memoryBytes + (this.history?.memoryBytes ?? 0);
+    const fixed = this.subjects.memoryBytes + (this.history?.memoryBytes ?? 0) +
+      this.#tickets.byteLength;
     return this.tables.reduce((sum, table) => sum + table.memoryBytes, fixed);
   }
 
@@ -119,6 +124,14 @@ export class MessageIndex implements ChainObserver, TableContext {
     this.log.reportDamage(table.segment.name, { first: offset, last: offset });
     this.remove(offset);
     return undefined;
+  }
+
+  /** Like `read`, for a subject's newest message, which is likely to be asked for again. */
+  readValue(offset: number, subject: number): IndexedMessage | undefined {
+    const { values } = this.cache, tickets = this.#tickets = withRoom(this.#tickets, subject + 1);
+    const kept = values.recall(tickets[subject], offset), message = kept ?? this.read(offset);
+    if (message && !kept) tickets[subject] = values.keep(message);
+    return message;
   }
 
   /** For a message that exists. */
@@ -173,6 +186,9 @@ export class MessageIndex implements ChainObserver, TableContext {
     this.bytes -= PLACE[1];
     this.subjects.removeOne(subject);
     this.history?.remove(subject, offset);
+    if (this.history && offset === this.subjects.lastOf(subject)) {
+      this.subjects.setLast(subject, this.history.newestOf(subject));
+    }
     if (offset === this.first) this.first = this.next(offset + 1) || this.last + 1;
     this.events?.removed(offset, subject);
     return true;
@@ -204,7 +220,12 @@ export class MessageIndex implements ChainObserver, TableContext {
       history.add(id, subjects.lastOf(id));
     }
     this.history = isKnown ? history : new History();
-    if (!isKnown) this.walk(0, this.last, (offset, id) => (this.history!.add(id, offset), true));
+    if (isKnown) return;
+    this.walk(0, this.last, (offset, id) => {
+      this.history!.add(id, offset);
+      subjects.setLast(id, offset);
+      return true;
+    });
   }
 
   /** Adds a table for the next segment, from its file if it has one. False if it must be filled. */

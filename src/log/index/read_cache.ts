@@ -5,7 +5,9 @@ import { NO_TEXT } from "../../core/message/text.ts";
 import type { ReadFile } from "../../io/storage/disk.ts";
 import { unlessBad } from "../compaction.ts";
 import { ENVELOPE, putRecord, type StoredRecord } from "../format.ts";
+import { ValueRing } from "./value_ring.ts";
 
+const TABLES_SHARE = 3 / 8, VALUES_SHARE = 4 / 8, ENVELOPES_SHARE = 1 / 8;
 const MAX_OPEN_FILES = 512;
 const WINDOWS = 8, WINDOW_BYTES = 128 << 10;
 /** A read this far past a window's end still counts as going on from it. */
@@ -38,8 +40,10 @@ export interface OpenedEnvelope {
   readonly starts: number[];
 }
 
-/** What all of a relay's indexes keep at hand: open files, bytes just read, envelopes and tables. */
+/** What all of a relay's indexes keep at hand: open files, bytes just read, values and tables. */
 export class ReadCache {
+  readonly values: ValueRing;
+
   readonly #maxBytes: number;
   /** The longest open first. */
   readonly #files = new Map<Readable, ReadFile>();
@@ -52,6 +56,7 @@ export class ReadCache {
 
   constructor(maxBytes: number) {
     this.#maxBytes = maxBytes;
+    this.values = new ValueRing(maxBytes * VALUES_SHARE);
   }
 
   read(file: Readable, into: Uint8Array, position: number): number {
@@ -106,7 +111,9 @@ export class ReadCache {
     const envelopes = this.#envelopes;
     let bytes = envelopes.reduce((sum, each) => sum + each.records.length, records.length);
     while (envelopes.length > 0) {
-      if (envelopes.length < MAX_OPENED_ENVELOPES && bytes <= this.#maxBytes / 4) break;
+      if (envelopes.length < MAX_OPENED_ENVELOPES && bytes <= this.#maxBytes * ENVELOPES_SHARE) {
+        break;
+      }
       bytes -= envelopes[0].records.length;
       free(envelopes.shift()!.records.bytes);
     }
@@ -117,7 +124,7 @@ export class ReadCache {
   /** Notes a table that has just been loaded, and lets go of those that were loaded longest ago. */
   admit(table: Evictable, bytes: number): void {
     for (const other of this.#tables.keys()) {
-      if (this.#tableBytes + bytes <= this.#maxBytes * 3 / 4) break;
+      if (this.#tableBytes + bytes <= this.#maxBytes * TABLES_SHARE) break;
       this.dismiss(other);
       other.evict();
     }

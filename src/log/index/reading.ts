@@ -1,5 +1,3 @@
-import { MessageView } from "../../core/message/message_view.ts";
-import { readWire, type WireText } from "../../core/message/text.ts";
 import {
   checksumHolds,
   countAt,
@@ -9,29 +7,12 @@ import {
   RECORD_HEAD_BYTES,
   sizeAt,
   StoredRecord,
-  timeAt,
-  viewRecord,
 } from "../format.ts";
+import { type IndexedMessage, viewMessage } from "./indexed_message.ts";
 import type { OpenedEnvelope, Readable, ReadCache } from "./read_cache.ts";
 
 /** Besides what a message counts for, its record has a head and perhaps an id. */
 const USUAL_EXTRA_BYTES = 64;
-
-/** A stored message. No line end follows its payload, so it must be copied to be sent. */
-export class IndexedMessage extends MessageView {
-  offset = 0;
-  /** In the log's own time. */
-  stamp = 0;
-  flags = 0;
-  recordStart = 0;
-
-  /** The key of its message id, if it was stored with one. */
-  get id(): WireText {
-    return readWire(this.bytes, this.recordStart + RECORD_HEAD_BYTES, this.subjectStart);
-  }
-}
-
-const message = new IndexedMessage();
 
 /** Reads the message with that offset from the record at `position`, unless that is damaged. */
 export function readMessage(
@@ -55,7 +36,7 @@ export function readMessage(
   const { bytes, words } = window, first = offsetAt(words, at);
   if (at + size > window.length || !checksumHolds(bytes, words, at)) return undefined;
   if (offset < first || offset >= first + countAt(words, at)) return undefined;
-  if ((flagsAt(words, at) & ENVELOPE) === 0) return view(bytes, words, at);
+  if ((flagsAt(words, at) & ENVELOPE) === 0) return viewMessage(bytes, words, at);
   const opened = cache.openEnvelope(file, position, new StoredRecord(bytes, words, at));
   return opened && pick(opened, offset);
 }
@@ -64,15 +45,5 @@ function pick(
   { records: { bytes, words }, starts }: OpenedEnvelope,
   offset: number,
 ): IndexedMessage {
-  return view(bytes, words, starts[offset - offsetAt(words, 0)]);
-}
-
-function view(bytes: Uint8Array, words: DataView, at: number): IndexedMessage {
-  message.point(bytes, words);
-  viewRecord(message, at);
-  message.offset = offsetAt(words, at);
-  message.stamp = timeAt(words, at);
-  message.flags = flagsAt(words, at);
-  message.recordStart = at;
-  return message;
+  return viewMessage(bytes, words, starts[offset - offsetAt(words, 0)]);
 }

@@ -22,8 +22,7 @@ export function newestOn(index: MessageIndex, id: number): number {
   const { subjects, history } = index;
   if (subjects.countOf(id) === 0) return 0;
   const bound = subjects.lastOf(id);
-  if (history) return history.newestOf(id);
-  if (index.has(bound)) return bound;
+  if (history || index.has(bound)) return bound;
   const offset = index.walkBack(bound, (_, other) => other !== id);
   subjects.setLast(id, offset);
   return offset;

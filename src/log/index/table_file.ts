@@ -52,7 +52,7 @@ export function encodeTable(
 ): { header: Header; file: Uint8Array } {
   const { count, offsets, expiries } = rows, cells = rows.cells.slice(0, CELLS * count);
   const summary = new Block(Math.ceil(count / 8)), entries: number[] = [];
-  const numbers = new Map<number, number>();
+  const numbers = new Int32Array(subjects.end).fill(NONE);
   summary.bytes.set(removed.subarray(0, summary.length = summary.room));
   for (let row = 0; row < count; row++) {
     const id = cells[CELLS * row + SUBJECT], offset = rows.offsetAt(row);
@@ -60,16 +60,15 @@ export function encodeTable(
       cells[CELLS * row + SUBJECT] = NONE;
       continue;
     }
-    let number = numbers.get(id);
-    if (number === undefined) {
-      numbers.set(id, number = entries.push(summary.length) - 1);
+    if (numbers[id] === NONE) {
+      numbers[id] = entries.push(summary.length) - 1;
       summary.regrow(ENTRY.name + subjects.lengthOf(id));
       summary.words.setFloat64(summary.length + ENTRY.first, offset, true);
       summary.words.setUint16(summary.length + ENTRY.length, subjects.lengthOf(id), true);
       summary.length += ENTRY.name;
       subjects.putName(id, summary);
     }
-    const { words } = summary, at = entries[cells[CELLS * row + SUBJECT] = number];
+    const { words } = summary, at = entries[cells[CELLS * row + SUBJECT] = numbers[id]];
     words.setUint32(at + ENTRY.count, words.getUint32(at + ENTRY.count, true) + 1, true);
     words.setFloat64(at + ENTRY.last, offset, true);
   }
@@ -88,7 +87,7 @@ export function encodeTable(
   file.putBytes(summary.view());
   FIELDS.forEach((field, i) => file.words.setFloat64(8 * i, header[field], true));
   file.words.setFloat64(HEADER_BYTES - 8, crc32(file.bytes.subarray(0, HEADER_BYTES - 8)), true);
-  for (const spent of [cells, summary.bytes]) free(spent);
+  for (const spent of [cells, numbers, summary.bytes]) free(spent);
   return { header, file: file.bytes };
 }
 

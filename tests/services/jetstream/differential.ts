@@ -52,7 +52,8 @@ function messageOf(message) {
 function callsOn(name, { below, oneIn, pick: choose }, removes) {
   const model = { last: 0 };
   const subject = () => `${name}.${choose(["a", "b", "c"])}.${below(3)}`;
-  const filter = () => choose([subject(), `${name}.${choose(["a", "b"])}.*`, `${name}.*.${below(3)}`]);
+  const filter = () =>
+    choose([subject(), `${name}.${choose(["a", "b"])}.*`, `${name}.*.${below(3)}`]);
   const seq = () => Math.max(1, model.last + 1 - below(8));
   const consumer = () => `c${below(3)}`;
   // nats-server applies its limits before a rollup, and so drops more than it must.
@@ -78,7 +79,9 @@ function callsOn(name, { below, oneIn, pick: choose }, removes) {
   const isLimits = config.retention === "limits";
   const publish = () => {
     const to = subject(), text = "x".repeat(below(40)), values = {};
-    if (oneIn(5) && (IS_CURRENT || config.retention !== "interest")) values["Nats-Msg-Id"] = `id${below(12)}`;
+    if (oneIn(5) && (IS_CURRENT || config.retention !== "interest")) {
+      values["Nats-Msg-Id"] = `id${below(12)}`;
+    }
     if (oneIn(10)) values["Nats-Expected-Last-Sequence"] = seq();
     if (oneIn(10)) values["Nats-Expected-Last-Subject-Sequence"] = choose([0, seq()]);
     if (oneIn(20)) values["Nats-Expected-Stream"] = choose([name, "other"]);
@@ -91,12 +94,20 @@ function callsOn(name, { below, oneIn, pick: choose }, removes) {
     }];
   };
   const others = {
-    info: () => [[], async ({ jsm }) =>
-      streamOf(await jsm.streams.info(name, { deleted_details: true, subjects_filter: ">" }))],
+    info: () => [
+      [],
+      async ({ jsm }) =>
+        streamOf(await jsm.streams.info(name, { deleted_details: true, subjects_filter: ">" })),
+    ],
     update(change = limits(IS_CURRENT)) {
       return [[change], async ({ jsm }) => streamOf(await jsm.streams.update(name, change))];
     },
-    get(query = choose([{ seq: seq() }, { last_by_subj: filter() }, { seq: seq(), next_by_subj: filter() }])) {
+    get(
+      query = choose([{ seq: seq() }, { last_by_subj: filter() }, {
+        seq: seq(),
+        next_by_subj: filter(),
+      }]),
+    ) {
       return [[query], async ({ jsm }) => messageOf(await jsm.streams.getMessage(name, query))];
     },
     direct(query = choose([{ seq: seq() }, { last_by_subj: subject() }])) {
@@ -113,7 +124,14 @@ function callsOn(name, { below, oneIn, pick: choose }, removes) {
         return newest?.seq !== at && await jsm.streams.deleteMessage(name, at, erases);
       }];
     },
-    purge(what = choose([{ filter: filter() }, { filter: filter(), keep: 1 }, { seq: seq() }, undefined])) {
+    purge(
+      what = choose([
+        { filter: filter() },
+        { filter: filter(), keep: 1 },
+        { seq: seq() },
+        undefined,
+      ]),
+    ) {
       if (what?.seq === 1) what = undefined;
       return [[what], async ({ jsm }) => pick(await jsm.streams.purge(name, what), "purged")];
     },
@@ -127,7 +145,8 @@ function callsOn(name, { below, oneIn, pick: choose }, removes) {
         max_ack_pending: 1000,
         headers_only: oneIn(6),
         ...oneIn(2) && (IS_CURRENT || isLimits) && { filter_subject: filter() },
-        ...policy === "by_start_sequence" && isLimits && { opt_start_seq: Math.min(seq(), model.last) || 1 },
+        ...policy === "by_start_sequence" && isLimits &&
+          { opt_start_seq: Math.min(seq(), model.last) || 1 },
       };
       return [[wanted], async ({ jsm, pull }, held) => {
         await jsm.consumers.delete(name, wanted.durable_name).catch(() => {});
@@ -139,19 +158,25 @@ function callsOn(name, { below, oneIn, pick: choose }, removes) {
         return [added, messages.map(deliveredOf)];
       }];
     },
-    consumerInfo: (which = consumer()) => [[which], async ({ jsm }) =>
-      consumerOf(await jsm.consumers.info(name, which))],
+    consumerInfo: (
+      which = consumer(),
+    ) => [[which], async ({ jsm }) => consumerOf(await jsm.consumers.info(name, which))],
     pull: (which = consumer(), batch = 1 + below(5)) => [[which, batch], async (side, held) => {
       await side.jsm.consumers.info(name, which);
       const messages = await side.pull(name, which, batch);
       held.set(which, [...held.get(which) ?? [], ...messages]);
       return messages.map(deliveredOf);
     }],
-    settle: (which = consumer(), at = below(4), how = choose(["+ACK", "+ACK", "+ACK", "-NAK", "+TERM", "+WPI"])) => [
+    settle: (
+      which = consumer(),
+      at = below(4),
+      how = choose(["+ACK", "+ACK", "+ACK", "-NAK", "+TERM", "+WPI"]),
+    ) => [
       [which, at, how],
       async ({ nc }, held) => {
         const [message] = held.get(which)?.splice(at, 1) ?? [];
-        return message && [deliveryOf(message).seq, (await nc.request(message.reply, how)).string()];
+        return message &&
+          [deliveryOf(message).seq, (await nc.request(message.reply, how)).string()];
       },
     ],
   };
@@ -185,7 +210,10 @@ function bucketCalls(name, { below, pick: choose }) {
     status: async (kv) => pick(await kv.status(), "values", "history", "size"),
   };
   return {
-    create: [["bucket", options], async ({ kvm }, held) => void held.set("kv", await kvm.create(name, options))],
+    create: [
+      ["bucket", options],
+      async ({ kvm }, held) => void held.set("kv", await kvm.create(name, options)),
+    ],
     next() {
       const kind = choose(["put", "put", ...Object.keys(calls)]);
       const given = [`k.${below(5)}`, `v${below(100)}`, Math.max(1, revision - below(3))];
@@ -206,12 +234,16 @@ export async function compareWithNatsServer(seeds, callsEach) {
   const counts = { answers: 0, errors: 0 };
   for (const seed of seeds) {
     const random = seededRandom(seed), held = [new Map(), new Map()], history = [];
-    const script = seed % 5 === 4 ? bucketCalls(`B${seed}`, random) : callsOn(`S${seed}`, random, seed % 5 < 2);
+    const script = seed % 5 === 4
+      ? bucketCalls(`B${seed}`, random)
+      : callsOn(`S${seed}`, random, seed % 5 < 2);
     for (let i = 0; i <= callsEach; i++) {
       const [call, run] = i === 0 ? script.create : script.next();
-      const [got, expected] = await Promise.all([site, peer].map((side, j) =>
-        run(side, held[j]).catch((error) => ({ error: error.code ?? error.message }))
-      ));
+      const [got, expected] = await Promise.all(
+        [site, peer].map((side, j) =>
+          run(side, held[j]).catch((error) => ({ error: error.code ?? error.message }))
+        ),
+      );
       history.push(`${JSON.stringify(call)} => ${JSON.stringify(expected)}`);
       const story = `Seed ${seed}:\n${history.join("\n")}\nThe relay gave: ${JSON.stringify(got)}`;
       assertEquals(got, expected, story);

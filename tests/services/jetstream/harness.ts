@@ -28,8 +28,9 @@ export async function stockClient(url, options = {}) {
       nc.publish(`$JS.API.CONSUMER.MSG.NEXT.${stream}.${consumer}`, request, { reply });
       for await (const message of inbox) {
         if (message.headers?.code) return Object.assign(messages, { status: message.headers.code });
-        if (messages.push(message) === batch) return messages;
+        if (messages.push(message) === batch) break;
       }
+      return messages;
     },
     /** Every message of a stream, as its sequence, subject and text. */
     async contents(stream) {
@@ -76,6 +77,10 @@ export function deliveryOf({ reply }) {
 /** Gives the error. */
 export async function assertRefused(call, errCode) {
   const error = await call.then(() => fail(`Expected error ${errCode}`), (error) => error);
-  assertEquals(error.code, errCode, `Expected error ${errCode}, not ${error.code}: ${error.message}`);
+  assertEquals(
+    error.code,
+    errCode,
+    `Expected error ${errCode}, not ${error.code}: ${error.message}`,
+  );
   return error;
 }

@@ -4,9 +4,8 @@ import type { MessageView } from "../../../core/message/message_view.ts";
 import { hasWildcard } from "../../../core/message/subject.ts";
 import { readWire, toWire, utf8Encoder } from "../../../core/message/text.ts";
 import type { Origin } from "../../../core/registry/origin.ts";
-import type { IndexedMessage } from "../../../log/index/reading.ts";
+import type { IndexedMessage } from "../../../log/index/indexed_message.ts";
 import { newestOn, offsetAtTime, Search } from "../../../log/index/search.ts";
-import { NONE } from "../../../log/index/subjects.ts";
 import { headerLines, OPENING_BYTES, putOpenHeaders, statusHeaders } from "../headers.ts";
 import { readJson } from "../json.ts";
 import type { Recipient } from "../outlet.ts";
@@ -54,7 +53,7 @@ export class DirectGet implements Recipient {
         if (keyStart === 0) this.#answerJson(request);
         else if (request.payloadEnd > request.payloadStart) {
           this.#status(request, "408 Bad Request");
-        } else this.#answer(request, this.#newestOn(request, keyStart));
+        } else this.#answer(request, this.#readNewest(request, keyStart));
       } catch (cause) {
         const error = this.#stream.index.log.failure("be read", cause).message;
         this.#site.logger.error("A stream could not be read", { stream: this.#stream.name, error });
@@ -69,14 +68,18 @@ export class DirectGet implements Recipient {
     this.#site.broker.answer(answers, this.#asker!);
   }
 
-  #newestOn({ bytes, words, subjectEnd }: MessageView, keyStart: number): number {
+  #readNewest(
+    { bytes, words, subjectEnd }: MessageView,
+    keyStart: number,
+  ): IndexedMessage | undefined {
     const { index } = this.#stream, id = index.subjects.find(words, keyStart, subjectEnd);
-    if (id !== NONE) return newestOn(index, id);
+    if (index.subjects.countOf(id) > 0) return index.readValue(newestOn(index, id), id);
     const key = readWire(bytes, keyStart, subjectEnd);
-    return hasWildcard(key) ? new Search(index, [key]).newest() : 0;
+    return hasWildcard(key) ? index.read(new Search(index, [key]).newest()) : undefined;
   }
 
   #answerJson(message: MessageView): void {
+    const { index } = this.#stream;
     let request: GetRequest;
     try {
       request = readJson(getRequest, message.payload());
@@ -87,7 +90,7 @@ export class DirectGet implements Recipient {
     else if (contradictsItself(request)) this.#status(message, "408 Bad Request");
     else if (request.multi_last) this.#answerNewest(message, request);
     else if (request.batch) this.#answerBatch(message, request);
-    else this.#answer(message, findOne(this.#stream.index, request));
+    else this.#answer(message, index.read(findOne(index, request)));
   }
 
   #answerBatch(message: MessageView, request: GetRequest): void {
@@ -137,8 +140,7 @@ export class DirectGet implements Recipient {
     this.#status(message, "204 EOB", { ...progress(), ...closing });
   }
 
-  #answer(request: MessageView, offset: number): void {
-    const stored = this.#stream.index.read(offset);
+  #answer(request: MessageView, stored: IndexedMessage | undefined): void {
     if (stored) this.#put(request, stored, "");
     else this.#status(request, "404 Message Not Found");
   }
