@@ -75,6 +75,7 @@ natsTest("A relay with every part shows the pinned names", async (t) => {
     port: 0,
     dataDir: dir.path,
     logs: { data: { subjects: ["sensor.>"], forward: true } },
+    jetstream: true,
     uplink: { urls: [`nats-leaf://127.0.0.1:${hub.leafPort}`] },
     rollups: [{ subjects: ["sensor.>"], windows: ["10m"] }],
     auth: { user: "till", password: "secret" },
@@ -87,6 +88,8 @@ natsTest("A relay with every part shows the pinned names", async (t) => {
   await using client = await skerryModule.connect(relay.url, login);
   client.subscribe("orders", () => {}, { queue: "tills", max: 5 });
   await client.append("sensor.a", "21.5");
+  const consumer = JSON.stringify({ stream_name: "data", config: { durable_name: "c" } });
+  await client.request("$JS.API.CONSUMER.CREATE.data.c", consumer);
   await until(() => relay.stats().uplink.state === "up");
 
   await t.step("in its metrics, with their types and labels", async () => {
@@ -99,17 +102,22 @@ natsTest("A relay with every part shows the pinned names", async (t) => {
 
   // The stats are spread from internal counters, which the compiler lets have more fields.
   await t.step("in its stats, which have the fields of their types and no others", () => {
-    const { logs, uplink, forward, rollups, ...own } = relay.stats();
+    const { logs, jetstream, uplink, forward, rollups, ...own } = relay.stats();
     const types = {
       RelayStats: own,
       LogStats: logs.data,
       UplinkStats: uplink,
       ForwardedLogStats: forward.data,
       RollupStats: rollups,
+      JetStreamStats: { ...jetstream, streams: 0 },
+      StreamStats: { ...jetstream.streams.data, consumers: 0 },
+      ConsumerStats: jetstream.streams.data.consumers.c,
     };
     const pinned = Deno.readTextFileSync(`${ROOT}tests/golden/public_exports.txt`).split(/\r?\n/);
     for (const [type, stats] of Object.entries(types)) {
-      const declared = pinned.filter((name) => name.startsWith(`${type}.`));
+      const inherited = type.endsWith("StreamStats") ? `${type}.` : "StreamLosses.";
+      const declared = pinned.map((name) => name.replace("StreamLosses.", inherited))
+        .filter((name) => name.startsWith(`${type}.`));
       assertEquals(fieldsOf(stats, type).sort(), declared.sort());
     }
   });
@@ -119,6 +127,7 @@ natsTest("A relay with every part shows the pinned names", async (t) => {
     for (const route of ["/varz", "/connz", "/subsz", "/leafz"]) {
       names.push(...fieldsOf(await (await get(`${route}?subs=1`)).json(), route));
     }
+    names.push(...fieldsOf(await (await get("/jsz?consumers=1")).json(), "/jsz"));
     await (await skerryModule.connect(relay.url, login)).close();
     await until(() => relay.stats().connections === 1);
     names.push(...fieldsOf(await (await get("/connz?subs=detail&state=all")).json(), "/connz"));

@@ -2,7 +2,6 @@ import type { Broker } from "../../core/broker/broker.ts";
 import type { Logger } from "../../core/logger.ts";
 import { MessageList } from "../../core/message/message_list.ts";
 import { composeMessage, type MessageView } from "../../core/message/message_view.ts";
-import { hasWildcard, matches } from "../../core/message/subject.ts";
 import { toWire, type WireText } from "../../core/message/text.ts";
 import { INTERNAL } from "../../core/registry/origin.ts";
 import type { Answers } from "../logs/answers.ts";
@@ -103,20 +102,23 @@ export class Site {
     };
   }
 
+  /** When the link comes or goes, everything changes. */
   #noteChange(filter: WireText): void {
-    if (this.#watchers.size === 0 || filter.startsWith("$JS.")) return;
-    if (!this.#watchers.has(filter) && !hasWildcard(filter)) return;
-    if (this.#changed.size === 0) queueMicrotask(() => this.#tellWatchers());
-    this.#changed.add(filter);
+    const subjects = filter === ">"
+      ? this.#watchers.keys()
+      : this.#watchers.has(filter)
+      ? [filter]
+      : [];
+    for (const subject of subjects) {
+      if (this.#changed.size === 0) queueMicrotask(() => this.#tellWatchers());
+      this.#changed.add(subject);
+    }
   }
 
   #tellWatchers(): void {
-    const changed = [...this.#changed], wild = changed.filter(hasWildcard);
+    const changed = [...this.#changed];
     this.#changed.clear();
-    const matched = wild.length === 0
-      ? []
-      : [...this.#watchers.keys()].filter((each) => wild.some((filter) => matches(filter, each)));
-    for (const subject of [...changed, ...matched]) {
+    for (const subject of changed) {
       for (const watcher of this.#watchers.get(subject) ?? []) watcher();
     }
   }

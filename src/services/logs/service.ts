@@ -9,9 +9,6 @@ import { FetchService } from "./fetch_service.ts";
 import { Log } from "./log.ts";
 import { LogTap } from "./tap.ts";
 
-/** With a JetStream of its own, the relay answers these too, so that no log may. */
-const WITH_JETSTREAM = /^\$(SKERRY|JS\.(API|ACK|FC|[^.]+\.API))\./;
-
 interface Indexing {
   readonly isDurable?: boolean;
   readonly countsAsMemory?: boolean;
@@ -38,7 +35,7 @@ export class LogService {
     const { registry, limits, logger } = this.#broker = broker;
     const answers = this.answers = new Answers(broker, jetstream?.domain);
     this.logs = logs.map(([storage, filters]) => new Log(storage, filters, answers));
-    this.tap = new LogTap(this.logs, answers, jetstream && WITH_JETSTREAM);
+    this.tap = new LogTap(this.logs, answers, jetstream !== undefined);
     const index = (log: Log): Promise<IndexedLog> => this.openIndex(log.storage);
     this.fetches = new FetchService(this.logs, answers, limits.maxPayload, logger, index);
     this.#untap = [registry.tap(this.tap), registry.tap(this.fetches)];

@@ -14,14 +14,15 @@ import { type Answerer, Receipt } from "./receipt.ts";
 
 const MAX_COMBINATIONS = 16_384;
 
+const JETSTREAM_REQUEST = /^\$JS\.(API|ACK|FC|(?!EVENT)[^.]+\.API)\./;
+
 type Logs = readonly Log[];
 
 /** Hands each message to the logs that store it. There is one for all, so a publish has one answer. */
 export class LogTap implements Tap<Logs> {
   readonly #answers: Answerer;
-  /** What even a log of ">" leaves alone, or it would answer every request to the relay. */
-  readonly #ownSubjects: RegExp;
-  /** Each with its rank, since an answer names the first. */
+  readonly #hasJetStream: boolean;
+  /** Each with its rank, since an answer names the first. A stream's comes before those of logs. */
   readonly #logs = new Map<Log, number>();
   /** By what their filters have before the first wildcard. */
   readonly #byPrefix = new Map<string, Set<Log>>();
@@ -29,9 +30,9 @@ export class LogTap implements Tap<Logs> {
   readonly #combinations = new Map<string, Logs>();
   #added = 0;
 
-  constructor(logs: Logs, answers: Answerer, ownSubjects: RegExp = /^\$SKERRY\./) {
+  constructor(logs: Logs, answers: Answerer, hasJetStream: boolean = false) {
     this.#answers = answers;
-    this.#ownSubjects = ownSubjects;
+    this.#hasJetStream = hasJetStream;
     for (const log of logs) this.add(log);
   }
 
@@ -41,7 +42,7 @@ export class LogTap implements Tap<Logs> {
 
   /** After this and `remove`, tell the registry to invalidate the log's filters. */
   add(log: Log): void {
-    this.#logs.set(log, this.#added++);
+    this.#logs.set(log, log.judgesHeaders ? -++this.#added : ++this.#added);
     for (const filter of log.filters) {
       this.#byPrefix.getOrInsert(prefixOf(filter), new Set()).add(log);
     }
@@ -56,10 +57,16 @@ export class LogTap implements Tap<Logs> {
     }
   }
 
+  /**
+   * Even a log of ">" leaves the requests to the relay alone, or it would answer them all. It takes
+   * the advisories of the relay's own JetStream only if its filter names them.
+   */
   select(subject: WireText): Logs | undefined {
-    if (this.#ownSubjects.test(subject)) return undefined;
-    const logs: Log[] = [];
-    for (let end = 0;; end = subject.indexOf(".", end) + 1 || subject.length) {
+    if (subject.startsWith("$SKERRY.")) return undefined;
+    if (this.#hasJetStream && JETSTREAM_REQUEST.test(subject)) return undefined;
+    const logs: Log[] = [],
+      start = this.#hasJetStream && subject.startsWith("$JS.") ? "$JS.".length : 0;
+    for (let end = start;; end = subject.indexOf(".", end) + 1 || subject.length) {
       for (const log of this.#byPrefix.get(subject.slice(0, end)) ?? []) {
         if (!logs.includes(log) && log.filters.some((each) => matches(each, subject))) {
           logs.push(log);

@@ -34,8 +34,12 @@ function consumerOf({ config, delivered, ack_floor, ...info }) {
   };
 }
 
+/** Once a consumer runs, an older peer counts what is pending in a race with its publishers. */
+const withoutRacing = (field, all) => IS_CURRENT ? all : { ...all, [field]: undefined };
+
 function deliveredOf(message) {
-  return [message.subject, message.string(), deliveryOf(message), headerList(message.headers)];
+  const numbers = withoutRacing("pending", deliveryOf(message));
+  return [message.subject, message.string(), numbers, headerList(message.headers)];
 }
 
 function messageOf(message) {
@@ -47,7 +51,7 @@ function messageOf(message) {
  *
  * nats-server miscounts, and may skip a message, when others are removed under a consumer. So a
  * stream either `removes` by every means and has short-lived consumers, or has lasting ones.
- * model_test.ts covers the two together.
+ * The crash rounds and consumers_test.ts cover the two together.
  */
 function callsOn(name, { below, oneIn, pick: choose }, removes) {
   const model = { last: 0 };
@@ -160,7 +164,11 @@ function callsOn(name, { below, oneIn, pick: choose }, removes) {
     },
     consumerInfo: (
       which = consumer(),
-    ) => [[which], async ({ jsm }) => consumerOf(await jsm.consumers.info(name, which))],
+    ) => [
+      [which],
+      async ({ jsm }) =>
+        withoutRacing("num_pending", consumerOf(await jsm.consumers.info(name, which))),
+    ],
     pull: (which = consumer(), batch = 1 + below(5)) => [[which, batch], async (side, held) => {
       await side.jsm.consumers.info(name, which);
       const messages = await side.pull(name, which, batch);

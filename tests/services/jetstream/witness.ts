@@ -10,7 +10,12 @@ const STREAMS = [
   { name: "EVENTS", subjects: ["events.>"], max_bytes: SMALL, allow_rollup_hdrs: true },
   { name: "JOBS", subjects: ["jobs.>"], max_bytes: SMALL, retention: "workqueue", discard: "new" },
   { name: "NEWS", subjects: ["news.>"], retention: "interest" },
-  { name: "KV_prices", subjects: ["$KV.prices.>"], max_bytes: SMALL, max_msgs_per_subject: HISTORY },
+  {
+    name: "KV_prices",
+    subjects: ["$KV.prices.>"],
+    max_bytes: SMALL,
+    max_msgs_per_subject: HISTORY,
+  },
   { name: "FEED", subjects: ["feed.>"] },
   { name: "COPY", sources: [{ name: "FEED" }] },
   { name: "MIRROR", mirror: { name: "FEED", filter_subject: "feed.1" } },
@@ -68,7 +73,9 @@ export class Witness {
   async check(client) {
     const contents = new Map();
     await until(async () => {
-      const infos = await Promise.all(["COPY", "MIRROR"].map((name) => client.jsm.streams.info(name)));
+      const infos = await Promise.all(
+        ["COPY", "MIRROR"].map((name) => client.jsm.streams.info(name)),
+      );
       return infos.every(({ mirror, sources }) => (mirror ?? sources[0]).lag === 0);
     });
     for (const [name, promises] of this.streams) {
@@ -111,7 +118,8 @@ export class Witness {
         assert(newer < limit, `${name} keeps too many on ${subject}`);
         later.set(subject, newer + 1);
       } else if (!promises.gone.has(seq)) {
-        const isOverLimit = newer === limit || (name === "EVENTS" && seq < state.first_seq && state.last_seq - seq > 100);
+        const isOverLimit = newer === limit ||
+          (name === "EVENTS" && seq < state.first_seq && state.last_seq - seq > 100);
         const isDoomed = promises.doomed.has(subject);
         assert(promises.mayBeGone.has(seq) || isOverLimit || isDoomed, `${name} lost ${seq}`);
         promises.gone.add(seq);
@@ -128,8 +136,14 @@ export class Witness {
     const { stream, seq } = await js.publish(subject, text, { headers });
     if (!this.#counts()) return;
     const { stored, gone } = this.streams.get(stream);
-    assertEquals(stored.getOrInsert(seq, [subject, text]), [subject, text], `${stream} reused ${seq}`);
-    for (const [at, [other]] of rollsUp ? stored : []) if (other === subject && at < seq) gone.add(at);
+    assertEquals(
+      stored.getOrInsert(seq, [subject, text]),
+      [subject, text],
+      `${stream} reused ${seq}`,
+    );
+    for (const [at, [other]] of rollsUp ? stored : []) {
+      if (other === subject && at < seq) gone.add(at);
+    }
   }
 
   async #consume(client, { oneIn }, name, batch = 5) {
@@ -137,7 +151,10 @@ export class Witness {
     const messages = await client.pull(name, "worker", batch, { expires: 20 * MILLISECOND });
     await Promise.all(messages.map(async (message) => {
       const { seq } = deliveryOf(message);
-      assert(!settled.has(seq), `${name} delivered ${seq} again after confirming its acknowledgement`);
+      assert(
+        !settled.has(seq),
+        `${name} delivered ${seq} again after confirming its acknowledgement`,
+      );
       if (oneIn(8)) return;
       promises.mayBeSettled.add(seq);
       if (name !== "EVENTS") promises.mayBeGone.add(seq);
@@ -152,13 +169,16 @@ export class Witness {
     const { stored, mayBeGone, gone, doomed } = this.streams.get("EVENTS");
     const seq = Math.max(1, [...stored.keys()].reduce((a, b) => Math.max(a, b), 0) - below(30));
     const isPurge = oneIn(5), filter = "events.9";
-    const known = isPurge ? [...stored].filter(([, [subject]]) => subject === filter).map(([at]) => at) : [seq];
+    const known = isPurge
+      ? [...stored].filter(([, [subject]]) => subject === filter).map(([at]) => at)
+      : [seq];
     if (isPurge) doomed.add(filter);
     else mayBeGone.add(seq);
-    const { success } = await (isPurge
-      ? api("STREAM.PURGE.EVENTS", { filter })
-      : api("STREAM.MSG.DELETE.EVENTS", { seq, no_erase: !oneIn(10) }));
-    if (success && this.#counts()) for (const each of known) gone.add(each);
+    const { success } =
+      await (isPurge
+        ? api("STREAM.PURGE.EVENTS", { filter })
+        : api("STREAM.MSG.DELETE.EVENTS", { seq, no_erase: !oneIn(10) }));
+    if (success && this.#counts()) { for (const each of known) gone.add(each); }
     await new Promise((resolve) => setTimeout(resolve, 3)); // Or nothing would be left.
   }
 
@@ -181,7 +201,11 @@ async function readAll({ jsm, pull }, name) {
   const all = new Map(), config = { ack_policy: "none", mem_storage: true };
   if (["JOBS", "NEWS"].includes(name)) {
     // A consumer would take these away.
-    for (let message, seq = 1; (message = await jsm.streams.getMessage(name, { seq, next_by_subj: ">" })); seq = message.seq + 1) {
+    for (
+      let message, seq = 1;
+      (message = await jsm.streams.getMessage(name, { seq, next_by_subj: ">" }));
+      seq = message.seq + 1
+    ) {
       all.set(message.seq, [message.subject, message.string()]);
     }
     return all;

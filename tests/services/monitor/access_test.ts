@@ -4,7 +4,17 @@ import { assertEquals, assertMatch, assertRejects } from "../../support/assert.t
 import { CLI, freePort, spawn, started } from "../../support/processes.ts";
 import { monitored } from "./harness.ts";
 
-const DATA = ["healthz", "varz", "connz", "subsz", "leafz", "metrics", "overview", "history"];
+const DATA = [
+  "healthz",
+  "varz",
+  "connz",
+  "subsz",
+  "leafz",
+  "jsz",
+  "metrics",
+  "overview",
+  "history",
+];
 
 async function send(relay, text) {
   const port = Number(new URL(relay.monitorUrl).port);

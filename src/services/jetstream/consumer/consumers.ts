@@ -185,9 +185,10 @@ export class Consumers {
     consumer.close("409 Consumer Deleted");
   }
 
-  /** A bucket can still be read on a full disk, since its clients' consumers are in memory. */
-  async #sync({ mem_storage }: ConsumerConfig): Promise<void> {
-    if (mem_storage && this.#stream.config.retention !== "interest") return;
+  /** One that only reads promises nothing, so a bucket can still be watched on a full disk. */
+  async #sync({ mem_storage, durable_name, ack_policy }: ConsumerConfig): Promise<void> {
+    const isPassing = mem_storage || (!durable_name && ack_policy === "none");
+    if (isPassing && this.#stream.config.retention !== "interest") return;
     await this.#stream.journal.sync().catch((error) => {
       throw failure(10104, `error creating store for consumer: ${describe(error)}`);
     });

@@ -3,7 +3,7 @@ import { composeMessage } from "../../../core/message/message_view.ts";
 import { isAckSubject } from "../../../core/message/subject.ts";
 import type { WireText } from "../../../core/message/text.ts";
 import type { Origin } from "../../../core/registry/origin.ts";
-import { NOBODY, type Route } from "../../../core/registry/route.ts";
+import { NOBODY, Route } from "../../../core/registry/route.ts";
 import { statusHeaders } from "../headers.ts";
 import type { Recipient } from "../outlet.ts";
 import type { Site } from "../site.ts";
@@ -36,10 +36,15 @@ export class Destination implements Recipient, Origin {
     return !this.#route().isEmpty;
   }
 
-  /** Whether a member of that queue group listens. The hub's groups are taken on trust. */
-  hasInterestOf(group: WireText): boolean {
-    const { groups, remote } = this.#route();
-    return remote !== undefined || groups.some(([{ queue }]) => queue === group);
+  /**
+   * Whether someone has subscribed to just this subject, in that queue group or in none. A wildcard
+   * does not count, or one who watches ">" would get the messages before their client is ready.
+   */
+  hasSubscriber(queue: WireText): boolean {
+    const route = this.#route(), atHub = route.remote?.target;
+    return [route, ...atHub instanceof Route ? [atHub] : []]
+      .flatMap(({ topics, groups }) => [...topics, ...groups.flat()])
+      .some((topic) => topic.filter === this.subject && topic.queue === queue);
   }
 
   status(status: string, values?: Record<string, string | number>, reply?: WireText): void {

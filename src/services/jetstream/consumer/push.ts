@@ -77,8 +77,9 @@ export class Push implements Demand {
 
   /** True if that has changed. */
   #look(): boolean {
-    const { deliver_group: group } = this.#supply.config, destination = this.#destination;
-    const isPresent = group ? destination.hasInterestOf(toWire(group)) : destination.hasInterest;
+    const isPresent = this.#destination.hasSubscriber(
+      toWire(this.#supply.config.deliver_group ?? ""),
+    );
     if (isPresent === this.isPresent) return false;
     this.isPresent = isPresent;
     this.#unconfirmedBytes = 0;

@@ -6,7 +6,7 @@ import { freePort, tempDir } from "../../../support/processes.ts";
 import { until } from "../../../support/wait.ts";
 
 /** One server, which keeps its ports and its store across `start`s. */
-function node(store, name, config, advertisedPort) {
+function node(store, name, config, advertisedPort, domain) {
   const leafPort = freePort();
   let server;
   const self = {
@@ -18,7 +18,7 @@ function node(store, name, config, advertisedPort) {
       server = await startNatsServer({
         port: self.port,
         config: `server_name: ${name}
-          jetstream { store_dir: "${store}/${name}" }
+          jetstream { store_dir: "${store}/${name}"${domain ? `, domain: ${domain}` : ""} }
           leafnodes { listen: "127.0.0.1:${leafPort}", advertise: "127.0.0.1:${
           advertisedPort ?? leafPort
         }" }
@@ -32,7 +32,7 @@ function node(store, name, config, advertisedPort) {
 }
 
 /** A nats-server leaf fails over to `advertisedPort`, so behind a proxy give the proxy's. */
-export async function startHub({ config = "", size = 1, login = {}, advertisedPort } = {}) {
+export async function startHub({ config = "", size = 1, login = {}, advertisedPort, domain } = {}) {
   await using stack = new AsyncDisposableStack();
   const dir = stack.use(await tempDir());
   const routes = Array.from({ length: size }, freePort);
@@ -42,7 +42,7 @@ export async function startHub({ config = "", size = 1, login = {}, advertisedPo
       routes: [${routes.map((each) => `"nats://127.0.0.1:${each}"`)}]
     }`;
   const nodes = routes.map((port, i) =>
-    node(dir.path, `n${i}`, `${cluster(port)}\n${config}`, advertisedPort)
+    node(dir.path, `n${i}`, `${cluster(port)}\n${config}`, advertisedPort, domain)
   );
   for (const each of nodes) {
     stack.defer(each.kill);
