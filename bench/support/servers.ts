@@ -17,9 +17,13 @@ export interface ServerProcess extends AsyncDisposable {
   cpuSeconds(): number;
   residentKiB(): number;
   peakKiB(): number;
+  openFiles(): number;
 }
 
-export async function startServer([program, ...args]: string[]): Promise<ServerProcess> {
+export async function startServer(
+  [program, ...args]: string[],
+  patienceSeconds: number = 20,
+): Promise<ServerProcess> {
   const port = freePort();
   const child = new Deno.Command(program, {
     args: [...args, "--addr", HOSTNAME, "--port", `${port}`],
@@ -39,12 +43,17 @@ export async function startServer([program, ...args]: string[]): Promise<ServerP
     },
     residentKiB: () => Number(/VmRSS:\s*(\d+)/.exec(proc("status"))?.[1]),
     peakKiB: () => Number(/VmHWM:\s*(\d+)/.exec(proc("status"))?.[1]),
+    openFiles: () =>
+      Deno.build.os === "linux" ? [...Deno.readDirSync(`/proc/${child.pid}/fd`)].length : NaN,
     async [Symbol.asyncDispose](): Promise<void> {
       if (running) child.kill("SIGKILL");
       await exited;
     },
   };
-  for (const deadline = performance.now() + 20_000; running && performance.now() < deadline;) {
+  for (
+    const deadline = performance.now() + 1000 * patienceSeconds;
+    running && performance.now() < deadline;
+  ) {
     try {
       (await Deno.connect({ hostname: HOSTNAME, port })).close();
       return server;

@@ -120,6 +120,10 @@ export class LogStorage {
     return this.#writer.pendingBytes;
   }
 
+  get counters(): Readonly<LogContext["counters"]> {
+    return this.#log.counters;
+  }
+
   /** How many message ids it remembers now. */
   get idCount(): number {
     return this.#ids.size;
@@ -297,6 +301,7 @@ export class LogStorage {
     this.#housekeeper.request(WORTHWHILE);
     const unsavedMs = this.#log.time.now() - this.#timeSavedAt;
     if (this.#chain.bytes === 0 || unsavedMs < SAVE_TIME_MS) return;
+    if (this.#log.settings.dozes && !this.indexed?.retention.countsTime) return;
     this.#saveTime().catch(() => {}); // A crash would only make the records seem younger.
   }
 

@@ -74,7 +74,10 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
   const connections = new Connections(broker, users);
   const nats = new NatsServer({ name, hostname, port: main.port }, broker, connections);
   const parts = new Parts(), localClients = new LocalClients(nats);
-  const stats = (): RelayStats => ({ ...brokerStats(broker, connections), ...parts.stats() });
+  const stats = (isBrief?: boolean): RelayStats => ({
+    ...brokerStats(broker, connections),
+    ...parts.stats(isBrief),
+  });
   if (settings.limits.memory) {
     const { MemoryGuard } = await import("../core/broker/memory_guard.ts");
     starting.use(new MemoryGuard(broker, connections));
@@ -132,7 +135,7 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
     monitorUrl: monitor?.url,
     closed: closed.promise,
     connect: (options) => localClients.connect(options),
-    stats,
+    stats: () => stats(),
     reload,
     close,
     [Symbol.asyncDispose]: close,

@@ -25,7 +25,7 @@ export function defaultShares({ maxTotalPending }: { maxTotalPending: number }):
     routeBytes: 32 << 20,
     logBacklogBytes: 2 << 20,
     compactionBytes: 168 << 20,
-    readCacheBytes: 64 << 20,
+    readCacheBytes: 288 << 20,
     bookkeepingBytes: 1 << 30,
   };
 }

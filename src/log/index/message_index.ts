@@ -130,7 +130,9 @@ export class MessageIndex implements ChainObserver, TableContext {
   readValue(offset: number, subject: number): IndexedMessage | undefined {
     const { values } = this.cache, tickets = this.#tickets = withRoom(this.#tickets, subject + 1);
     const kept = values.recall(tickets[subject], offset), message = kept ?? this.read(offset);
-    if (message && !kept) tickets[subject] = values.keep(message);
+    if (!message || kept) return message;
+    // What a message counts for is about the size of its record.
+    tickets[subject] = values.keep(message, this.subjects.size * this.bytes / this.messages);
     return message;
   }
 

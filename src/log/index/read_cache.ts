@@ -7,8 +7,9 @@ import { unlessBad } from "../compaction.ts";
 import { ENVELOPE, putRecord, type StoredRecord } from "../format.ts";
 import { ValueRing } from "./value_ring.ts";
 
-const TABLES_SHARE = 3 / 8, VALUES_SHARE = 4 / 8, ENVELOPES_SHARE = 1 / 8;
-const MAX_OPEN_FILES = 512;
+const MAX_TABLE_BYTES = 24 << 20, MAX_ENVELOPE_BYTES = 8 << 20;
+/** Many small logs share the first so many. Only a great many segments make it more. */
+const USUAL_OPEN_FILES = 256, MAX_OPEN_FILES = 4096;
 const WINDOWS = 8, WINDOW_BYTES = 128 << 10;
 /** A read this far past a window's end still counts as going on from it. */
 const NEAR_BYTES = 4 << 10;
@@ -43,8 +44,12 @@ export interface OpenedEnvelope {
 /** What all of a relay's indexes keep at hand: open files, bytes just read, values and tables. */
 export class ReadCache {
   readonly values: ValueRing;
+  /** How many tables have a file. */
+  savedTables = 0;
 
-  readonly #maxBytes: number;
+  readonly #maxTableBytes: number;
+  readonly #maxEnvelopeBytes: number;
+  #maxOpenFiles = MAX_OPEN_FILES;
   /** The longest open first. */
   readonly #files = new Map<Readable, ReadFile>();
   readonly #held = new Set<Readable>();
@@ -55,8 +60,9 @@ export class ReadCache {
   #tableBytes = 0;
 
   constructor(maxBytes: number) {
-    this.#maxBytes = maxBytes;
-    this.values = new ValueRing(maxBytes * VALUES_SHARE);
+    this.#maxTableBytes = Math.min(maxBytes * 3 / 8, MAX_TABLE_BYTES);
+    this.#maxEnvelopeBytes = Math.min(maxBytes / 8, MAX_ENVELOPE_BYTES);
+    this.values = new ValueRing(maxBytes - this.#maxTableBytes - this.#maxEnvelopeBytes);
   }
 
   read(file: Readable, into: Uint8Array, position: number): number {
@@ -111,7 +117,7 @@ export class ReadCache {
     const envelopes = this.#envelopes;
     let bytes = envelopes.reduce((sum, each) => sum + each.records.length, records.length);
     while (envelopes.length > 0) {
-      if (envelopes.length < MAX_OPENED_ENVELOPES && bytes <= this.#maxBytes * ENVELOPES_SHARE) {
+      if (envelopes.length < MAX_OPENED_ENVELOPES && bytes <= this.#maxEnvelopeBytes) {
         break;
       }
       bytes -= envelopes[0].records.length;
@@ -124,7 +130,7 @@ export class ReadCache {
   /** Notes a table that has just been loaded, and lets go of those that were loaded longest ago. */
   admit(table: Evictable, bytes: number): void {
     for (const other of this.#tables.keys()) {
-      if (this.#tableBytes + bytes <= this.#maxBytes * TABLES_SHARE) break;
+      if (this.#tableBytes + bytes <= this.#maxTableBytes) break;
       this.dismiss(other);
       other.evict();
     }
@@ -151,13 +157,19 @@ export class ReadCache {
   }
 
   #open(file: Readable): ReadFile {
+    const most = Math.min(USUAL_OPEN_FILES + 2 * this.savedTables, this.#maxOpenFiles);
     for (const other of this.#files.keys()) {
-      if (this.#files.size < MAX_OPEN_FILES) break;
+      if (this.#files.size < most) break;
       if (!this.#held.has(other)) this.#close(other);
     }
-    const opened = file.open();
-    this.#files.set(file, opened);
-    return opened;
+    try {
+      return this.#files.getOrInsertComputed(file, () => file.open());
+    } catch (error) {
+      if ((error as { code?: string }).code !== "EMFILE" || most < 16) throw error;
+      // Clients need descriptors too.
+      this.#maxOpenFiles = Math.min(this.#files.size, most) >> 2;
+      return this.#open(file);
+    }
   }
 
   #close(file: Readable): void {

@@ -48,6 +48,11 @@ export class Retention {
     this.#applied = index.last;
   }
 
+  /** Whether some message is waiting to expire. */
+  get countsTime(): boolean {
+    return Number.isFinite(this.#dueAt);
+  }
+
   /** Applies them to all that is there. */
   setLimits(limits: RetentionLimits): void {
     const index = this.#index, { subjects } = index, { maxPerSubject } = this.#limits = limits;

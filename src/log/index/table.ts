@@ -74,7 +74,7 @@ export class Table implements Readable, Evictable {
 
   /** What the cache does not account for. */
   get memoryBytes(): number {
-    return this.#removed.length + (this.#header ? 0 : this.#rows!.memoryBytes);
+    return this.#removed.length + (this.#header ? 0 : this.#rows?.memoryBytes ?? 0);
   }
 
   /** Valid until another table is loaded. */
@@ -167,7 +167,7 @@ export class Table implements Readable, Evictable {
     if (!removed) return false;
     ({ count: this.count, bytes: this.bytes, live: this.live, liveBytes: this.liveBytes } = header);
     this.earliestExpiry = header.earliestExpiry;
-    this.#header = header;
+    this.#setHeader(header);
     this.#removed = removed;
     this.#rows = undefined;
     return true;
@@ -181,7 +181,7 @@ export class Table implements Readable, Evictable {
     cache.forget(this.#file);
     await log.folder.overwrite(fileName(this.segment.base, "table"), file);
     free(file);
-    this.#header = header;
+    this.#setHeader(header);
     this.#isVerified = true;
     cache.admit(this, rows.memoryBytes);
   }
@@ -194,9 +194,15 @@ export class Table implements Readable, Evictable {
 
   close(): void {
     const { cache } = this.#context;
+    this.#setHeader(undefined);
     cache.dismiss(this);
     cache.forget(this);
     cache.forget(this.#file);
+  }
+
+  #setHeader(header: Header | undefined): void {
+    this.#context.cache.savedTables += Number(header !== undefined) - Number(this.isSaved);
+    this.#header = header;
   }
 
   /** Reads eight bytes of the file. False means that the rows had better be loaded. */
@@ -225,7 +231,7 @@ export class Table implements Readable, Evictable {
       log.folder.remove(fileName(this.segment.base, "table")).catch(() => {});
       throw new Error(`${this.segment.name} and its table are both damaged: restart the relay`);
     }
-    this.#header = undefined;
+    this.#setHeader(undefined);
     return this.#rows = rebuilt;
   }
 

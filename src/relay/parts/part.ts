@@ -16,6 +16,7 @@ export interface PartContext {
 
 /** A running part. Parts close in the reverse of their starting order, after input has stopped. */
 export interface Part<Stats> {
-  stats(): Stats;
+  /** If it `isBrief`, it may leave out what there can be thousands of. */
+  stats(isBrief?: boolean): Stats;
   close(): Promise<void>;
 }

@@ -31,8 +31,8 @@ export class Parts {
     }
   }
 
-  stats(): PartStats {
-    const all = this.#running.map(([name, part]) => [name, part.stats()]);
+  stats(isBrief?: boolean): PartStats {
+    const all = this.#running.map(([name, part]) => [name, part.stats(isBrief)]);
     return Object.fromEntries(all.filter(([, stats]) => stats));
   }
 

@@ -15,8 +15,7 @@ import { headersOf, lifetimeIn } from "./headers.ts";
 import { HostedStream } from "./hosted.ts";
 import { formatTime, isSame, NANOS_PER_MS } from "./json.ts";
 import type { Site } from "./site.ts";
-import { addLosses, streamStats } from "./snapshot.ts";
-import type { JetStreamStats } from "./stats.ts";
+import { addLosses, lossesOf } from "./snapshot.ts";
 import { changedConfig, limitOf, type StreamConfig, transformsOf } from "./stream/config.ts";
 import { createFolder, findFolders, markDeleted, saveNote, wipe } from "./stream/folders.ts";
 import type { StreamNote } from "./stream/stream.ts";
@@ -173,25 +172,12 @@ export class Catalog {
     });
   }
 
-  stats(): JetStreamStats {
-    const { pools, bookkeepingBytes, pulls, requests, errors, pastLosses } = this.#site.account;
-    const streams = this.configs().map(({ name }) => {
-      const hosted = this.hosted.get(name);
-      return [
-        name,
-        streamStats((hosted?.stream ?? this.fixed.get(name)!.log).storage, hosted),
-      ] as const;
-    });
-    return {
-      storageBytes: pools.file.usedBytes,
-      memoryBytes: pools.memory.usedBytes,
-      bookkeepingBytes,
-      waitingPulls: pulls,
-      requests,
-      requestErrors: errors,
-      ...streams.reduce((sum, [, each]) => addLosses(sum, each), { ...pastLosses }),
-      streams: Object.fromEntries(streams),
-    };
+  /** Each stream's log, and its host. A log of the config has none until it is used as a stream. */
+  forEach(visit: (storage: LogStorage, hosted: HostedStream | undefined) => void): void {
+    for (const [name, { log }] of this.fixed) visit(log.storage, this.hosted.get(name));
+    for (const hosted of this.hosted.values()) {
+      if (hosted.stream.intake) visit(hosted.stream.storage, hosted);
+    }
   }
 
   async close(): Promise<void> {
@@ -255,7 +241,7 @@ export class Catalog {
     this.hosted.delete(name);
     hosted.close(isDeleted);
     if (!intake) return;
-    addLosses(this.#site.account.pastLosses, streamStats(hosted.stream.storage, hosted));
+    addLosses(this.#site.account.pastLosses, lossesOf(hosted.stream.storage, hosted));
     this.#folders.delete(name);
     this.#logs.fetches.remove(intake);
     this.#site.account.streams--;

@@ -8,7 +8,8 @@ import { accountInfo, consumerInfo, type Json, streamInfo } from "./api/info.ts"
 import type { Catalog } from "./catalog.ts";
 import type { Endpoint } from "./consumer/endpoints.ts";
 import type { Site } from "./site.ts";
-import type { JetStreamStats } from "./stats.ts";
+import { addLosses, lossesOf, streamStats } from "./snapshot.ts";
+import type { JetStreamStats, StreamStats } from "./stats.ts";
 
 const OF_CONSUMER = /^\$JS\.(ACK|FC|API\.CONSUMER\.MSG\.NEXT)\.([^.]+)\.([^.]+)(\.)?/;
 const OF_STREAM = /^\$JS\.API\.DIRECT\.GET\.([^.]+)/;
@@ -63,8 +64,23 @@ export class JetStreamService implements Tap<Endpoint> {
     return true;
   }
 
-  stats(): JetStreamStats {
-    return this.#catalog.stats();
+  stats(isBrief?: boolean): JetStreamStats {
+    const { pools, bookkeepingBytes, pulls, requests, errors, pastLosses } = this.#site.account;
+    const losses = { ...pastLosses }, streams: [string, StreamStats][] = [];
+    this.#catalog.forEach((storage, hosted) => {
+      addLosses(losses, lossesOf(storage, hosted));
+      if (!isBrief) streams.push([storage.name, streamStats(storage, hosted)]);
+    });
+    return {
+      storageBytes: pools.file.usedBytes,
+      memoryBytes: pools.memory.usedBytes,
+      bookkeepingBytes,
+      waitingPulls: pulls,
+      requests,
+      requestErrors: errors,
+      ...losses,
+      streams: Object.fromEntries(streams),
+    };
   }
 
   account(): Json {

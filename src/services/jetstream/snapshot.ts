@@ -4,13 +4,29 @@ import type { HostedStream } from "./hosted.ts";
 import type { ConsumerStats, StreamLosses, StreamStats } from "./stats.ts";
 
 export function addLosses(sum: StreamLosses, more: StreamLosses): StreamLosses {
-  for (const key of Object.keys(sum) as (keyof StreamLosses)[]) sum[key] += more[key];
+  sum.dropped += more.dropped;
+  sum.refused += more.refused;
+  sum.failed += more.failed;
+  sum.damaged += more.damaged;
+  sum.missed += more.missed;
   return sum;
 }
 
-/** A log of the config is not hosted until it is used as a stream. */
+export function lossesOf(
+  { counters, indexed }: LogStorage,
+  hosted: HostedStream | undefined,
+): StreamLosses {
+  return {
+    dropped: counters.dropped + (indexed?.retention.dropped ?? 0),
+    refused: counters.refused + (hosted?.stream.intake?.refused ?? 0),
+    failed: counters.failed,
+    damaged: counters.damaged,
+    missed: hosted?.stream.missed ?? 0,
+  };
+}
+
 export function streamStats(storage: LogStorage, hosted: HostedStream | undefined): StreamStats {
-  const log = storage.stats(), { index, retention } = storage.indexed ?? {};
+  const log = storage.stats(), index = storage.indexed?.index;
   const { stream, followers = [], consumers } = hosted ?? {};
   return {
     storage: stream?.intake ? stream.config.storage : "log",
@@ -18,11 +34,7 @@ export function streamStats(storage: LogStorage, hosted: HostedStream | undefine
     bytes: (index ?? log).bytes,
     firstSequence: index?.first ?? log.firstOffset,
     lastSequence: log.lastOffset,
-    dropped: log.dropped + (retention?.dropped ?? 0),
-    refused: log.refused + (stream?.intake?.refused ?? 0),
-    failed: log.failed,
-    damaged: log.damaged,
-    missed: stream?.missed ?? 0,
+    ...lossesOf(storage, hosted),
     sourceLag: followers.reduce((sum, { lag }) => sum + lag, 0),
     diskError: log.diskError,
     consumers: Object.fromEntries(

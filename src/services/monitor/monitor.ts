@@ -59,7 +59,7 @@ export class Monitor {
 
   sample(): void {
     this.source.clients.sample();
-    const stats = this.source.stats();
+    const stats = this.source.stats(true);
     this.#time.update();
     if (this.#time.rewindIfFarAhead()) this.history = new History();
     this.#drops(readings(stats));

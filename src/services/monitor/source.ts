@@ -7,7 +7,8 @@ import type { Clients, Traffic } from "./clients.ts";
 
 export interface Source {
   identity(): Identity;
-  stats(): Stats;
+  /** If it `isBrief`, it names no stream. */
+  stats(isBrief?: boolean): Stats;
   readonly clients: Clients;
   readonly jetstream?: JetStreamSource;
 }
