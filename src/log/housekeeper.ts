@@ -131,7 +131,9 @@ export class Housekeeper {
   /** What the hub is owed stays, though nobody at the site can read it any more. */
   async #releaseRemoved(upkeep: Upkeep): Promise<void> {
     const end = await upkeep.settle();
-    if (!this.#log.settings.owed) this.releasedEnd = Math.max(this.releasedEnd, end);
+    // A reader may still start at an offset that compaction has emptied.
+    const { owed, compact: compacts } = this.#log.settings;
+    if (!owed && !compacts) this.releasedEnd = Math.max(this.releasedEnd, end);
   }
 
   async #attempt(step: () => Promise<void>): Promise<void> {

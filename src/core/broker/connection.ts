@@ -181,10 +181,10 @@ export abstract class Connection implements Publisher, Consumer, Sender {
     return this.user.subscribe?.passes(subject) ?? true;
   }
 
-  isDenied(message: MessageView): boolean {
-    if (!this.user.publish?.denies(message)) return false;
+  mayPublish(message: MessageView): boolean {
+    if (this.user.publish?.passesMessage(message) ?? true) return true;
     this.refuse(violation("Publish", message.subject()));
-    return true;
+    return false;
   }
 
   refuse(violation: WireText): void {

@@ -70,19 +70,27 @@ export function isAckSubject(bytes: Uint8Array, start: number, end: number): boo
     startsWith(bytes, start, end, ACK_PREFIX);
 }
 
-/** JetStream's subjects that are new nearly each time, and how many of their tokens are not. */
-const STEMS = [[ACK_PREFIX, 2], ["$JS.API.DIRECT.GET.", 1], ["$KV.", 1]] as const;
+/** After these comes a stream's or a bucket's name, and then a key. */
+const KEYED = ["$JS.API.DIRECT.GET.", "$KV."];
+const NUMBERS_IN_ACK = 5;
 
-/** In such a subject, where the part ends that names a consumer, a stream or a bucket. Otherwise 0. */
+/**
+ * Some of JetStream's subjects are new nearly each time. In those, this is where the part ends that
+ * names a consumer, a stream or a bucket. Otherwise it is 0.
+ */
 export function endOfStem(bytes: Uint8Array, start: number, end: number): number {
-  for (let i = 0; i < STEMS.length; i++) {
-    const prefix = STEMS[i][0];
-    if (!startsWith(bytes, start, end, prefix)) continue;
-    for (let at = start + prefix.length, names: number = STEMS[i][1]; at < end - 1; at++) {
-      if (bytes[at] === DOT && --names === 0) return isPlain(bytes, at + 1, end) ? at + 1 : 0;
+  let at = end;
+  if (isAckSubject(bytes, start, end)) {
+    for (let numbers = NUMBERS_IN_ACK; numbers > 0 && at > start + ACK_PREFIX.length;) {
+      if (bytes[--at] === DOT && --numbers === 0) return isPlain(bytes, at + 1, end) ? at + 1 : 0;
     }
+    return 0;
   }
-  return 0;
+  for (let i = 0; i < KEYED.length; i++) {
+    if (startsWith(bytes, start, end, KEYED[i])) at = start + KEYED[i].length;
+  }
+  while (at < end && bytes[at] !== DOT) at++;
+  return at < end && isPlain(bytes, at + 1, end) ? at + 1 : 0;
 }
 
 /** Whether it surely has no empty token and no wildcard. */

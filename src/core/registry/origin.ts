@@ -11,8 +11,8 @@ export interface Origin {
   hold(released: Promise<void>): void;
   /** Whether it may be shown messages on `subject`. */
   maySee(subject: WireText): boolean;
-  /** Whether it is expressly forbidden to publish `message`, which it sent under another name. */
-  isDenied?(message: MessageView): boolean;
+  /** For a message that it sent under another subject. If it may not, it has been told. */
+  mayPublish?(message: MessageView): boolean;
   /** Nobody who could answer has taken this request of its. */
   onNoResponders?(request: MessageView): void;
   /** Resolves when it has taken enough of what it was sent for a large answer to follow. */

@@ -1,5 +1,6 @@
 import { ENVELOPE_SUBJECT } from "../message/batch/format.ts";
 import { COLUMNS, type MessageList } from "../message/message_list.ts";
+import type { MessageView } from "../message/message_view.ts";
 import {
   endOfStem,
   hasWildcard,
@@ -161,15 +162,14 @@ export class Registry {
   route(messages: MessageList, index: number, rule?: SubjectRule): Route | undefined {
     const { rows, view } = messages, cache = this.#subjects;
     const start = rows[ROW * index + SUBJECT_START], end = rows[ROW * index + SUBJECT_END];
+    const first = view.bytes[start];
     // Inboxes begin so by custom.
-    const first = view.bytes[start],
-      stemEnd = first === DOLLAR ? endOfStem(view.bytes, start, end) : 0;
-    if (first === UNDERSCORE || stemEnd > 0) {
+    if (first === UNDERSCORE || first === DOLLAR) {
       if (rule?.passesMessage(messages.at(index)) === false) return undefined;
-      if (first === UNDERSCORE) return this.routeOfReply(messages, index);
-      const route = this.#stems.routeAt(this.#stems.idOf(view, start, stemEnd));
-      if (route !== SPLIT) return route;
-      if (isAckSubject(view.bytes, start, end)) return this.resolve(messages.at(index).subject());
+      const route = first === DOLLAR
+        ? this.#routeOfStem(messages.at(index))
+        : this.routeOfReply(messages, index);
+      if (route) return route;
     }
     const id = cache.idOf(view, start, end);
     return !rule || cache.passes(id, rule, messages, index) ? cache.routeAt(id) : undefined;
@@ -246,6 +246,17 @@ export class Registry {
   endFanOut(): void {
     if (--this.#fanOuts > 0 || this.#leaving.length === 0) return;
     for (const [topic, subscription] of this.#leaving.splice(0)) this.#leave(topic, subscription);
+  }
+
+  /** Gives nothing for a subject that is to be cached like any other. */
+  #routeOfStem(message: MessageView): Route | undefined {
+    const { bytes, subjectStart: start, subjectEnd: end } = message,
+      stemEnd = endOfStem(bytes, start, end);
+    const route = stemEnd > 0
+      ? this.#stems.routeAt(this.#stems.idOf(message, start, stemEnd))
+      : SPLIT;
+    if (route !== SPLIT) return route;
+    return isAckSubject(bytes, start, end) ? this.resolve(message.subject()) : undefined;
   }
 
   #resolveInbox(stem: WireText): Route {

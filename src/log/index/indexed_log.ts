@@ -1,3 +1,4 @@
+import { RelayError } from "../../core/message/errors.ts";
 import { yieldToEventLoop } from "../../core/time/waiting.ts";
 import type { Chain } from "../chain.ts";
 import { compact } from "../compaction.ts";
@@ -16,6 +17,8 @@ export interface IndexOptions extends Measures {
   readonly cache: ReadCache;
   /** False for a log in memory, which needs no journal and no table files. */
   readonly isDurable: boolean;
+  /** It is not opened if its subjects need more memory than this. */
+  readonly maxBytes?: number;
 }
 
 /** What an index needs of its log. */
@@ -47,13 +50,20 @@ export class IndexedLog implements Upkeep {
     const journal = new Journal(index, options.isDurable);
     try {
       const repeatRemovals = await journal.read();
+      const checkSize = (): void => {
+        log.checkOpen();
+        if (index.subjects.memoryBytes <= (options.maxBytes ?? Infinity)) return;
+        const why = `Log "${log.name}" has too many subjects to be indexed`;
+        throw new RelayError("buffer_full", `${why}: split it, or raise limits.memory`);
+      };
       let filled: Place | undefined;
       const fillAll = async (): Promise<void> => {
         for (let i = Math.max(index.tables.length - 1, 0); i < chain.segments.length; i++) {
           const segment = chain.segments[i];
           if (i === index.tables.length) filled = index.adopt(segment) ? undefined : segment.start;
-          if (filled) filled = await fill(index, segment, filled);
+          if (filled) filled = await fill(index, segment, filled, checkSize);
           else if (i % 16 === 15) await yieldToEventLoop();
+          checkSize();
         }
       };
       await fillAll();
@@ -145,11 +155,16 @@ export class IndexedLog implements Upkeep {
 }
 
 /** Adds a segment's records from `start` on, and tells where they end. */
-function fill(index: MessageIndex, segment: Segment, start: Place): Promise<Place> {
+function fill(
+  index: MessageIndex,
+  segment: Segment,
+  start: Place,
+  betweenChunks: () => void,
+): Promise<Place> {
   let chunk: Uint8Array | undefined;
   return scan(index.log, segment, start, ({ words }, position, at) => {
     if (chunk?.buffer !== words.buffer) chunk = new Uint8Array(words.buffer);
     index.addRecord(chunk, words, at, position);
     return true;
-  }, { betweenChunks: () => index.log.checkOpen() });
+  }, { betweenChunks });
 }

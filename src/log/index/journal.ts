@@ -42,7 +42,8 @@ export class Journal {
   #queued: Promise<void> | undefined;
   #latest: Promise<void> = Promise.resolve();
   #timer: ReturnType<typeof setTimeout> | undefined;
-  #isClosed = false;
+  /** Until its removals have been repeated, an entry would say that there are none. */
+  #isOpen = false;
 
   constructor(index: MessageIndex, isDurable: boolean) {
     this.#log = index.log;
@@ -52,7 +53,7 @@ export class Journal {
 
   /** Gives a function that repeats the removals, once the index holds the log's records. */
   async read(): Promise<() => void> {
-    const entries = await this.#file?.read() ?? [], index = this.#index, latest = entries.at(-1);
+    const entries = await this.#file?.read() ?? [], latest = entries.at(-1);
     for (const change of entries.flatMap(({ cursors }) => cursors)) {
       const { name } = change;
       if (change.delivered === undefined) this.cursors.delete(name);
@@ -61,18 +62,8 @@ export class Journal {
     this.#changed.clear();
     for (const offset of latest?.erasing ?? []) this.erasing.add(offset);
     return () => {
-      if (!latest) return;
-      this.handledUpTo = Math.min(latest.handledUpTo, index.last);
-      index.lastTime = Math.max(index.lastTime, latest.lastTime);
-      if (latest.first > index.last) index.clear();
-      index.removeBefore(latest.first);
-      for (const { removed } of entries) {
-        for (let i = 0, end = 0; i < removed.length; i += 2) {
-          const start = end + removed[i];
-          end = start + removed[i + 1];
-          for (let at = Math.max(start, index.first); at < end; at++) index.remove(at);
-        }
-      }
+      if (latest) this.#repeat(entries);
+      this.#isOpen = true;
     };
   }
 
@@ -104,23 +95,38 @@ export class Journal {
 
   /** Has an entry written soon. */
   touch(): void {
-    if (this.#isDirty || !this.#file) return;
+    if (this.#isDirty || !this.#file || !this.#isOpen) return;
     this.#isDirty = true;
     this.#writeAfter(LAZY_MS);
   }
 
   /** Resolves when all that has changed so far is on disk. Rejects with `storage_failed`. */
   sync(): Promise<void> {
-    if (!this.#isDirty || this.#isClosed) return this.#latest;
+    if (!this.#isDirty || !this.#isOpen) return this.#latest;
     return this.#latest = this.#queued ??= this.#turns.run(() => this.#write());
   }
 
   async close(): Promise<void> {
     const synced = this.sync();
-    this.#isClosed = true;
+    this.#isOpen = false;
     clearTimeout(this.#timer);
     await synced.catch(() => {}); // It has been reported.
     this.#file?.close();
+  }
+
+  #repeat(entries: Entry[]): void {
+    const index = this.#index, latest = entries.at(-1)!;
+    this.handledUpTo = Math.min(latest.handledUpTo, index.last);
+    index.lastTime = Math.max(index.lastTime, latest.lastTime);
+    if (latest.first > index.last) index.clear();
+    index.removeBefore(latest.first);
+    for (const { removed } of entries) {
+      for (let i = 0, end = 0; i < removed.length; i += 2) {
+        const start = end + removed[i];
+        end = start + removed[i + 1];
+        for (let at = Math.max(start, index.first); at < end; at++) index.remove(at);
+      }
+    }
   }
 
   #newCursor(name: string, delivered: number): Cursor {
@@ -133,7 +139,7 @@ export class Journal {
 
   #writeAfter(ms: number): void {
     clearTimeout(this.#timer);
-    if (!this.#isClosed) this.#timer = setTimeout(() => this.sync().catch(() => {}), ms);
+    if (this.#isOpen) this.#timer = setTimeout(() => this.sync().catch(() => {}), ms);
   }
 
   async #write(): Promise<void> {

@@ -235,6 +235,7 @@ export class MessageIndex implements ChainObserver, TableContext {
     const table = new Table(this, segment);
     const isAdopted = segment !== this.#chain.active && table.adopt();
     this.tables.push(table);
+    this.lastTime = Math.max(this.lastTime, segment.latestTime);
     this.messages += table.live;
     this.bytes += table.liveBytes;
     return isAdopted;
@@ -248,7 +249,10 @@ export class MessageIndex implements ChainObserver, TableContext {
   /** Call after adding records. */
   catchUp(): void {
     this.last = this.#chain.lastOffset;
-    this.lastTime = Math.max(this.lastTime, this.#chain.active.latestTime);
+    // The active segment may be empty.
+    for (const { latestTime } of this.#chain.segments.slice(-2)) {
+      this.lastTime = Math.max(this.lastTime, latestTime);
+    }
     this.first = this.next(this.first) || this.last + 1;
   }
 

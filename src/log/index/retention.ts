@@ -42,6 +42,8 @@ export class Retention {
   #mortal = 0;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #dueAt = Infinity;
+  /** Whether the timer is set in time for the oldest message to reach its age. */
+  #isAgeing = false;
 
   constructor(index: MessageIndex) {
     this.#index = index;
@@ -75,9 +77,7 @@ export class Retention {
     for (; index.messages > maxMessages || index.bytes > maxBytes; this.dropped++) {
       index.remove(index.first);
     }
-    let dueAt = this.#dueAt === Infinity && maxAgeMs < Infinity && index.messages > 0
-      ? 0
-      : Infinity;
+    let dueAt = this.#isAgeing || maxAgeMs === Infinity || index.messages === 0 ? Infinity : 0;
     for (let i = index.placeOf(this.#applied + 1); i < index.tables.length; i++) {
       dueAt = Math.min(dueAt, index.tables[i].earliestExpiry);
     }
@@ -131,6 +131,7 @@ export class Retention {
   #expire(most: number = Infinity): void {
     const index = this.#index, now = index.log.time.now(), end = this.dropped + most;
     let dueAt = this.#expireByAge(now, end);
+    this.#isAgeing = dueAt < Infinity;
     for (const table of index.tables) {
       if (table.earliestExpiry <= now && this.dropped < end) {
         const due: number[] = [], { rows } = table;

@@ -35,8 +35,9 @@ export function planMemory(settings: Settings, given: RelayOptions): string | un
     return `these options need ${Math.ceil(sum("least") / MIB)}MiB: ${terms.join(" + ")}`;
   }
   spare *= USABLE;
-  // Without JetStream, only `last` reads through the cache.
-  if (!settings.jetstream) settings.limits.shares.readCacheBytes = MIB;
+  // Without JetStream, only `last` indexes a log, and a budget that was enough must stay so.
+  const forLast = { readCacheBytes: MIB, bookkeepingBytes: 8 * MIB };
+  if (!settings.jetstream) Object.assign(settings.limits.shares, forLast);
   // Those that are soonest satisfied go first, and leave the rest of their shares to the others.
   const appetite = ({ most, least, weight }: Claim): number => weight && (most - least) / weight;
   for (const claim of claims.toSorted((a, b) => appetite(a) - appetite(b))) {

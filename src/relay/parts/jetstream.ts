@@ -31,7 +31,11 @@ export async function startJetStream(
     bookkeepingBytes,
     maxUnsyncedBytes: (memory ? 1 : 8) * logBacklogBytes,
   });
-  const site = new Site(broker, logs.answers, account, settings.name ?? nats.id, domain);
+  const site = new Site(broker, logs.answers, account, {
+    name: settings.name ?? nats.id,
+    domain,
+    hasHub: settings.uplink !== undefined,
+  });
   const catalog = new Catalog(site, logs, logs.logs.map((log) => asStream(log, settings)), {
     home: inMemory
       ? undefined

@@ -47,7 +47,9 @@ export async function startLogs(context: PartContext): Promise<LogsPart> {
   const close = (): Promise<void> => service.close().then(() => store?.close());
   try {
     // What was purged stays purged, and consumers keep their places, even with JetStream off.
-    for (const log of logs.values()) if (await log.hasJournal()) await service.openIndex(log);
+    for (const log of logs.values()) {
+      if (await log.hasJournal()) await service.openIndex(log, { isNeeded: true });
+    }
   } catch (error) {
     await close();
     throw error;

@@ -183,6 +183,7 @@ export class Catalog {
   async close(): Promise<void> {
     await this.#changes.idle();
     const all = [...this.hosted.values()];
+    for (const follower of all.flatMap(({ followers }) => followers)) follower.stop();
     await Promise.all(all.map(({ stream }) => stream.storage.settled()));
     for (const hosted of all) this.#unhost(hosted, false);
     await Promise.all(all.map(({ stream }) => stream.intake && stream.storage.close()));
@@ -211,6 +212,7 @@ export class Catalog {
     }, { logger, clock });
     try {
       await this.#logs.openIndex(storage, {
+        isNeeded: true,
         isDurable,
         countsAsMemory: config.storage === "memory",
         lifetimeOf: (message) => lifetimeIn(headersOf(message)),

@@ -64,6 +64,10 @@ export class HostedStream {
       old.get(Follower.keyOf(source)) ?? new Follower(this.#site, this.stream, source);
     this.followers = sources.map(followerOf);
     // Its cursor stays, so that a source that is added again goes on where it was.
-    for (const follower of old.values()) if (!this.followers.includes(follower)) follower.close();
+    for (const follower of old.values()) {
+      if (this.followers.includes(follower)) continue;
+      follower.stop();
+      this.stream.storage.settled().then(() => follower.close());
+    }
   }
 }

@@ -11,7 +11,7 @@ import type { Site } from "./site.ts";
 import { addLosses, lossesOf, streamStats } from "./snapshot.ts";
 import type { JetStreamStats, StreamStats } from "./stats.ts";
 
-const OF_CONSUMER = /^\$JS\.(ACK|FC|API\.CONSUMER\.MSG\.NEXT)\.([^.]+)\.([^.]+)(\.)?/;
+const OF_CONSUMER = /^\$JS\.(ACK|FC|API\.CONSUMER\.MSG\.NEXT)\.(.+)/s;
 const OF_STREAM = /^\$JS\.API\.DIRECT\.GET\.([^.]+)/;
 
 /** For a request that is this relay's to answer, and to which there is no responder. */
@@ -44,15 +44,8 @@ export class JetStreamService implements Tap<Endpoint> {
   select(wire: WireText): Endpoint | undefined {
     if (!wire.startsWith("$JS.")) return undefined;
     if (this.#domainPrefix && wire.startsWith(this.#domainPrefix)) return this.#byDomain;
-    const subject = fromWire(wire),
-      [, kind, stream, consumer, hasMore] = OF_CONSUMER.exec(subject) ?? [];
-    const endpoints = kind
-      ? this.#catalog.hosted.get(stream)?.consumers.endpointsOf(consumer)
-      : undefined;
-    // Any other acknowledgement is for a consumer at the hub.
-    if (kind === "ACK") return hasMore && endpoints ? endpoints.acks ?? NOBODY : undefined;
-    if (kind === "FC") return hasMore ? endpoints?.flow : undefined;
-    if (kind) return !hasMore && endpoints ? endpoints.pulls : NOBODY;
+    const subject = fromWire(wire), [, kind, rest] = OF_CONSUMER.exec(subject) ?? [];
+    if (kind) return this.#endpointOf(kind, rest);
     const [, looked] = OF_STREAM.exec(subject) ?? [];
     if (looked) return this.#directGetOf(looked);
     return subject.startsWith(API_PREFIX) ? this.#api : undefined;
@@ -103,6 +96,16 @@ export class JetStreamService implements Tap<Endpoint> {
     await this.#catalog.close();
   }
 
+  #endpointOf(kind: string, rest: string): Endpoint | undefined {
+    const isPull = kind.startsWith("API"), qualifier = isPull ? "" : this.#site.qualifier;
+    // Any other acknowledgement is for a consumer at the hub.
+    if (!rest.startsWith(qualifier)) return undefined;
+    const [stream, consumer, more] = rest.slice(qualifier.length).split(".");
+    const endpoints = this.#catalog.hosted.get(stream)?.consumers.endpointsOf(consumer);
+    if (isPull) return (more === undefined && endpoints?.pulls) || NOBODY;
+    return (more !== undefined && (kind === "ACK" ? endpoints?.acks : endpoints?.flow)) || NOBODY;
+  }
+
   /** A mirror stands in for an origin that is gone, if it was made to. */
   #directGetOf(name: string): Endpoint {
     const { hosted, fixed } = this.#catalog, own = hosted.get(name);
@@ -121,7 +124,7 @@ export class JetStreamService implements Tap<Endpoint> {
         message,
         (rest.startsWith("$KV.") ? rest : API_PREFIX + rest) as WireText,
       );
-      if (!origin.isDenied?.(renamed)) this.#route(renamed, origin);
+      if (origin.mayPublish?.(renamed) ?? true) this.#route(renamed, origin);
     }
   }
 

@@ -1,5 +1,6 @@
 import type { Broker } from "../../core/broker/broker.ts";
 import type { Logger } from "../../core/logger.ts";
+import { describe } from "../../core/message/errors.ts";
 import { MessageList } from "../../core/message/message_list.ts";
 import { composeMessage, type MessageView } from "../../core/message/message_view.ts";
 import { toWire, type WireText } from "../../core/message/text.ts";
@@ -26,6 +27,12 @@ const EVENTS = {
 
 export type EventKind = keyof typeof EVENTS;
 
+interface Identity {
+  readonly name: string;
+  readonly domain: string | undefined;
+  readonly hasHub: boolean;
+}
+
 interface About {
   readonly stream?: string;
   readonly consumer?: string;
@@ -42,18 +49,45 @@ export class Site {
   readonly name: string;
   /** Only with one can the hub's clients reach this JetStream. */
   readonly domain: string | undefined;
+  /**
+   * What acknowledgements have before the stream's name: the domain and the account of their longer
+   * form. Beside a hub, the short one would also settle a message of a namesake elsewhere.
+   */
+  readonly qualifier: string;
 
   readonly #watchers = new Map<WireText, Set<() => void>>();
   readonly #changed = new Set<WireText>();
 
-  constructor(broker: Broker, answers: Answers, account: Account, name: string, domain?: string) {
+  constructor(
+    broker: Broker,
+    answers: Answers,
+    account: Account,
+    { name, domain, hasHub }: Identity,
+  ) {
     this.broker = broker;
     this.logger = broker.logger;
     this.answers = answers;
     this.account = account;
     this.name = name;
     this.domain = domain;
+    this.qualifier = hasHub ? `${domain ?? "_"}.skerry.` : "";
     broker.registry.onChange = (filter) => this.#noteChange(filter);
+  }
+
+  /** Runs a task that reads a stream and has nobody to throw to. False if it failed. */
+  attempt(stream: string, task: () => void): boolean {
+    try {
+      task();
+      return true;
+    } catch (error) {
+      this.logger.error("A stream could not be read", { stream, error: describe(error) });
+      return false;
+    }
+  }
+
+  /** What a consumer's subjects for acknowledgements, or for flow control, begin with. */
+  prefixOf(kind: "ACK" | "FC", stream: string, consumer: string): WireText {
+    return toWire(`$JS.${kind}.${this.qualifier}${stream}.${consumer}.`);
   }
 
   /** As a client would: logs, streams and the hub may take it too. */

@@ -10,6 +10,8 @@ import { Log } from "./log.ts";
 import { LogTap } from "./tap.ts";
 
 interface Indexing {
+  /** Whether it must be opened, however many subjects it has. */
+  readonly isNeeded?: boolean;
   readonly isDurable?: boolean;
   readonly countsAsMemory?: boolean;
   lifetimeOf?(message: MessageView): number;
@@ -50,7 +52,8 @@ export class LogService {
     const sizeOf = (message: MessageView): number =>
       overhead + message.subjectEnd - message.subjectStart + message.size +
       (message.headerSize > 0 ? forHeaders : 0);
-    return await storage.openIndex({ cache, isDurable, sizeOf, lifetimeOf });
+    const maxBytes = indexing.isNeeded ? Infinity : this.#broker.limits.shares.bookkeepingBytes;
+    return await storage.openIndex({ cache, isDurable, maxBytes, sizeOf, lifetimeOf });
   }
 
   close(): Promise<void> {

@@ -253,3 +253,22 @@ Deno.test("Permissions hold for the API's subjects, for its answers, and for wha
   await until(() => site.relay.stats().permissionViolations === 2);
   assertEquals([(await site.state("S")).messages, forged.getReceived()], [3, 0]);
 });
+
+Deno.test("A bucket cannot be written through the domain by one who may not write it", async () => {
+  const users = [{ user: "admin", password: "a" }, {
+    user: "till",
+    password: "t",
+    permissions: { publish: { allow: ["$JS.>"] } },
+  }];
+  const jetstream = { inMemory: true, domain: "shop" };
+  await using site = await startSite({
+    jetstream,
+    auth: { users },
+    login: { user: "admin", pass: "a" },
+  });
+  await using till = await stockClient(site.relay.url, { user: "till", pass: "t" });
+  await site.kvm.create("p");
+  till.nc.publish("$JS.shop.API.$KV.p.tea", "0");
+  await until(() => site.relay.stats().permissionViolations === 1);
+  assertEquals((await site.state("KV_p")).messages, 0);
+});

@@ -70,7 +70,7 @@ export const textsOf = (messages) => messages.map((message) => message.string())
 
 /** The numbers in a delivery's reply subject. */
 export function deliveryOf({ reply }) {
-  const [deliveries, seq, number, , pending] = reply.split(".").slice(4).map(Number);
+  const [deliveries, seq, number, , pending] = reply.split(".").slice(-5).map(Number);
   return { deliveries, seq, number, pending };
 }
 

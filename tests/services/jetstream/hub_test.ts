@@ -98,3 +98,30 @@ natsTest(
     ]]);
   },
 );
+
+natsTest(
+  "An acknowledgement settles no message of a namesake at the hub or at another site",
+  async () => {
+    await using hub = await startHub({ domain: "hub" });
+    await using a = await joined(hub, { name: "a", jetstream: { inMemory: true, domain: "a" } });
+    await using b = await joined(hub, { name: "b", jetstream: { inMemory: true, domain: "b" } });
+    await using atHub = await stockClient(hub.url);
+    const sides = { a, b, hub: atHub };
+    for (const [name, side] of Object.entries(sides)) {
+      await side.jsm.streams.add({ name: "Q", subjects: [`jobs.${name}`], retention: "workqueue" });
+      await side.jsm.consumers.add("Q", { durable_name: "c", ack_policy: "explicit" });
+      await side.js.publish(`jobs.${name}`);
+    }
+    const take = async ({ js }) => (await js.consumers.get("Q", "c")).next();
+    const left = () =>
+      Promise.all([a, b, atHub].map(async (side) => (await side.state("Q")).messages));
+    await using toA = await stockClient(hub.url, { domain: "a" }),
+      toHub = await stockClient(b.relay.url, { domain: "hub" });
+    await until(() => toA.jsm.getAccountInfo().catch(() => false));
+    const [ofA, ofHub] = await Promise.all([toA, toHub, b].map(take));
+    await ofA.ackAck();
+    assertEquals(await left(), [0, 1, 1]);
+    await ofHub.ackAck();
+    assertEquals(await left(), [0, 1, 0]);
+  },
+);

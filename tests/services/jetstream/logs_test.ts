@@ -192,3 +192,18 @@ Deno.test("serve takes nats-server's flags, and last looks in every log and stre
   await using reader = await stockClient(again.url);
   assertEquals((await (await reader.kvm.open("prices")).get("tea")).string(), "2.40");
 });
+
+Deno.test("After last, a replay can still start at an offset that compaction has emptied", async () => {
+  const logs = { state: { subjects: ["s.>"], compact: true, segmentBytes: "1KiB" } };
+  await using site = await startSite({
+    disk: new SimulatedDisk(),
+    dataDir: "/data",
+    logs,
+    jetstream: false,
+  });
+  await using client = await site.relay.connect();
+  await client.log("state").last();
+  for (let i = 1; i <= 300; i++) await client.append(`s.${i % 5}`, String(i));
+  const records = await Array.fromAsync(client.log("state").replay({ from: 10 }));
+  assertEquals([records.at(-1).offset, records.length < 100], [300, true]);
+});

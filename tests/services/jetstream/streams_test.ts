@@ -371,3 +371,77 @@ Deno.test("Under a memory budget, new streams and subjects are refused, and know
   await site.jsm.streams.delete("T1");
   await site.js.publish("s.new");
 });
+
+Deno.test("A stream with an age limit keeps its messages through a power cut just as a segment begins", async () => {
+  const disk = new SimulatedDisk();
+  await using first = await onDisk(disk);
+  await first.jsm.streams.add({ name: "S", max_age: 3600 * SECOND, max_bytes: 256 << 10 });
+  await first.js.publish("S", "x".repeat(40_000));
+  let left;
+  disk.before = (operation, path) => {
+    if (operation === "write" && path.endsWith("2.log")) left = disk.afterPowerCut();
+  };
+  await first.js.publish("S", "x".repeat(40_000));
+  await using site = await onDisk(left);
+  assertEquals((await site.state("S")).messages, 1);
+});
+
+Deno.test("The limit on age holds again after a message with a longer lifetime", async () => {
+  await using site = await startSite();
+  await site.jsm.streams.add({ name: "S", max_age: 100 * MILLISECOND, allow_msg_ttl: true });
+  for (const options of [{ ttl: "1h" }, {}]) {
+    await site.js.publish("S", "", options);
+    await until(() => site.stats("S").messages === 0);
+  }
+});
+
+Deno.test("A slow start writes nothing to the journal before it has repeated the removals", async () => {
+  let disk = new SimulatedDisk();
+  await using first = await onDisk(disk);
+  await first.jsm.streams.add({ name: "S" });
+  await first.jsm.consumers.add("S", { durable_name: "c", ack_policy: "explicit" });
+  for (const text of "abc") await first.js.publish("S", text);
+  const [message] = await first.pull("S", "c", 1);
+  for (const verb of ["+WPI", "+ACK"]) await first.nc.request(message.reply, verb);
+  await first.jsm.streams.purge("S", { seq: 3 });
+  disk = disk.afterPowerCut();
+  disk.before = (operation, path) =>
+    operation === "read" && path.endsWith(".log")
+      ? new Promise((go) => setTimeout(go, 150))
+      : undefined;
+  await using _slow = await onDisk(disk);
+  await using site = await onDisk(disk.afterPowerCut());
+  assertEquals(await site.contents("S"), [[3, "S", "c"]]);
+});
+
+Deno.test("A source copies once, and empties its queue, though it is removed, stopped and cut off meanwhile", async () => {
+  let disk = new SimulatedDisk(), site = await onDisk(disk);
+  await site.jsm.streams.add({ name: "Q", retention: "workqueue" });
+  for (let i = 0; i < 20_000; i++) site.nc.publish("Q", String(i));
+  await site.state("Q");
+  const slow = () =>
+    disk.before = (operation) => operation === "sync" ? new Promise(setImmediate) : undefined;
+  slow();
+  await site.jsm.streams.add({ name: "C", subjects: ["C"], sources: [{ name: "Q" }] });
+  for (const sources of [[], [{ name: "Q" }]]) await site.jsm.streams.update("C", { sources });
+  for (const isCut of [false, true]) {
+    const left = isCut ? disk.afterPowerCut() : disk;
+    await site.close();
+    site = await onDisk(disk = left);
+    const before = site.stats("C").messages;
+    await until(() => site.stats("C").messages > before || site.stats("Q").messages === 0);
+  }
+  await using last = site;
+  await until(() => last.stats("Q").messages === 0);
+  assertEquals(last.stats("C").messages, 20_000);
+});
+
+Deno.test("A copy whose transformed subject is too long is counted and passed over", async () => {
+  await using site = await startSite();
+  await site.jsm.streams.add({ name: "S", subjects: ["s.*"] });
+  const subject_transforms = [{ src: "s.*", dest: times(30, () => "$1").join(".") }];
+  await site.jsm.streams.add({ name: "M", mirror: { name: "S", subject_transforms } });
+  for (const key of ["x".repeat(3000), "y"]) await site.js.publish(`s.${key}`);
+  await until(() => site.stats("M").lastSequence === 2);
+  assertEquals([site.stats("M").messages, site.stats("M").refused], [1, 1]);
+});

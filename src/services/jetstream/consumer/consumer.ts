@@ -1,4 +1,3 @@
-import { describe } from "../../../core/message/errors.ts";
 import { toWire } from "../../../core/message/text.ts";
 import { yieldToEventLoop } from "../../../core/time/waiting.ts";
 import type { Cursor } from "../../../log/index/cursor.ts";
@@ -69,7 +68,7 @@ export class Consumer implements Reader, Supply {
     this.#site = site;
     this.#onInactive = onInactive;
     this.#activeAt = this.now();
-    this.deliveries = new Deliveries(stream.name, this.name);
+    this.deliveries = new Deliveries(site.prefixOf("ACK", stream.name, this.name));
     this.ledger = new Ledger(cursor, this);
     this.#selection = this.#select();
     this.demand = this.#newDemand();
@@ -189,17 +188,10 @@ export class Consumer implements Reader, Supply {
   }
 
   wake(): void {
-    if (this.#state !== "running" || !this.demand.isOpen()) return;
-    const now = this.now();
-    try {
-      this.demand.rest(
-        now >= Math.max(this.#heldUntil, this.#pausedUntil) && this.#deliverSome(now),
-      );
-    } catch (error) {
-      const fields = { stream: this.stream.name, error: describe(error) };
-      this.#site.logger.error("A stream could not be read", fields);
-      this.#holdUntil(now + RETRY_MS);
-    }
+    if (this.#state !== "running" || this.demand.isIdle) return;
+    const now = this.now(), mayDeliver = now >= Math.max(this.#heldUntil, this.#pausedUntil);
+    const deliver = (): void => this.demand.rest(mayDeliver && this.#deliverSome(now));
+    if (!this.#site.attempt(this.stream.name, deliver)) this.#holdUntil(now + RETRY_MS);
     this.#site.outlet.flush();
     this.#charge();
   }
@@ -233,10 +225,15 @@ export class Consumer implements Reader, Supply {
 
   #newDemand(): Pulls | Push {
     if (!this.config.deliver_subject) return new Pulls(this.#site, this);
-    return new Push(this.#site, this, toWire(`$JS.FC.${this.stream.name}.${this.name}.`), () => {
-      this.noteActivity();
-      this.wake();
-    });
+    return new Push(
+      this.#site,
+      this,
+      this.#site.prefixOf("FC", this.stream.name, this.name),
+      () => {
+        this.noteActivity();
+        this.wake();
+      },
+    );
   }
 
   #apply(): void {
@@ -326,7 +323,7 @@ export class Consumer implements Reader, Supply {
     clearTimeout(this.#timer);
     this.#tickAt = Infinity;
     const inactiveAt = this.#inactiveAt(now);
-    if (inactiveAt <= now) return this.#onInactive();
+    if (inactiveAt <= now) return void this.#site.attempt(this.stream.name, this.#onInactive);
     const later = [this.#heldUntil, this.#pausedUntil].filter((time) => time > now);
     this.tickAt(Math.min(ledger.tick(now), demand.tick(now), inactiveAt, ...later));
     if (this.#pausedUntil > 0 && this.#pausedUntil <= now) {

@@ -1,6 +1,6 @@
 import { describe } from "../../../core/message/errors.ts";
 import { overlaps } from "../../../core/message/subject.ts";
-import { toWire } from "../../../core/message/text.ts";
+import { toWire, type WireText } from "../../../core/message/text.ts";
 import { Cursor } from "../../../log/index/cursor.ts";
 import { offsetAtTime, Search } from "../../../log/index/search.ts";
 import { check, failure, noConsumer } from "../errors.ts";
@@ -159,7 +159,8 @@ export class Consumers {
       cursor,
       () => this.#retire(consumer),
     );
-    const answered = [`$JS.ACK.${names}.>`, `$JS.FC.${names}.>`].map(toWire);
+    const answered = (["ACK", "FC"] as const)
+      .map((kind) => `${site.prefixOf(kind, this.#stream.name, cursor.name)}>` as WireText);
     const claim = site.claim([...answered, toWire(`$JS.API.CONSUMER.MSG.NEXT.${names}`)], answered);
     this.#entries.set(cursor.name, {
       consumer,

@@ -1,7 +1,8 @@
 // A stored message as a consumer delivers it, and the subject that acknowledges it.
+import { Buffer } from "node:buffer";
 import { Block, wordsOf } from "../../../core/message/block.ts";
 import type { MessageView } from "../../../core/message/message_view.ts";
-import { utf8Encoder } from "../../../core/message/text.ts";
+import type { WireText } from "../../../core/message/text.ts";
 import { OPENING_BYTES, putOpenHeaders } from "../headers.ts";
 import type { Outlet, Recipient } from "../outlet.ts";
 
@@ -14,12 +15,12 @@ const numbers = new Block(128), headers = new Block(0);
 
 /** One consumer's deliveries. Call `prepare`, and then `put` if the message is to go. */
 export class Deliveries {
-  /** `$JS.ACK.stream.consumer.` */
+  /** All of an acknowledgement's subject but its numbers. */
   readonly #prefix: DataView;
   isBare = false;
 
-  constructor(stream: string, consumer: string) {
-    this.#prefix = wordsOf(utf8Encoder.encode(`$JS.ACK.${stream}.${consumer}.`));
+  constructor(prefix: WireText) {
+    this.#prefix = wordsOf(Buffer.from(prefix, "latin1"));
   }
 
   /** Gives the size that a pull's limit of bytes counts. `time` is a date in milliseconds. */

@@ -18,6 +18,8 @@ export interface Supply {
 export interface Demand {
   /** Whether anyone is there, which keeps the consumer from being deleted as inactive. */
   readonly isPresent: boolean;
+  /** Whether it surely wants nothing. This is asked at each commit, so it is cheap. */
+  readonly isIdle: boolean;
   /** Whether it would take a message now. */
   isOpen(): boolean;
   /** Where a message of that size goes. Nothing means that `isOpen` must be asked again. */

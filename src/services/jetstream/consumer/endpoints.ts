@@ -57,7 +57,7 @@ export class ConsumerEndpoints {
       const why = consumer.isClosed ? "Deleted" : "is push based";
       new Destination(this.#site, reply, origin, () => {}).status(`409 Consumer ${why}`);
     } else {
-      demand.add(reply, body, origin);
+      this.#site.attempt(consumer.stream.name, () => demand.add(reply, body, origin));
       consumer.noteActivity();
       consumer.wake();
     }

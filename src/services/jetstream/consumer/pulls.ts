@@ -53,6 +53,10 @@ export class Pulls implements Demand {
     return this.#waiting.length;
   }
 
+  get isIdle(): boolean {
+    return this.#waiting.length === 0;
+  }
+
   get isPresent(): boolean {
     return this.count > 0;
   }

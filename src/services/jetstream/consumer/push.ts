@@ -36,6 +36,10 @@ export class Push implements Demand {
     this.#look();
   }
 
+  get isIdle(): boolean {
+    return !this.isOpen();
+  }
+
   /** The client has answered a request of flow control. */
   confirm(reply: WireText): void {
     if (reply !== this.#asked?.reply) return;

@@ -46,19 +46,12 @@ export class DirectGet implements Recipient {
 
   take({ messages, from, to }: Run, origin: Origin): void {
     this.#asker = origin;
-    for (let i = from; i < to; i++) {
-      const request = messages.at(i), keyStart = afterStream(request);
-      if (!request.hasReply) continue;
-      try {
-        if (keyStart === 0) this.#answerJson(request);
-        else if (request.payloadEnd > request.payloadStart) {
-          this.#status(request, "408 Bad Request");
-        } else this.#answer(request, this.#readNewest(request, keyStart));
-      } catch (cause) {
-        const error = this.#stream.index.log.failure("be read", cause).message;
-        this.#site.logger.error("A stream could not be read", { stream: this.#stream.name, error });
-        this.#status(request, "500 The Stream Cannot Be Read");
-      }
+    let next = from;
+    const answerRest = (): void => {
+      for (; next < to; next++) this.#take(messages.at(next));
+    };
+    while (!this.#site.attempt(this.#stream.name, answerRest)) {
+      this.#status(messages.at(next++), "500 The Stream Cannot Be Read");
     }
     this.#site.outlet.flush();
     this.#asker = undefined;
@@ -66,6 +59,14 @@ export class DirectGet implements Recipient {
 
   send(answers: MessageList): void {
     this.#site.broker.answer(answers, this.#asker!);
+  }
+
+  #take(request: MessageView): void {
+    const keyStart = afterStream(request);
+    if (!request.hasReply) return;
+    if (keyStart === 0) this.#answerJson(request);
+    else if (request.payloadEnd > request.payloadStart) this.#status(request, "408 Bad Request");
+    else this.#answer(request, this.#readNewest(request, keyStart));
   }
 
   #readNewest(

@@ -1,4 +1,3 @@
-import { describe } from "../../../core/message/errors.ts";
 import { toWire, type WireText } from "../../../core/message/text.ts";
 import { yieldToEventLoop } from "../../../core/time/waiting.ts";
 import type { Cursor } from "../../../log/index/cursor.ts";
@@ -38,6 +37,9 @@ export class Follower implements Reader, CommitWatcher {
   /** Each copy that is not: its offset in the origin, and the one here that must be synced. */
   #unsynced: [theirs: number, ours: number][] = [];
   #isWaiting = false;
+  #isStopped = false;
+  /** Whether the origin may still hold messages that were copied before a crash. */
+  #mayHaveLeftovers = true;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #error: ApiError | undefined;
   #activeAt: number | undefined;
@@ -101,13 +103,10 @@ export class Follower implements Reader, CommitWatcher {
   }
 
   wake(): void {
-    if (this.#isWaiting || !this.#origin) return;
+    const origin = this.#origin;
+    if (this.#isWaiting || this.#isStopped || !origin) return;
     this.#activeAt = performance.now();
-    try {
-      this.#copySome(this.#origin, this.#selection!);
-    } catch (error) {
-      const fields = { stream: this.#origin.name, error: describe(error) };
-      this.#site.logger.error("A stream could not be read", fields);
+    if (!this.#site.attempt(origin.name, () => this.#copySome(origin, this.#selection!))) {
       this.#retryLater();
     }
   }
@@ -136,6 +135,11 @@ export class Follower implements Reader, CommitWatcher {
     this.#unsynced = [];
     if (this.#origin) this.#rewind();
     this.#retryLater();
+  }
+
+  /** It copies no more. Close it only once its stream has settled, or it forgets its last copies. */
+  stop(): void {
+    this.#isStopped = true;
   }
 
   close(): void {
@@ -172,6 +176,7 @@ export class Follower implements Reader, CommitWatcher {
 
   #copySome(origin: Stream, selection: Selection): void {
     const { intake, storage } = this.#stream, [before, after] = this.#label;
+    if (this.#mayHaveLeftovers) this.#consumeLeftovers(origin, selection);
     for (let bytes = 0, offset; (offset = selection.peek()) > 0;) {
       const pause = intake!.congestion ?? (bytes >= BYTES_PER_TURN && yieldToEventLoop());
       if (pause) return this.#waitFor(pause);
@@ -192,6 +197,18 @@ export class Follower implements Reader, CommitWatcher {
       this.#unsynced.push([offset, storage.nextOffset - 1]);
       bytes += copy.bytes.length + 256;
       if (storage.pendingBytes === 0) this.committed(storage.lastOffset);
+    }
+  }
+
+  #consumeLeftovers(origin: Stream, { search, passed }: Selection): void {
+    this.#mayHaveLeftovers = false;
+    if (origin.config.retention === "limits") return;
+    this.#cursor!.skipTo(passed);
+    for (
+      let offset = this.#startIn(origin) - 1;
+      (offset = search.next(offset + 1)) > 0 && offset <= passed;
+    ) {
+      origin.consumed(offset);
     }
   }
 

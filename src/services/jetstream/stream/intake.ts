@@ -1,5 +1,10 @@
 import { expandEnvelope, type Expansion } from "../../../core/message/batch/expansion.ts";
-import { ENVELOPE_SUBJECT, inspectEnvelope } from "../../../core/message/batch/format.ts";
+import {
+  badBatch,
+  ENVELOPE_SUBJECT,
+  inspectEnvelope,
+  MAX_SUBJECT_BYTES,
+} from "../../../core/message/batch/format.ts";
 import { Packer } from "../../../core/message/batch/packer.ts";
 import { describe, RelayError } from "../../../core/message/errors.ts";
 import { composeMessage, type MessageView } from "../../../core/message/message_view.ts";
@@ -162,8 +167,9 @@ export class Intake extends Log {
     const expansion = expandEnvelope(carrier.payload(), header);
     using _ = { [Symbol.dispose]: () => expansion.free() };
     const names = header.subjects.map((subject) => this.#transform?.(subject) ?? subject);
+    const isTooLong = names.some(({ length }) => length > MAX_SUBJECT_BYTES);
     const subjects: WireText[] = [], sizes: number[] = [];
-    let objection = text && /\r\nNats-(Expected-Last|Rollup|TTL)/.test(text)
+    let objection: RelayError | undefined = text && /\r\nNats-(Expected-Last|Rollup|TTL)/.test(text)
       ? unjudged()
       : undefined;
     expansion.forEach((message, i) => {
@@ -176,6 +182,7 @@ export class Intake extends Log {
       objection ??= judge.objectToSize(message, size);
     });
     const bytes = sizes.reduce((sum, size) => sum + size);
+    if (isTooLong) objection ??= badBatch("a transformed subject is too long for a batch");
     objection ??= judge.objectForRoomOfAll(subjects, bytes);
     if (objection && receipt) return objection;
     if (objection) {

@@ -5,7 +5,12 @@ import { fromWire, NO_TEXT, toWire, type WireText } from "../../../core/message/
 import { keyOf } from "../../../log/dedupe.ts";
 import type { MessageIndex } from "../../../log/index/message_index.ts";
 import type { LogStorage } from "../../../log/log.ts";
-import { HAS_LIFETIME, REPLACES_ALL, REPLACES_SUBJECT } from "../../../log/types.ts";
+import {
+  HAS_LIFETIME,
+  MAX_SUBJECT_BYTES,
+  REPLACES_ALL,
+  REPLACES_SUBJECT,
+} from "../../../log/types.ts";
 import type { Account } from "../account.ts";
 import {
   type ApiError,
@@ -90,6 +95,9 @@ export class Judge {
     }
     if (message.headerSize > MAX_HEADER_BYTES) {
       return badRequest(10097, "header size exceeds maximum allowed of 64k");
+    }
+    if (message.subjectEnd - message.subjectStart > MAX_SUBJECT_BYTES) {
+      return storeFailed("subject too long");
     }
     // nats-server would confirm it, and then drop it with all the others.
     if (max_bytes <= 0 || size <= max_bytes) return undefined;

@@ -1,4 +1,4 @@
-import { describe, type RelayError } from "../../../core/message/errors.ts";
+import type { RelayError } from "../../../core/message/errors.ts";
 import { composeMessage } from "../../../core/message/message_view.ts";
 import { toWire } from "../../../core/message/text.ts";
 import type { IndexedLog } from "../../../log/index/indexed_log.ts";
@@ -151,7 +151,7 @@ export class Stream implements CommitWatcher {
 
   committed(lastOffset: number): void {
     const { journal, intake } = this;
-    try {
+    this.#site.attempt(this.name, () => {
       for (const write of intake?.judge.unsynced.retire(lastOffset) ?? []) {
         this.#publishAgain(write);
       }
@@ -161,12 +161,7 @@ export class Stream implements CommitWatcher {
       this.indexed.retention.apply();
       this.removeUnwanted(journal.handledUpTo + 1);
       journal.handledUpTo = lastOffset;
-    } catch (error) {
-      this.#site.logger.error("A stream could not be read", {
-        stream: this.name,
-        error: describe(error),
-      });
-    }
+    });
     this.usage.recount();
   }
 
