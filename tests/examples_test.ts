@@ -6,6 +6,7 @@ const FENCE = /^(?: *\*)? *```(?:ts|typescript|js|javascript)\b/gm;
 
 /** How many examples of a page are marked `ignore`, because they need a server set up for them. */
 const RUN_ELSEWHERE = {
+  [`${ROOT}docs/jetstream.md`]: 2, // tests/services/jetstream/guide_test.ts
   [`${ROOT}docs/rollups.md`]: 2, // tests/services/rollup/guide_test.ts
   [`${ROOT}docs/security.md`]: 1, // tests/relay/security/guide_test.ts
 };
