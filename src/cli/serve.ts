@@ -89,7 +89,10 @@ function toOptions(flags: ServeFlags): RelayOptions {
     // An object, so that it keeps what a config file says of JetStream.
     jetstream: flags.jetstream ? {} : undefined,
     logs: logs.size > 0 ? Object.fromEntries(logs) : undefined,
-    uplink: flags.uplink && { urls: flags.uplink },
+    // With only a prefix, the URLs come from the config file.
+    uplink: (flags.uplink ?? flags.prefix) === undefined
+      ? undefined
+      : { urls: flags.uplink!, prefix: flags.prefix },
     monitor: flags.http_port === undefined ? undefined : { port: flags.http_port },
     limits: flags.memory === undefined ? undefined : { memory: flags.memory },
     logging: { level: flags.logLevel, format: flags.logFormat },

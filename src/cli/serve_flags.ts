@@ -16,6 +16,9 @@ export interface ServeFlags {
   log?: [name: string, filter: string][];
   uplink?: string[];
   forward?: string[];
+  prefix?: string;
+  mirror?: string[];
+  mirrorBucket?: string[];
   http_port?: number;
   memory?: string;
   config?: string;
@@ -61,6 +64,7 @@ export const SERVE_FLAGS: Record<string, Flag> = {
     help: "store these subjects and forward them (repeatable)",
     parse: collect,
   },
+  prefix: { value: "subject", help: "what the hub has before this site's subjects" },
   memory: { value: "size", help: "the most memory that the process may hold, such as 160MiB" },
   "log-level": {
     value: "level",

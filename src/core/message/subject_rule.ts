@@ -113,7 +113,7 @@ function afterGateway(bytes: Uint8Array, start: number, end: number): number {
 }
 
 /** The filter for the subjects that two overlapping filters share. */
-function intersection(first: WireText, second: WireText): WireText {
+export function intersection(first: WireText, second: WireText): WireText {
   const a = first.split("."), b = second.split("."), shared: string[] = [];
   for (let i = 0; i < a.length; i++) {
     if (a[i] === ">") return shared.concat(b.slice(i)).join(".") as WireText;

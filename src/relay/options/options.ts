@@ -53,6 +53,12 @@ function checkTogether(settings: Settings, given: RelayOptions): Settings {
       );
     }
   }
+  if (settings.uplink?.status && !settings.name) {
+    throw new OptionError(
+      ["name"],
+      "uplink.status needs a unique, lasting name. Set this, or --name",
+    );
+  }
   if (settings.jetstream && !settings.jetstream.inMemory && !settings.dataDir) {
     throw new OptionError(["dataDir"], "JetStream needs a folder. Set this, or jetstream.inMemory");
   }

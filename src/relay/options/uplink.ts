@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { isLiteralSubject, overlaps } from "../../core/message/subject.ts";
 import type { Login } from "../../protocols/nats/dialing/login.ts";
 import { isUserSeed } from "../../protocols/nats/wire/nkey.ts";
 import { parseHubUrl } from "../../services/uplink/link/hub_address.ts";
@@ -42,6 +43,12 @@ export interface UplinkOptions {
   allow?: string[] | { out?: string[]; in?: string[] };
   /** These subjects never cross, even if `allow` has them. */
   deny?: string[] | { out?: string[]; in?: string[] };
+  /** What the hub has before this site's subjects, such as `"site.shop-17"`. */
+  prefix?: string;
+  /** Subjects that cross without the prefix. */
+  shared?: string[];
+  /** Tells the hub how this relay is, for `skerry fleet`. It needs `name`. Default false. */
+  status?: boolean;
   /** A link that drops everything is given up within this time. Default 60 s. */
   timeout?: Duration;
   /** Live output that may wait for the link, before more is dropped. Default 16 MiB. */
@@ -61,6 +68,16 @@ const url = v.pipe(
   ),
   v.transform((value) => parseHubUrl(value)!),
   v.check(({ login }) => !login?.user === !login?.password, BOTH),
+);
+
+const prefix = v.pipe(
+  text,
+  v.check(isLiteralSubject, 'give a subject such as "site.shop-17", with no wildcard or last dot'),
+  v.maxLength(256, "it may have 256 characters at most"),
+  v.check(
+    (value) => !/^(\$|_(INBOX|R_|GR_)(\.|$))/.test(value),
+    "inboxes and subjects with $ cross unchanged, so it cannot begin as they do",
+  ),
 );
 
 const eachWay = section({ out: v.optional(filters), in: v.optional(filters) });
@@ -98,11 +115,19 @@ export const uplinkSchema = v.pipe(
     tls: v.optional(v.lazy((input) => isObject(input) ? tlsSection : tlsFlag)),
     allow: v.optional(directions),
     deny: v.optional(directions),
+    prefix: v.optional(prefix),
+    shared: v.optional(filters),
+    status: v.optional(flag, false),
     timeout: v.optional(duration(100), "60s"),
     maxPending: v.optional(size(1024), "16MiB"),
     maxPayload: v.optional(size(1, 64 << 20), "64MiB"),
   }),
   v.check(({ user, password }) => !user === !password, BOTH),
+  v.check(({ prefix, shared }) => !!prefix || !shared?.length, "shared needs a prefix"),
+  v.check(
+    ({ prefix, shared = [] }) => !shared.some((filter) => overlaps(filter, `${prefix}.>`)),
+    "a filter in shared overlaps the prefix, so a subject would have two meanings",
+  ),
   v.check((options) => {
     const logins: (Login | undefined)[] = [options, ...options.urls.map(({ login }) => login)];
     return WAYS_TO_LOG_IN.filter((key) => logins.some((login) => login?.[key])).length <= 1;

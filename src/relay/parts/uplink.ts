@@ -2,6 +2,7 @@ import { IMPORTED_REPLIES, SubjectRule, withReplies } from "../../core/message/s
 import { toWire } from "../../core/message/text.ts";
 import { NATS_VERSION } from "../../protocols/nats/wire/handshake.ts";
 import { randomToken } from "../../services/uplink/link/inbound.ts";
+import { Prefix } from "../../services/uplink/link/prefix.ts";
 import type { LinkSettings } from "../../services/uplink/link/settings.ts";
 import { Uplink } from "../../services/uplink/link/uplink.ts";
 import { checkUplinkFiles } from "../certificates.ts";
@@ -21,7 +22,7 @@ export async function startUplink(context: PartContext): Promise<Uplink> {
 }
 
 function toLinkSettings({ name, uplink, jetstream }: Settings): LinkSettings {
-  const { urls, allow, deny, timeout, ...same } = uplink!;
+  const { urls, allow, deny, timeout, prefix, shared = [], ...same } = uplink!;
   const leaving = withReplies(allow?.out, [IMPORTED_REPLIES, "$JS.ACK.>", "$JS.FC.>"]);
   return {
     ...same,
@@ -29,6 +30,7 @@ function toLinkSettings({ name, uplink, jetstream }: Settings): LinkSettings {
     addresses: urls,
     outbound: new SubjectRule(leaving, deny?.out),
     inbound: new SubjectRule(allow?.in, [...deny?.in ?? [], ...jetstream ? OWN_JETSTREAM : []]),
+    prefix: prefix === undefined ? undefined : new Prefix(prefix, shared, randomToken()),
     timeoutMs: timeout,
   };
 }

@@ -1,5 +1,7 @@
+import type { FilterSet } from "../../../core/message/filter_set.ts";
+import { MessageList } from "../../../core/message/message_list.ts";
 import type { MessageView } from "../../../core/message/message_view.ts";
-import { startsWith } from "../../../core/message/subject.ts";
+import { matches, startsWith } from "../../../core/message/subject.ts";
 import { fromWire, type WireText } from "../../../core/message/text.ts";
 import type { Origin } from "../../../core/registry/origin.ts";
 import type { Route } from "../../../core/registry/route.ts";
@@ -9,11 +11,25 @@ import { hasAckReply, unwrapDelivery } from "./frames.ts";
 import { OWN_PREFIX } from "./local_interest.ts";
 import type { LinkContext } from "./settings.ts";
 
+/** Hears the hub's messages on a filter under `$`, before the site does. */
+export interface Listener {
+  readonly filter: WireText;
+  /** The message is borrowed. It must not throw. */
+  onMessage(message: MessageView): void;
+  /** The hub that has just been joined does not permit the filter. */
+  onRefused?(): void;
+}
+
+const DOLLAR = 36, DOT = 46;
+
 /** Takes the hub's messages to the link's private inboxes, or to the site's subscribers. */
 export class Inbound {
   /** By their prefixes. */
   readonly inboxes: Map<WireText, (message: MessageView) => void> = new Map();
+  readonly listeners: Set<Listener> = new Set();
   readonly dropTests: Set<(message: MessageView) => boolean> = new Set();
+  /** The hub's subjects that reach the site by way of a mirror, and so must not come live too. */
+  mirrored: FilterSet | undefined = undefined;
 
   readonly #inboxRoot = `_INBOX.${randomToken()}.`;
   readonly #link: LinkContext;
@@ -29,15 +45,11 @@ export class Inbound {
 
   /** Takes the message at `from`, with those that go the same way, and gives the next index. */
   deliver(messages: ParsedMessages, from: number, origin: Origin): number {
-    const message = messages.frameAt(from, FROM_HUB),
-      { broker, settings: { inbound } } = this.#link;
-    const routeAt = (index: number): Route | undefined =>
-      this.#mayEnter(messages.at(index))
-        ? broker.registry.route(messages, index, inbound)
-        : undefined;
-    let route = routeAt(from);
+    const message = messages.frameAt(from, FROM_HUB), { broker, settings: { prefix } } = this.#link;
+    if (message.bytes[message.subjectStart] === DOLLAR) this.#tellListeners(message);
+    let route = this.#routeAt(messages, from);
     if (!route) {
-      this.#keepFromSite(message);
+      this.#keepFromSite(messages.at(from));
       return from + 1;
     }
     // The hub has chosen which queue groups this site serves. The others have their message.
@@ -49,9 +61,48 @@ export class Inbound {
       messages.put(from, message);
       return broker.send(route.forDelivery(message), messages, from, origin);
     }
+    if (prefix) {
+      const copy = prefix.enterReply(message);
+      if (copy) return from + broker.send(route, copy, 0, origin);
+      messages.put(from, message);
+    }
     const plainRouteAt = (index: number): Route | undefined =>
-      hasAckReply(messages.at(index)) ? undefined : routeAt(index);
+      this.#goesAlone(messages.at(index)) ? undefined : this.#routeAt(messages, index);
     return broker.send(route, messages, from, origin, plainRouteAt);
+  }
+
+  /** Publishes what a mirror has copied. It says "withheld" for what is not for this site. */
+  publishCopy(message: MessageView, origin: Origin): "heard" | "unheard" | "withheld" {
+    const { broker, settings: { prefix, inbound } } = this.#link;
+    const isOurs = (!prefix || prefix.enter(message)) && this.#mayEnter(message);
+    if (!isOurs || inbound.denies(message)) return "withheld";
+    const list = MessageList.of(message), route = broker.registry.route(list, 0)!;
+    broker.send(route, list, 0, origin);
+    return route.topics.length + route.groups.length + route.taps.length > 0 ? "heard" : "unheard";
+  }
+
+  /** It leaves the row with its subject as the site spells it, and may be asked again. */
+  #routeAt(messages: ParsedMessages, index: number): Route | undefined {
+    const { broker, settings: { inbound, prefix } } = this.#link, message = messages.at(index);
+    const { bytes, subjectStart, subjectEnd } = message;
+    // A blank lies before a subject, until its prefix is taken off.
+    if (bytes[subjectStart - 1] !== DOT) {
+      if (this.mirrored?.matches(bytes, subjectStart, subjectEnd)) return undefined;
+      if (prefix?.enter(message) === false) return undefined;
+      if (prefix) messages.put(index, message);
+    }
+    return this.#mayEnter(message) ? broker.registry.route(messages, index, inbound) : undefined;
+  }
+
+  #goesAlone(message: MessageView): boolean {
+    return (this.#link.settings.prefix ? message.hasReply : hasAckReply(message)) ||
+      (this.listeners.size > 0 && message.bytes[message.subjectStart] === DOLLAR);
+  }
+
+  #tellListeners(message: MessageView): void {
+    if (this.listeners.size === 0) return;
+    const subject = message.subject();
+    for (const each of this.listeners) if (matches(each.filter, subject)) each.onMessage(message);
   }
 
   #mayEnter(message: MessageView): boolean {

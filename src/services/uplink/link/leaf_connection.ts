@@ -33,6 +33,7 @@ export interface LeafOwner extends LinkContext {
   onUp(): void;
   onDown(stuckBytes: number): void;
   onHubInterest(filter: WireText, wanted: boolean): void;
+  onHubChanged(): void;
 }
 
 /** One connection to the hub, from CONNECT to its last byte. */
@@ -179,6 +180,7 @@ export class LeafConnection implements FrameHandler, Origin {
 
   #onInfo(info: HubInfo): void {
     if (info.connect_info) this.#terms = { ...this.greeting.info, ...info };
+    else if (this.outbound) this.#owner.onHubChanged();
     this.#owner.dialer.discover(this.greeting.address, info);
   }
 

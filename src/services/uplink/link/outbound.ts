@@ -49,7 +49,7 @@ export class Outbound {
     this.#pacer = pacer;
     this.#granted = toRule(info.export, ALWAYS_TAKEN);
     this.maxPayload = Math.min(info.max_payload || Infinity, settings.maxPayload);
-    this.interest = new LocalInterest(settings.inbound, toRule(info.import), (filter) => {
+    this.interest = new LocalInterest(settings, toRule(info.import), (filter) => {
       counters.refusedSubscriptions++;
       logger.warn("Kept a subscription from the hub, which does not permit it", {
         subject: fromWire(filter),
@@ -85,6 +85,7 @@ export class Outbound {
     const { settings, counters, broker: { logger } } = this.#link,
       queues = unservedQueues(route, served);
     if (route.topics.length === 0 && !queues) return false;
+    if (settings.prefix) message = settings.prefix.leave(message);
     const refusal = this.#check(message, route, queues);
     if (refusal) {
       counters.refusedMessages++;

@@ -3,6 +3,7 @@ import type { SubjectRule } from "../../../core/message/subject_rule.ts";
 import type { ServerAddress } from "../../../io/transport/server_address.ts";
 import type { DialOptions } from "../../../protocols/nats/dialing/dial.ts";
 import type { Login } from "../../../protocols/nats/dialing/login.ts";
+import type { Prefix } from "./prefix.ts";
 
 /** Sizes are in bytes. */
 export interface LinkSettings extends Login {
@@ -14,6 +15,8 @@ export interface LinkSettings extends Login {
   readonly tls?: DialOptions["tls"];
   readonly outbound: SubjectRule;
   readonly inbound: SubjectRule;
+  /** Not set if the hub spells all subjects as the site does. */
+  readonly prefix?: Prefix;
   readonly timeoutMs: number;
   readonly maxPending: number;
   /** A bound on messages to the hub, besides the one that it announces. */

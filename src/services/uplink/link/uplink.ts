@@ -1,4 +1,5 @@
 import type { Broker } from "../../../core/broker/broker.ts";
+import { FilterSet } from "../../../core/message/filter_set.ts";
 import { composeMessage, type MessageView } from "../../../core/message/message_view.ts";
 import { hasWildcard, isLiteralSubject, matches, splits } from "../../../core/message/subject.ts";
 import type { Extent } from "../../../core/message/subject_rule.ts";
@@ -11,7 +12,7 @@ import { closeQuietly } from "../../../io/transport/socket.ts";
 import { HubDialer } from "./dialer.ts";
 import type { LinkFailure } from "./failure.ts";
 import { labelOf } from "./hub_address.ts";
-import { Inbound } from "./inbound.ts";
+import { Inbound, type Listener } from "./inbound.ts";
 import { LeafConnection, type LeafOwner } from "./leaf_connection.ts";
 import { OWN_PREFIX } from "./local_interest.ts";
 import type { SendOutcome } from "./outbound.ts";
@@ -32,8 +33,10 @@ interface LinkWatcher {
    * upload held up its pings, `stuckBytes` is the size of that upload, give or take a few KiB.
    */
   onDown?(stuckBytes: number): void;
-  /** While the link is up, the hub has begun or ceased to want `filter`. */
+  /** While the link is up, the hub has begun or ceased to want `filter`, in its own spelling. */
   onInterest?(filter: WireText, wanted: boolean): void;
+  /** A server has joined or left the hub's cluster. */
+  onHubChanged?(): void;
 }
 
 /** Subjects on which the hub can answer, and which no local subscriber sees. */
@@ -43,7 +46,10 @@ interface LinkInbox {
   close(): void;
 }
 
-/** The relay's leaf link. It connects at once, and again for ever, until it is closed. */
+/**
+ * The relay's leaf link. It connects at once, and again for ever, until it is closed. Services that
+ * send or listen on it spell subjects as the hub does. Its rules are in the site's spelling.
+ */
 export class Uplink implements Remote<Route>, LeafOwner {
   readonly settings: LinkSettings;
   readonly broker: Broker;
@@ -53,6 +59,7 @@ export class Uplink implements Remote<Route>, LeafOwner {
 
   readonly #watchers = new Set<LinkWatcher>();
   readonly #withheld = new Set<{ filters: readonly WireText[] }>();
+  readonly #mirrored = new Set<{ filters: readonly WireText[] }>();
   readonly #closing = new AbortController();
   readonly #running: Promise<void>;
   /** What was last logged about each address in this outage. */
@@ -103,6 +110,11 @@ export class Uplink implements Remote<Route>, LeafOwner {
     return this.settings.outbound.extent(filters);
   }
 
+  /** A site's subject as the hub spells it. */
+  atHub(subject: WireText): WireText {
+    return this.settings.prefix?.toHub(subject) ?? subject;
+  }
+
   /**
    * Copies a message to the link, whatever the hub's interest. Messages keep their order. Only a
    * fraction of a second's worth may be under way at once, so that live traffic overtakes the rest.
@@ -117,10 +129,7 @@ export class Uplink implements Remote<Route>, LeafOwner {
     if (options.reply && !isLiteralSubject(options.reply)) return "forbidden";
     const message = composeMessage(subject, payload, options);
     const route = leaf.wanted.table.routeOf(subject);
-    // A queue group with a member here was served when the message arrived.
-    const served = route.groups.length === 0
-      ? []
-      : this.broker.registry.routeOf(subject).groups.map(([{ queue }]) => queue);
+    const served = route.groups.length === 0 ? [] : this.#queuesAtSite(subject);
     return leaf.outbound.sendBackground(message, route, served);
   }
 
@@ -151,6 +160,22 @@ export class Uplink implements Remote<Route>, LeafOwner {
     return { prefix, close: () => inboxes.delete(prefix) && this.#advertiseInbox(prefix, false) };
   }
 
+  /** It outlasts reconnects. Returns a function that ends it. */
+  listen(listener: Listener): () => void {
+    const { listeners } = this.inbound;
+    listeners.add(listener);
+    this.#advertiseListener(listener, true);
+    return () => listeners.delete(listener) && this.#advertiseListener(listener, false);
+  }
+
+  /** Keeps the hub's live messages on `filters` from the site. Returns a function that ends it. */
+  keepOut(filters: readonly WireText[]): () => void {
+    const entry = { filters };
+    this.#mirrored.add(entry);
+    this.#applyMirrored();
+    return () => this.#mirrored.delete(entry) && this.#applyMirrored();
+  }
+
   /** Keeps local messages on `filters` off the live link. Returns a function that ends it. */
   withhold(filters: readonly WireText[]): () => void {
     const entry = { filters };
@@ -166,7 +191,7 @@ export class Uplink implements Remote<Route>, LeafOwner {
 
   /** Gives the hub's own route for a subject that it wants, and that may go live. */
   select(subject: WireText): Route | undefined {
-    const route = this.#leaf!.wanted.table.resolve(subject);
+    const route = this.#leaf!.wanted.table.resolve(this.atHub(subject));
     if (route.isEmpty || subject.startsWith(OWN_PREFIX) || !this.mayLeave(subject)) {
       return undefined;
     }
@@ -176,7 +201,9 @@ export class Uplink implements Remote<Route>, LeafOwner {
   }
 
   splits(filter: WireText): boolean {
-    return this.#leaf!.wanted.table.splits(filter) || this.settings.outbound.splits(filter) ||
+    const { outbound, prefix } = this.settings;
+    return this.#leaf!.wanted.table.splits(this.atHub(filter)) || outbound.splits(filter) ||
+      prefix?.splits(filter) ||
       this.#withheld.values().some(({ filters }) => splits(filters, filter));
   }
 
@@ -197,9 +224,11 @@ export class Uplink implements Remote<Route>, LeafOwner {
     this.#since = new Moment();
     this.#lastError = undefined;
     this.#reported.clear();
+    this.#applyMirrored();
     // Only now, so that a relay whose link is down routes as cheaply as one without a link.
     this.broker.registry.setRemote(this);
     for (const prefix of this.inbound.inboxes.keys()) this.#advertiseInbox(prefix, true);
+    for (const listener of this.inbound.listeners) this.#advertiseListener(listener, true);
     const server = info.server_name ?? undefined;
     this.broker.logger.info("The uplink is up", { address: labelOf(address), server });
     for (const watcher of [...this.#watchers]) watcher.onUp?.();
@@ -211,8 +240,14 @@ export class Uplink implements Remote<Route>, LeafOwner {
   }
 
   onHubInterest(filter: WireText, wanted: boolean): void {
-    this.broker.registry.invalidate(filter);
+    for (const each of this.settings.prefix?.filtersAtSite(filter) ?? [filter]) {
+      this.broker.registry.invalidate(each);
+    }
     for (const watcher of this.#watchers) watcher.onInterest?.(filter, wanted);
+  }
+
+  onHubChanged(): void {
+    for (const watcher of this.#watchers) watcher.onHubChanged?.();
   }
 
   stats(): UplinkStats {
@@ -270,6 +305,29 @@ export class Uplink implements Remote<Route>, LeafOwner {
       address: label,
       cause: message,
     });
+  }
+
+  /** A queue group with a member here was served when the message arrived. */
+  #queuesAtSite(subject: WireText): WireText[] {
+    const message = composeMessage(subject, "");
+    if (this.settings.prefix?.enter(message) === false) return [];
+    return this.broker.registry.routeOf(message.subject()).groups.map(([{ queue }]) => queue);
+  }
+
+  #applyMirrored(): void {
+    const filters = [...this.#mirrored].flatMap((each) => each.filters),
+      { outbound } = this.#leaf ?? {};
+    this.inbound.mirrored = filters.length > 0 ? new FilterSet(filters) : undefined;
+    outbound?.interest.mute(filters);
+    outbound?.advertise();
+  }
+
+  #advertiseListener(listener: Listener, isOpen: boolean): void {
+    const outbound = this.#leaf?.outbound;
+    if (outbound?.interest.updateListener(listener.filter, isOpen) === false && isOpen) {
+      listener.onRefused?.();
+    }
+    outbound?.advertise();
   }
 
   #advertiseInbox(prefix: WireText, isOpen: boolean): void {

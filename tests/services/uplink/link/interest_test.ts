@@ -33,7 +33,11 @@ Deno.test("However changes are gathered, the hub ends up with what a new link wo
     fc.array(step, { maxLength: 40, size: "max" }),
     (allow, steps) => {
       const start = () => {
-        const interest = new LocalInterest(new SubjectRule(allow), new SubjectRule(), () => {});
+        const interest = new LocalInterest(
+          { inbound: new SubjectRule(allow) },
+          new SubjectRule(),
+          () => {},
+        );
         const table = new Map();
         const tell = () =>
           interest.takeChanges((line) => {
