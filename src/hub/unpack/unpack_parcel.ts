@@ -24,7 +24,7 @@ export const ANSWER_TIMEOUT_MS = 2000;
 const MAX_IN_FLIGHT = 512;
 
 export interface UnpackRules {
-  /** The subjects that a parcel may hold. */
+  /** The subjects that a parcel may hold. The token `{name}` stands for its relay's name. */
   readonly allow: readonly WireText[];
   /** Whether a message that no stream takes goes to plain subscribers, rather than wait. */
   readonly live: boolean;
@@ -79,9 +79,10 @@ export async function unpackParcel(
       if (outcome !== "sent") await this.setAside(entry, "the hub does not take it");
     },
   });
+  const allow = rules.allow.map((filter) => withName(filter, name));
   function* entries(): Generator<Entry> {
     for (const entry of parcel.entriesAfter(checkpoint.confirmed)) {
-      yield { ...entry, defect: entry.defect ?? objection(entry.subject, rules) };
+      yield { ...entry, defect: entry.defect ?? objection(entry.subject, allow) };
     }
   }
   try {
@@ -92,8 +93,12 @@ export async function unpackParcel(
   }
 }
 
+function withName(filter: WireText, name: string): string {
+  return filter.split(".").map((token) => token === "{name}" ? name : token).join(".");
+}
+
 /** The hub's permissions saw only the parcel's subject, and these go out under our own login. */
-function objection(subject: WireText, { allow }: UnpackRules): string | undefined {
+function objection(subject: WireText, allow: readonly string[]): string | undefined {
   if (/^(\$|_INBOX\.)/.test(subject)) return "its subject is a system subject or an inbox";
   if (!allow.some((filter) => matches(filter, subject))) return "its subject is not allowed";
   return subjectDefect(subject);

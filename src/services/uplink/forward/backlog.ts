@@ -1,8 +1,10 @@
 import { inspectEnvelope } from "../../../core/message/batch/format.ts";
+import { withSubjects } from "../../../core/message/batch/renaming.ts";
 import { describe, RelayError } from "../../../core/message/errors.ts";
 import type { WireText } from "../../../core/message/text.ts";
 import type { ReadResult } from "../../../log/chain.ts";
 import type { LogStorage } from "../../../log/log.ts";
+import type { Uplink } from "../link/uplink.ts";
 import { type Entry, NO_BYTES, openEnvelope, subjectDefect } from "./entry.ts";
 
 /** With one opened envelope and one flight, this is all of a backlog that is ever in memory. */
@@ -33,20 +35,22 @@ export interface Chunk {
   readonly read: ReadResult;
 }
 
-/** Reads a log as the entries that are to leave the site. */
+type Exit = Pick<Uplink, "mayLeave" | "atHub">;
+
+/** Reads a log as the entries that are to leave the site, with subjects as the hub spells them. */
 export class Backlog {
   /** Messages that the site's own filters kept back. */
   withheld = 0;
   readonly #log: ForwardedLog;
-  readonly #mayLeave: (subject: WireText) => boolean;
-  /** Subjects that may go. Their messages share one string, which a flight can keep for free. */
+  readonly #link: Exit;
+  /** Subjects that may go, and their one string at the hub, which a flight can keep for free. */
   readonly #cleared = new Map<WireText, WireText>();
   /** An offset is read again after a failure, but counted once. */
   #countedUpTo = 0;
 
-  constructor(log: ForwardedLog, mayLeave: (subject: WireText) => boolean) {
+  constructor(log: ForwardedLog, link: Exit) {
     this.#log = log;
-    this.#mayLeave = mayLeave;
+    this.#link = link;
   }
 
   /** The next chunk past `offset` and up to `limit`. The log has reported whatever it dropped. */
@@ -75,41 +79,53 @@ export class Backlog {
   *entriesOf(chunk: Chunk, mayStayWhole?: (envelope: Entry) => boolean): Generator<Entry> {
     for (const record of chunk.read.each()) {
       if (record.fromHub || record.offset > chunk.last) continue;
-      const { offset, time, subject: spelled, headers, payload } = record;
-      const subject = this.#cleared.get(spelled) ?? spelled;
+      const { offset, time, subject, headers, payload } = record;
       let entries: Entry[] = [{ offset, time, subject, headers, payload }];
       if (record.isEnvelope) {
-        const whole = { ...entries[0], headers: NO_BYTES, last: offset + record.count - 1 };
+        const stored = { ...entries[0], headers: NO_BYTES, last: offset + record.count - 1 };
         try {
-          if (mayStayWhole?.(whole) && this.#isAllLeaving(whole, chunk)) {
+          const whole = mayStayWhole && this.#leavingWhole(stored, chunk);
+          if (whole && mayStayWhole(whole)) {
             yield whole;
             continue;
           }
           entries = openEnvelope(payload).map((each, i) => ({ ...each, offset: offset + i, time }));
         } catch (error) {
-          yield { ...whole, defect: describe(error) };
+          yield { ...stored, defect: describe(error) };
           continue;
         }
       }
       for (const entry of entries) {
         if (entry.offset < chunk.first || entry.offset > chunk.last) continue;
-        if (this.#cleared.has(entry.subject)) yield entry;
-        else if (!this.#mayLeave(entry.subject)) this.#withhold(entry);
-        else {
-          const defect = subjectDefect(entry.subject);
-          if (!defect && this.#cleared.size < MAX_CLEARED_SUBJECTS) {
-            this.#cleared.set(entry.subject, entry.subject);
-          }
-          yield defect ? { ...entry, defect } : entry;
-        }
+        const leaving = this.#leaving(entry);
+        if (leaving) yield leaving;
       }
     }
   }
 
-  #isAllLeaving({ offset, last, payload }: Entry, chunk: Chunk): boolean {
-    const { codec, subjects } = inspectEnvelope(payload);
-    return codec !== undefined && offset >= chunk.first && last! <= chunk.last &&
-      subjects.every((subject) => this.#mayLeave(subject) && !subjectDefect(subject));
+  /** The entry in the hub's spelling, unless it is withheld. */
+  #leaving(entry: Entry): Entry | undefined {
+    const { offset, time, headers, payload } = entry;
+    let subject = this.#cleared.get(entry.subject);
+    if (subject === undefined) {
+      if (!this.#link.mayLeave(entry.subject)) return void this.#withhold(entry);
+      subject = this.#link.atHub(entry.subject);
+      const defect = subjectDefect(subject);
+      if (defect) return { ...entry, subject, defect };
+      if (this.#cleared.size < MAX_CLEARED_SUBJECTS) this.#cleared.set(entry.subject, subject);
+    }
+    return { offset, time, subject, headers, payload };
+  }
+
+  /** Likewise for an envelope, if it is compressed and all of it is to go. */
+  #leavingWhole(stored: Entry, chunk: Chunk): Entry | undefined {
+    const { offset, last, payload } = stored, header = inspectEnvelope(payload), link = this.#link;
+    if (header.codec === undefined || offset < chunk.first || last! > chunk.last) return undefined;
+    if (!header.subjects.every((subject) => link.mayLeave(subject))) return undefined;
+    const subjects = header.subjects.map((subject) => link.atHub(subject));
+    if (subjects.some(subjectDefect)) return undefined;
+    if (subjects.every((subject, i) => subject === header.subjects[i])) return stored;
+    return { ...stored, payload: withSubjects(payload, header, subjects) };
   }
 
   #withhold({ offset }: Entry): void {

@@ -116,6 +116,22 @@ export function probeFor(
   return fits ? { headers, payload } : { headers: blockOf(refused), payload: NO_BYTES };
 }
 
+/**
+ * A header block for a parcel: without its first line, its last line ends, and what the hub is not
+ * given anyway. A plain message shares those with our own headers, and must not be the cheaper one.
+ */
+export function shortenHeaders(headers: Uint8Array): Uint8Array {
+  if (headers.length === 0) return headers;
+  const lines = keptLines(headers);
+  return lines.length === 0 ? NO_BYTES : Buffer.from(`\n${lines.join("\r\n")}`, "latin1");
+}
+
+/** Makes a whole block of a shortened one. */
+export function restoreHeaders(headers: Uint8Array): Uint8Array {
+  const isShort = headers[0] === "\n".charCodeAt(0);
+  return isShort ? blockOf(`${readWire(headers, 1, headers.length)}\r\n`) : headers;
+}
+
 function idLine({ offset, last }: Entry, sender: string): string {
   // Any other way to spell a number leaves the text in a cache of V8's, where it outlives its use.
   return `${ID_HEADER}: ${sender}:${offset.toFixed()}${last ? `-${last}` : ""}\r\n`;
@@ -140,11 +156,15 @@ function expectedLine(stream: string): string {
 function publisherLines({ headers }: Entry, idName: string): string {
   if (headers.length === 0) return "";
   let text = "";
-  for (const line of readWire(headers, 0, headers.length).split(/\r?\n/).slice(1)) {
-    if (line === "" || LEFT_OUT.test(line)) continue;
+  for (const line of keptLines(headers)) {
     text += `${line.replace(/^Nats-Msg-Id:/i, `${idName}:`)}\r\n`;
   }
   return text;
+}
+
+function keptLines(headers: Uint8Array): string[] {
+  return readWire(headers, 0, headers.length).split(/\r?\n/).slice(1)
+    .filter((line) => line !== "" && !LEFT_OUT.test(line));
 }
 
 function blockOf(lines: string): Uint8Array {

@@ -26,7 +26,7 @@ const SAVE_AFTER_MS = 5000;
 const MAX_RETRY_MS = 30_000;
 /** A crashed hub can keep parcels that are long unpacked, so the wait for them has an end. */
 const MAX_UNPACK_WAIT_MS = 10_000;
-/** Room for a parcel's own headers. */
+/** Room for what a hub adds to a parcel, or counts with it. */
 const PARCEL_HEADER_BYTES = 160;
 const NONE_MAY_LEAVE = "uplink.allow.out and uplink.deny.out let none of its subjects leave. " +
   "Change them, or remove the log's forward option";
@@ -35,6 +35,8 @@ export interface ForwarderSettings {
   /** The relay's name. */
   readonly name: string;
   readonly subjects: readonly WireText[];
+  /** The same filters as the hub spells them. */
+  readonly hubSubjects: readonly WireText[];
   readonly packed: boolean;
   readonly linger: number;
   readonly maxInFlight: number;
@@ -72,8 +74,8 @@ export class Forwarder {
     const { log, link, logger } = parts;
     this.#settings = settings;
     this.#parts = parts;
-    this.#backlog = new Backlog(log, (subject) => link.mayLeave(subject));
-    const ours = [...settings.subjects, `${PARCEL_PREFIX}>`];
+    this.#backlog = new Backlog(log, link);
+    const ours = [...settings.hubSubjects, `${PARCEL_PREFIX}>`];
     this.#unwatch = link.watch({
       onUp: () => this.#news.abort(),
       onDown: (stuckBytes) => {
@@ -280,7 +282,7 @@ export class Forwarder {
   }
 
   #senderOn(hub: JetStreamRequester): StreamSender {
-    const { log, checkpoint, epochs, logger } = this.#parts, { name, subjects } = this.#settings;
+    const { log, checkpoint, epochs, logger } = this.#parts, { name, hubSubjects } = this.#settings;
     return new StreamSender(hub, {
       name,
       epoch: log.epoch,
@@ -302,7 +304,7 @@ export class Forwarder {
       withoutStream: (entry) => {
         const { subject } = entry;
         if (!isParcel(entry)) {
-          throw noStream(subject, subjects.find((filter) => matches(filter, subject)) ?? subject);
+          throw noStream(subject, hubSubjects.find((each) => matches(each, subject)) ?? subject);
         }
         const text =
           `No stream at the hub takes ${subject}. Run "skerry unpack" there to create it`;

@@ -12,7 +12,7 @@ import type { ForwardStats } from "./stats.ts";
 
 /** Forwards each log over `link`, and keeps its messages from crossing in any other way. */
 export async function forwardLogs(
-  forwarded: readonly (ForwarderSettings & { log: ForwardedLog })[],
+  forwarded: readonly (Omit<ForwarderSettings, "hubSubjects"> & { log: ForwardedLog })[],
   { link, dataDir, logger }: { link: Uplink; dataDir: string; logger: Logger },
 ): Promise<{ stats(): ForwardStats; close(): Promise<void> }> {
   await using starting = new AsyncDisposableStack();
@@ -31,13 +31,15 @@ export async function forwardLogs(
 
   const forwarders = new Map<string, Forwarder>();
   for (const { log, ...settings } of forwarded) {
+    const { prefix } = link.settings;
+    const hubSubjects = settings.subjects.flatMap((each) => prefix?.filtersAtHub(each) ?? each);
     const checkpoint = await loadCheckpoint(log, logger);
     await log.release(checkpoint.confirmed);
     const epochs = await Epochs.begin(log, settings.name, logger, checkpoint.confirmed + 1);
     allEpochs.push(epochs);
     const aside = new AsideFolder(join(dataDir, "set-aside", log.name));
     const parts = { log, checkpoint, epochs, link, aside, logger };
-    const forwarder = new Forwarder(settings, parts);
+    const forwarder = new Forwarder({ ...settings, hubSubjects }, parts);
     forwarders.set(log.name, forwarder);
     starting.defer(() => forwarder.close());
   }

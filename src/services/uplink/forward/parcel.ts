@@ -5,7 +5,7 @@ import { ENVELOPE_SUBJECT, inspectEnvelope, zlib } from "../../../core/message/b
 import { Block, wordsOf } from "../../../core/message/block.ts";
 import { describe, RelayError } from "../../../core/message/errors.ts";
 import { readWire, utf8Decoder } from "../../../core/message/text.ts";
-import { type Entry, NO_BYTES, openEnvelope } from "./entry.ts";
+import { type Entry, NO_BYTES, openEnvelope, restoreHeaders } from "./entry.ts";
 
 /** Followed by the relay's name and the log's epoch. */
 export const PARCEL_PREFIX = "$SKERRY.PACKED.";
@@ -86,7 +86,12 @@ export class Parcel {
       if (last <= offset) continue;
       let entries: Entry[];
       try {
-        entries = openEnvelope(bytes).map((message, i) => ({ ...own[i], ...message }))
+        entries = openEnvelope(bytes)
+          .map((message, i) => ({
+            ...own[i],
+            ...message,
+            headers: restoreHeaders(message.headers),
+          }))
           .filter((entry) => entry.offset > offset);
       } catch (error) {
         const subject = ENVELOPE_SUBJECT, defect = describe(error);

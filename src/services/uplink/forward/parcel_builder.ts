@@ -1,6 +1,6 @@
 import { MAX_EXPANDED_BYTES } from "../../../core/message/batch/format.ts";
 import { Packer, USUAL_ENVELOPE_BYTES } from "../../../core/message/batch/packer.ts";
-import type { Entry } from "./entry.ts";
+import { type Entry, shortenHeaders } from "./entry.ts";
 import { encodeParcel, type Run } from "./parcel.ts";
 
 /** What a run or an envelope can add to the index, and a message to its envelope, at the most. */
@@ -50,7 +50,7 @@ export class ParcelBuilder {
     if (isFull && this.#count > 0) return false;
 
     if (last) this.#push(entry.payload);
-    else this.#packer.add(entry.subject, entry.payload, entry.headers);
+    else this.#packer.add(entry.subject, entry.payload, shortenHeaders(entry.headers));
     const count = (last ?? offset) - offset + 1, run = this.#runs.at(-1);
     if (run?.time === time && run.offset + run.count === offset) run.count += count;
     else this.#runs.push({ offset, count, time });

@@ -25,6 +25,7 @@ import {
   type Fitted,
   headersWithoutId,
   isParcel,
+  NO_BYTES,
   probeFor,
 } from "./entry.ts";
 import { type Fate, Flight, type Seat } from "./flight.ts";
@@ -253,13 +254,13 @@ export class StreamSender {
   }
 
   #plan(entry: Entry, stream: Stream): Plan {
+    if (!stream.answers) requireEvidence(stream, entry);
+    // Its offsets are a parcel's id: `skerry unpack` skips those that it has had.
+    if (isParcel(entry)) return { stream, headers: NO_BYTES, hasId: true, expectsStream: false };
     const maxBytes = Math.min(this.#hub.maxPayload, stream.maxMessageBytes);
     const fitted = fitHeaders(entry, this.#senderOf(entry), stream.name, maxBytes);
-    if (!stream.answers) {
-      requireEvidence(stream, entry);
-      if (fitted.headers.length + entry.payload.length > maxBytes) {
-        return { refusal: "it is larger than its stream takes" };
-      }
+    if (!stream.answers && fitted.headers.length + entry.payload.length > maxBytes) {
+      return { refusal: "it is larger than its stream takes" };
     }
     return {
       stream,

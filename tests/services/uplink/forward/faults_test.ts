@@ -1,4 +1,5 @@
 // After each fault, the hub's stream holds every record once, in order.
+import { hash } from "node:crypto";
 import { connect } from "../../../../mod.ts";
 import { assert, assertEquals } from "../../../support/assert.ts";
 import { FaultProxy } from "../../../support/fault_proxy.ts";
@@ -85,8 +86,8 @@ inBothModes("At 50 kbit/s nothing is sent twice, and live traffic overtakes", as
   await using _unpack = await mode.startHubSide(hub);
   // A plain subscriber also sees the repeats that a stream drops.
   const crossed = [];
-  const callback = (_, { subject, headers }) =>
-    void crossed.push(headers?.get("Nats-Msg-Id") ?? subject);
+  const callback = (_, { subject, data }) =>
+    void crossed.push(subject === "alarm" ? subject : hash("sha256", data));
   for (const subject of [mode.crossesOn, "alarm"]) hub.nc.subscribe(subject, { callback });
   await hub.nc.flush();
   // The large one takes longer to cross than the hub is given to answer, even compressed.
