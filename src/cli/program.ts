@@ -3,6 +3,7 @@ import { Command } from "commander";
 import { printable } from "../core/message/text.ts";
 import { VERSION } from "../protocols/nats/wire/handshake.ts";
 import { addBenchCommand } from "./bench.ts";
+import { addFleetCommand } from "./fleet.ts";
 import { addLastCommand } from "./last.ts";
 import { writeOut } from "./output.ts";
 import { addPubCommand } from "./pub.ts";
@@ -50,6 +51,7 @@ export function createProgram(): Command {
   addReplayCommand(program);
   addLastCommand(program);
   addUnpackCommand(program);
+  addFleetCommand(program);
   addStatusCommand(program);
   addBenchCommand(program);
   return program;

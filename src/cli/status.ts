@@ -13,7 +13,7 @@ interface StatusFlags {
 
 const DEFAULT_URL = "http://127.0.0.1:8222/";
 
-const TOKEN_VARIABLE = "SKERRY_MONITOR_TOKEN";
+export const TOKEN_VARIABLE = "SKERRY_MONITOR_TOKEN";
 
 const EXAMPLES = `
 It exits with 0 if the relay is healthy, 2 if it is not, and 1 if it cannot be asked.
@@ -50,7 +50,7 @@ async function status(url: string, flags: StatusFlags): Promise<void> {
 }
 
 /** Only where that is allowed, so that the command needs no more than the network. */
-function tokenFromEnvironment(): string | undefined {
+export function tokenFromEnvironment(): string | undefined {
   const { state } = Deno.permissions.querySync({ name: "env", variable: TOKEN_VARIABLE });
   return state === "granted" ? Deno.env.get(TOKEN_VARIABLE) : undefined;
 }

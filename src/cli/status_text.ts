@@ -18,7 +18,7 @@ export function statusText(overview: Overview, withZeros: boolean): string {
   return `${blocks.map((lines) => lines.map(printable).join("\n")).join("\n\n")}\n`;
 }
 
-function tableLines({ title, note, words, numbers, rows }: Table): string[] {
+export function tableLines({ title, note, words, numbers, rows }: Table): string[] {
   if (rows.length === 0) return [`${title}: none`];
   const head = { cells: [...words, ...numbers].map((label) => label.toUpperCase()) };
   const lines = columns([head, ...rows], (column) => column >= words.length);

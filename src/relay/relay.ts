@@ -92,12 +92,18 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
 
   const context = { settings, broker, logger, nats, disk };
   await parts.start(context);
+  const views = { stats, jetstream: parts.jetstream };
+  const sampler = settings.monitor || settings.uplink?.status
+    ? (await import("./parts/sampler.ts")).startSampler(context, connections, views, main.port)
+    : undefined;
+  starting.defer(() => sampler?.stop());
   const monitor = settings.monitor &&
-    (await import("./parts/monitor.ts")).startMonitor(context, connections, {
-      stats,
-      jetstream: parts.jetstream,
-    }, main.port);
+    (await import("./parts/monitor.ts")).startMonitor(context, sampler!);
   starting.defer(() => monitor?.close());
+  if (settings.uplink?.status) {
+    const reporter = (await import("./parts/status.ts")).startStatus(parts.uplink!, sampler!);
+    starting.defer(() => reporter.close());
+  }
   for (const listener of [websocket, main]) {
     listener?.serve(nats);
     if (!users) listener?.warnIfOpen();

@@ -1,14 +1,10 @@
-import type { Connections } from "../../core/broker/connections.ts";
-import { describe } from "../../core/message/errors.ts";
 import { HttpListener } from "../../io/transport/http_listener.ts";
 import { formatAddress } from "../../io/transport/tcp.ts";
-import { VERSION } from "../../protocols/nats/wire/handshake.ts";
-import { Clients } from "../../services/monitor/clients.ts";
-import { Gate, refusal } from "../../services/monitor/gate.ts";
-import { Monitor } from "../../services/monitor/monitor.ts";
+import { Gate } from "../../services/monitor/gate.ts";
+import type { Monitor } from "../../services/monitor/monitor.ts";
 import type { Overview } from "../../services/monitor/overview.ts";
-import { respond } from "../../services/monitor/routes.ts";
-import type { Source } from "../../services/monitor/source.ts";
+import { handlerFor } from "../../services/monitor/respond.ts";
+import { routesOf } from "../../services/monitor/routes.ts";
 import type { Table } from "../../services/monitor/tables.ts";
 import { localHostname } from "../listeners.ts";
 import type { PartContext } from "./part.ts";
@@ -21,34 +17,11 @@ interface MonitorPart {
   close(): Promise<void>;
 }
 
-/** `clientPort` is the port that the relay's clients connect to. */
-export function startMonitor(
-  { settings, broker: { limits }, logger, nats }: PartContext,
-  connections: Connections,
-  views: Pick<Source, "stats" | "jetstream">,
-  clientPort: number,
-): MonitorPart {
+export function startMonitor({ settings, logger }: PartContext, monitor: Monitor): MonitorPart {
   const options = settings.monitor!, { hostname } = options;
   const listener = new HttpListener(hostname, options.port, logger), { port } = listener;
-  const identity: Source["identity"] = () => ({
-    id: nats.id,
-    name: settings.name,
-    version: VERSION,
-    hostname: settings.hostname,
-    port: clientPort,
-    authRequired: connections.users !== undefined,
-    tlsRequired: settings.tls !== undefined,
-    limits,
-  });
-  const monitor = new Monitor({ identity, ...views, clients: new Clients(connections) });
   const gate = new Gate(options, listener.isLoopback);
-  monitor.start();
-  listener.serve((request) =>
-    respond(request, monitor, gate).catch((error) => {
-      logger.error("The monitor could not answer a request", { cause: describe(error) });
-      return refusal(500, "Internal error. The relay's log has the cause");
-    })
-  );
+  listener.serve(handlerFor(routesOf(monitor), gate, logger));
 
   const url = `http://${formatAddress(hostname, port)}`;
   logger.info("Monitoring", { url });
@@ -58,9 +31,6 @@ export function startMonitor(
   }
   return {
     url: `http://${formatAddress(localHostname(hostname), port)}`,
-    close(): Promise<void> {
-      monitor.stop();
-      return listener.close();
-    },
+    close: () => listener.close(),
   };
 }

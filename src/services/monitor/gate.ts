@@ -10,10 +10,17 @@ export function refusal(status: number, error: string, headers?: HeadersInit): R
 /** Decides who may read. Each check gives a refusal, or nothing. */
 export class Gate {
   readonly #names: Set<string>;
+  readonly #hostsOption: string;
   readonly #isLoopback: boolean;
   readonly #tokenDigest: Uint8Array | undefined;
 
-  constructor(options: { hostname: string; hosts: string[]; token?: string }, isLoopback: boolean) {
+  /** `hostsOption` is what the user knows `hosts` as. */
+  constructor(
+    options: { hostname: string; hosts: string[]; token?: string },
+    isLoopback: boolean,
+    hostsOption: string = "monitor.hosts",
+  ) {
+    this.#hostsOption = hostsOption;
     const names = ["localhost", options.hostname, ...options.hosts];
     this.#names = new Set(names.map((name) => name.toLowerCase()));
     this.#isLoopback = isLoopback;
@@ -31,7 +38,7 @@ export class Gate {
   checkHost(request: Request): Response | undefined {
     const host = URL.parse(request.url)?.hostname ?? "";
     if (this.#names.has(host) || (this.#isLoopback ? LOOPBACK : ADDRESS).test(host)) return;
-    return refusal(403, "This is not one of the monitor's names. Add it to monitor.hosts");
+    return refusal(403, `This is not one of the monitor's names. Add it to ${this.#hostsOption}`);
   }
 
   checkToken(request: Request): Response | undefined {

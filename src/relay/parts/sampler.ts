@@ -1,0 +1,28 @@
+import type { Connections } from "../../core/broker/connections.ts";
+import { VERSION } from "../../protocols/nats/wire/handshake.ts";
+import { Clients } from "../../services/monitor/clients.ts";
+import { Monitor } from "../../services/monitor/monitor.ts";
+import type { Source } from "../../services/monitor/source.ts";
+import type { PartContext } from "./part.ts";
+
+/** One for the dashboard and the hub, so that they agree. Clients connect to `clientPort`. */
+export function startSampler(
+  { settings, broker: { limits }, nats }: PartContext,
+  connections: Connections,
+  views: Pick<Source, "stats" | "jetstream">,
+  clientPort: number,
+): Monitor {
+  const identity: Source["identity"] = () => ({
+    id: nats.id,
+    name: settings.name,
+    version: VERSION,
+    hostname: settings.hostname,
+    port: clientPort,
+    authRequired: connections.users !== undefined,
+    tlsRequired: settings.tls !== undefined,
+    limits,
+  });
+  const monitor = new Monitor({ identity, ...views, clients: new Clients(connections) });
+  monitor.start();
+  return monitor;
+}
