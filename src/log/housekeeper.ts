@@ -28,6 +28,8 @@ export interface Upkeep {
 export class Housekeeper {
   /** The records before this offset are no longer wanted. */
   releasedEnd = 0;
+  /** Released records from this offset on stay, until a limit needs their room. */
+  heldFrom = Infinity;
   /** Whether an append has been refused for want of room since the last compaction. */
   wantsRoom = false;
   upkeep: Upkeep | undefined;
@@ -150,8 +152,9 @@ export class Housekeeper {
     const chain = this.#chain, cutoff = this.#cutoff();
     const { releasedEnd } = this;
     if (!this.knowsWhatIsOwed) return;
-    if (this.#log.settings.keepsReleased) await chain.markReleased(releasedEnd);
-    else if (releasedEnd > chain.firstOffset) await chain.advance({ offset: releasedEnd });
+    const freedEnd = this.#log.settings.keepsReleased ? 0 : Math.min(releasedEnd, this.heldFrom);
+    if (freedEnd < releasedEnd) await chain.markReleased(releasedEnd);
+    if (freedEnd > chain.firstOffset) await chain.advance({ offset: freedEnd });
     // A segment at a time, since only a whole one frees the disk.
     while (this.#canMakeRoom) {
       await chain.advance({ offset: Math.min(chain.segments[1]?.base ?? Infinity, releasedEnd) });

@@ -321,12 +321,14 @@ export class LogStorage {
 
   /**
    * Frees the records that end at or before `offset`, now or when their room is needed. They do not
-   * count as dropped. A restart may forget that, so call it again after a start. It never rejects, and need not be awaited.
+   * count as dropped. A restart may forget that, so call it again after a start. It never rejects,
+   * and need not be awaited. Those from `heldFrom` on stay until their room is needed.
    */
-  release(offset: number): Promise<void> {
+  release(offset: number, heldFrom: number = Infinity): Promise<void> {
     const housekeeper = this.#housekeeper;
     if (this.#closed) return Promise.resolve();
     const end = Math.min(offset, this.lastOffset) + 1;
+    housekeeper.heldFrom = heldFrom;
     if (end > housekeeper.releasedEnd) housekeeper.releasedEnd = end;
     return housekeeper.request(URGENT);
   }

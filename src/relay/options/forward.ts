@@ -1,5 +1,15 @@
 import * as v from "valibot";
-import { count, type Duration, duration, flag, isObject, section } from "./values.ts";
+import {
+  amount,
+  count,
+  type Duration,
+  duration,
+  fieldPath,
+  flag,
+  flagOr,
+  isObject,
+  section,
+} from "./values.ts";
 
 /** How a log is forwarded to the hub's JetStream. `forward: true` takes the defaults. */
 export interface ForwardOptions {
@@ -13,7 +23,22 @@ export interface ForwardOptions {
   maxInFlight?: number;
   /** How long the hub may leave a message unanswered once it has arrived there. Default 2 s. */
   ackTimeout?: Duration;
+  /**
+   * Sends a reading only if it differs from the last one sent on its subject: in `field` of a JSON
+   * body, or else in the whole body; by `by` or more, or else in any way; and anyway `atLeastEvery`.
+   */
+  changesOnly?: boolean | { field?: string; by?: number; atLeastEvery?: Duration };
 }
+
+const changeRule = section({
+  field: v.optional(fieldPath),
+  by: v.optional(amount),
+  atLeastEvery: v.optional(duration(1, 366 * 864e5)),
+});
+const changeFlag = v.pipe(
+  flagOr("give true, false, or an object such as { by: 0.5 }"),
+  v.transform((on) => on ? v.parse(changeRule, {}) : undefined),
+);
 
 const details = v.pipe(
   section({
@@ -22,6 +47,7 @@ const details = v.pipe(
     linger: v.optional(duration(0), 0),
     maxInFlight: v.optional(count(1, 4096), 512),
     ackTimeout: v.optional(duration(), "2s"),
+    changesOnly: v.optional(v.lazy((input) => isObject(input) ? changeRule : changeFlag)),
   }),
   v.check(({ packed, linger }) => packed || linger === 0, "linger needs packed: true"),
 );

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { isLiteralSubject } from "../../core/message/subject.ts";
 import { isTimeZone } from "../../core/time/time_zone.ts";
 import { OUTPUT_PREFIX, type Rule, type Tier } from "../../services/rollup/rule.ts";
-import { count, type Duration, duration, filters, section, text } from "./values.ts";
+import { count, type Duration, duration, fieldPath, filters, section, text } from "./values.ts";
 
 /**
  * Summarises the numbers on some subjects, and publishes each summary on
@@ -53,7 +53,7 @@ export interface RollupOptions {
   decode?: (bytes: Uint8Array) => unknown;
 }
 
-const MAX_RULES = 64, MAX_WINDOWS = 8, MAX_FIELDS = 64, MAX_PATH_LENGTH = 128;
+const MAX_RULES = 64, MAX_WINDOWS = 8, MAX_FIELDS = 64;
 const MIN_WINDOW_MS = 10, MAX_SPAN_MS = 366 * 864e5;
 /** Each finest window that the grace period spans takes memory in every series. */
 const MAX_GRACE_WINDOWS = 60;
@@ -91,16 +91,10 @@ const windows = v.pipe(
   }),
 );
 
-const path = v.pipe(
-  text,
-  v.maxLength(MAX_PATH_LENGTH, `it must be at most ${MAX_PATH_LENGTH} characters`),
-  v.check((path) => !path.split(".").includes(""), 'give a path such as "env.temp"'),
-);
-
 const fields = v.pipe(
   v.array(
     v.pipe(
-      path,
+      fieldPath,
       v.check(isLiteralSubject, "it becomes part of a subject, so use no blank or wildcard"),
     ),
     'give a list of paths, such as ["temp", "env.humidity"]',
@@ -121,7 +115,7 @@ const entry = section({
   ),
   windows,
   fields: v.optional(fields),
-  timeField: v.optional(path),
+  timeField: v.optional(fieldPath),
   timeZone: v.optional(
     v.pipe(text, v.check(isTimeZone, 'give an IANA name such as "Europe/Oslo", or "UTC"')),
   ),

@@ -28,8 +28,8 @@ function quantity(
 ): v.GenericSchema<number | string, number> {
   const parse = (value: number | string): number => {
     if (typeof value === "number" || NUMBER_TEXT.test(value)) return Number(value);
-    const [, amount, name = ""] = /^\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*$/i.exec(value) ?? [];
-    return Math.round(Number(amount) * (worthOf(name) ?? NaN));
+    const [, digits, name = ""] = /^\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*$/i.exec(value) ?? [];
+    return Math.round(Number(digits) * (worthOf(name) ?? NaN));
   };
   return v.pipe(
     v.union([v.number(), v.string()], hint),
@@ -80,6 +80,27 @@ export const flag: v.GenericSchema<boolean | string, boolean> = flagOr("give tru
 export const text: v.GenericSchema<string> = v.pipe(
   v.string("give a string"),
   v.nonEmpty("it must not be empty"),
+);
+
+const MAX_PATH_LENGTH = 128;
+
+/** Names a field of a JSON body. */
+export const fieldPath: v.GenericSchema<string> = v.pipe(
+  text,
+  v.maxLength(MAX_PATH_LENGTH, `it must be at most ${MAX_PATH_LENGTH} characters`),
+  v.check((path) => !path.split(".").includes(""), 'give a path such as "env.temp"'),
+);
+
+const AMOUNT_HINT = "give a number that is 0 or more, such as 0.5";
+const measure = v.pipe(
+  v.number(),
+  v.minValue(0, AMOUNT_HINT),
+  v.check(Number.isFinite, AMOUNT_HINT),
+);
+
+export const amount: v.GenericSchema<number | string, number> = v.union(
+  [measure, v.pipe(v.string(), v.regex(NUMBER_TEXT, AMOUNT_HINT), v.transform(Number), measure)],
+  AMOUNT_HINT,
 );
 
 export const filter: v.GenericSchema<string> = v.pipe(

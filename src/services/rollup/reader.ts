@@ -1,13 +1,19 @@
+import { parseDeviceJson } from "../../core/message/body/device_json.ts";
+import { FieldPath } from "../../core/message/body/field_path.ts";
+import {
+  readBare,
+  readPlainDecimal,
+  toNumber,
+  unpaddedEnd,
+} from "../../core/message/body/numbers.ts";
 import { describe } from "../../core/message/errors.ts";
 import type { MessageView } from "../../core/message/message_view.ts";
 import { utf8Decoder } from "../../core/message/text.ts";
 import { TimeZone } from "../../core/time/time_zone.ts";
-import { parseDeviceJson } from "./device_json.ts";
-import { FieldPath } from "./field_path.ts";
 import { fieldCount, type Rule } from "./rule.ts";
 import type { Tally } from "./tally.ts";
 import { UnseenFields } from "./unseen_fields.ts";
-import { readBare, readPlainDecimal, toNumber, toTime, unpaddedEnd } from "./values.ts";
+import { toTime } from "./values.ts";
 
 const NOT_A_TIME = "the time is neither a Unix time nor like 2026-01-05T11:00:30+01:00, " +
   "with the year first and the zone as an offset, UTC or left out";

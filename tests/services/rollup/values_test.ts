@@ -1,7 +1,8 @@
 import * as fc from "fast-check";
 import { utf8Encoder } from "../../../src/core/message/text.ts";
 import { TimeZone } from "../../../src/core/time/time_zone.ts";
-import { readPlainDecimal, toTime } from "../../../src/services/rollup/values.ts";
+import { readPlainDecimal } from "../../../src/core/message/body/numbers.ts";
+import { toTime } from "../../../src/services/rollup/values.ts";
 import { assert, assertEquals, assertMatch } from "../../support/assert.ts";
 import { engineWith, MINUTE, T0 } from "./harness.ts";
 

@@ -33,6 +33,8 @@ export interface Chunk {
   readonly first: number;
   readonly last: number;
   readonly read: ReadResult;
+  /** The offsets of the messages that `changesOnly` does not send. */
+  readonly leftOut?: ReadonlySet<number>;
 }
 
 type Exit = Pick<Uplink, "mayLeave" | "atHub">;
@@ -46,9 +48,10 @@ export class Backlog {
   /** Subjects that may go, and their one string at the hub, which a flight can keep for free. */
   readonly #cleared = new Map<WireText, WireText>();
   /** An offset is read again after a failure, but counted once. */
-  #countedUpTo = 0;
+  #countedUpTo: number;
 
-  constructor(log: ForwardedLog, link: Exit) {
+  constructor(log: ForwardedLog, link: Exit, confirmed: number) {
+    this.#countedUpTo = confirmed;
     this.#log = log;
     this.#link = link;
   }
@@ -97,6 +100,7 @@ export class Backlog {
       }
       for (const entry of entries) {
         if (entry.offset < chunk.first || entry.offset > chunk.last) continue;
+        if (chunk.leftOut?.has(entry.offset)) continue;
         const leaving = this.#leaving(entry);
         if (leaving) yield leaving;
       }
@@ -121,6 +125,9 @@ export class Backlog {
   #leavingWhole(stored: Entry, chunk: Chunk): Entry | undefined {
     const { offset, last, payload } = stored, header = inspectEnvelope(payload), link = this.#link;
     if (header.codec === undefined || offset < chunk.first || last! > chunk.last) return undefined;
+    for (let at = offset; chunk.leftOut && at <= last!; at++) {
+      if (chunk.leftOut.has(at)) return undefined;
+    }
     if (!header.subjects.every((subject) => link.mayLeave(subject))) return undefined;
     const subjects = header.subjects.map((subject) => link.atHub(subject));
     if (subjects.some(subjectDefect)) return undefined;

@@ -11,7 +11,8 @@ import { JetStreamRequester, linkLost } from "../../../protocols/nats/jetstream/
 import { countMessages, noStream, type Stream } from "../../../protocols/nats/jetstream/streams.ts";
 import type { Uplink } from "../link/uplink.ts";
 import type { AsideFolder } from "./aside_folder.ts";
-import { Backlog, type Chunk, CHUNK_BYTES, type ForwardedLog } from "./backlog.ts";
+import { type Backlog, type Chunk, CHUNK_BYTES, type ForwardedLog } from "./backlog.ts";
+import type { ChangeFilter } from "./changes/change_filter.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { type Entry, isParcel } from "./entry.ts";
 import type { Epochs } from "./epochs.ts";
@@ -45,6 +46,8 @@ export interface ForwarderSettings {
 
 interface ForwarderParts {
   readonly log: ForwardedLog;
+  readonly backlog: Backlog;
+  readonly changes: ChangeFilter | undefined;
   readonly checkpoint: Checkpoint;
   readonly epochs: Epochs;
   readonly link: Uplink;
@@ -56,7 +59,6 @@ interface ForwarderParts {
 export class Forwarder {
   readonly #settings: ForwarderSettings;
   readonly #parts: ForwarderParts;
-  readonly #backlog: Backlog;
   readonly #leaving: Extent;
   readonly #slow = new SlowUploads();
   readonly #counts = { forwarded: 0, setAside: 0, unverified: 0 };
@@ -74,7 +76,6 @@ export class Forwarder {
     const { log, link, logger } = parts;
     this.#settings = settings;
     this.#parts = parts;
-    this.#backlog = new Backlog(log, link);
     const ours = [...settings.hubSubjects, `${PARCEL_PREFIX}>`];
     this.#unwatch = link.watch({
       onUp: () => this.#news.abort(),
@@ -103,7 +104,7 @@ export class Forwarder {
   }
 
   stats(): ForwardedLogStats {
-    const { log, link, checkpoint } = this.#parts;
+    const { log, link, checkpoint, backlog, changes } = this.#parts;
     const { messages, bytes, oldestTime } = log.backlog(),
       { dropped, damaged, refused } = log.stats();
     const leaving = this.#leaving, atHub = link.isUp ? this.#problem?.text : undefined;
@@ -118,7 +119,8 @@ export class Forwarder {
       confirmedOffset: checkpoint.confirmed,
       dropped: dropped + damaged,
       refused,
-      withheld: this.#backlog.withheld,
+      withheld: backlog.withheld,
+      unchanged: changes?.unchanged ?? 0,
       ...this.#counts,
     };
   }
@@ -132,6 +134,7 @@ export class Forwarder {
     await this.#done;
     clearTimeout(this.#saveTimer);
     await this.#parts.checkpoint.settle();
+    await this.#parts.changes?.save();
   }
 
   async #run(): Promise<void> {
@@ -157,14 +160,15 @@ export class Forwarder {
 
   /** Ends only by throwing. */
   async #forward(hub: JetStreamRequester): Promise<never> {
-    const { log, checkpoint, epochs } = this.#parts, backlog = this.#backlog;
+    const { log, checkpoint, epochs, backlog, changes } = this.#parts;
     const sender = this.#sender = this.#senderOn(hub);
     const parcels = new ParcelSender(backlog, sender, this.#slow);
     // Parcels need no read-back: `skerry unpack` skips what it has had, from us or from a copy.
     const wasPlain = !checkpoint.packed && checkpoint.marks.size > 0;
     if (checkpoint.inDoubt ? !checkpoint.packed : wasPlain || !this.#settings.packed) {
       checkpoint.packed = false;
-      const entriesUpTo = (last: number) => backlog.between(checkpoint.confirmed, last);
+      const entriesUpTo = (last: number): Entries =>
+        changes?.upTo(last) ?? backlog.between(checkpoint.confirmed, last);
       await this.#recover(sender, entriesUpTo, epochs.inheritedUpTo);
     }
     while (true) {
@@ -173,7 +177,8 @@ export class Forwarder {
       hub.signal.throwIfAborted();
       await epochs.save();
       const last = Math.min(this.#chooseForm(), epochs.endOf(checkpoint.confirmed + 1));
-      const chunk = await backlog.chunkAfter(checkpoint.confirmed, last);
+      const chunk =
+        await (changes?.nextChunk(last) ?? backlog.chunkAfter(checkpoint.confirmed, last));
       if (checkpoint.packed) await this.#sendPacked(chunk, hub, sender, parcels);
       else await sender.send(backlog.entriesOf(chunk), () => backlog.entriesOf(chunk));
       chunk.read.free();
@@ -214,10 +219,10 @@ export class Forwarder {
   }
 
   async #linger(signal: AbortSignal): Promise<void> {
-    const { log, checkpoint } = this.#parts, { linger } = this.#settings;
+    const { log } = this.#parts, { linger } = this.#settings;
     if (linger === 0) return;
     // Until then, the log's age and size are still those of the parcel that has just crossed.
-    await log.release(checkpoint.confirmed);
+    await this.#release();
     const due = performance.now() + linger - ageOf(log.backlog().oldestTime ?? 0);
     while (performance.now() < due && log.backlog().bytes < CHUNK_BYTES / 2 && !signal.aborted) {
       await pause(Math.min(due - performance.now(), 250), signal);
@@ -317,13 +322,19 @@ export class Forwarder {
   async #setAside(entry: Entry, reason: string): Promise<void> {
     const { log, aside, epochs, logger } = this.#parts, { offset, last = offset } = entry;
     const { file, isNew } = await aside.keep(epochs.at(offset).epoch, entry, reason);
+    await this.#parts.changes?.forget(entry);
     if (isNew) this.#counts.setAside += last - offset + 1;
     logger.error("Set aside a message that the hub will not take", { log: log.name, reason, file });
   }
 
+  #release(): Promise<void> {
+    const { log, checkpoint, changes } = this.#parts;
+    return changes?.release() ?? log.release(checkpoint.confirmed);
+  }
+
   #advance(): void {
     const { log, checkpoint, logger } = this.#parts;
-    log.release(checkpoint.confirmed);
+    this.#release();
     if (this.#problem) logger.info("Forwarding has resumed", { log: log.name });
     this.#problem = undefined;
     this.#saveTimer ??= setTimeout(() => {

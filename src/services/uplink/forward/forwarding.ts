@@ -3,16 +3,23 @@ import type { Logger } from "../../../core/logger.ts";
 import { matches } from "../../../core/message/subject.ts";
 import type { Uplink } from "../link/uplink.ts";
 import { AsideFolder } from "./aside_folder.ts";
-import type { ForwardedLog } from "./backlog.ts";
+import { Backlog, type ForwardedLog } from "./backlog.ts";
+import { ChangeFilter } from "./changes/change_filter.ts";
+import type { ChangeSettings } from "./changes/rule.ts";
 import { sourceOf } from "./entry.ts";
 import { Epochs } from "./epochs.ts";
 import { Forwarder, type ForwarderSettings } from "./forwarder.ts";
 import { loadCheckpoint } from "./log_checkpoint.ts";
 import type { ForwardStats } from "./stats.ts";
 
+interface Forwarded extends Omit<ForwarderSettings, "hubSubjects"> {
+  readonly log: ForwardedLog;
+  readonly changesOnly?: ChangeSettings;
+}
+
 /** Forwards each log over `link`, and keeps its messages from crossing in any other way. */
 export async function forwardLogs(
-  forwarded: readonly (Omit<ForwarderSettings, "hubSubjects"> & { log: ForwardedLog })[],
+  forwarded: readonly Forwarded[],
   { link, dataDir, logger }: { link: Uplink; dataDir: string; logger: Logger },
 ): Promise<{ stats(): ForwardStats; close(): Promise<void> }> {
   await using starting = new AsyncDisposableStack();
@@ -30,15 +37,18 @@ export async function forwardLogs(
   }));
 
   const forwarders = new Map<string, Forwarder>();
-  for (const { log, ...settings } of forwarded) {
+  for (const { log, changesOnly, ...settings } of forwarded) {
     const { prefix } = link.settings;
     const hubSubjects = settings.subjects.flatMap((each) => prefix?.filtersAtHub(each) ?? each);
     const checkpoint = await loadCheckpoint(log, logger);
-    await log.release(checkpoint.confirmed);
+    const backlog = new Backlog(log, link, checkpoint.confirmed);
+    const reading = { log, backlog, checkpoint, logger };
+    const changes = await ChangeFilter.open(changesOnly, hubSubjects, reading);
+    await (changes?.release() ?? log.release(checkpoint.confirmed));
     const epochs = await Epochs.begin(log, settings.name, logger, checkpoint.confirmed + 1);
     allEpochs.push(epochs);
     const aside = new AsideFolder(join(dataDir, "set-aside", log.name));
-    const parts = { log, checkpoint, epochs, link, aside, logger };
+    const parts = { ...reading, changes, epochs, link, aside };
     const forwarder = new Forwarder({ ...settings, hubSubjects }, parts);
     forwarders.set(log.name, forwarder);
     starting.defer(() => forwarder.close());

@@ -24,6 +24,8 @@ export interface ForwardedLogStats {
   setAside: number;
   /** Kept from leaving by the uplink's `allow` and `deny`. */
   withheld: number;
+  /** Left out by `changesOnly`. */
+  unchanged: number;
   /** Sent again without proof that the hub lacked them, so possibly stored twice. */
   unverified: number;
 }
