@@ -25,6 +25,7 @@ export type { LogOptions } from "./src/relay/options/logs.ts";
 export type { ForwardOptions } from "./src/relay/options/forward.ts";
 export type { LogsStats } from "./src/log/stats.ts";
 export type { JetStreamOptions } from "./src/relay/options/jetstream.ts";
+export type { MirrorOptions } from "./src/relay/options/mirrors.ts";
 export type {
   ConsumerStats,
   JetStreamStats,
@@ -34,5 +35,10 @@ export type {
 export type { UplinkOptions } from "./src/relay/options/uplink.ts";
 export type { UplinkStats } from "./src/services/uplink/link/stats.ts";
 export type { ForwardStats } from "./src/services/uplink/forward/stats.ts";
+export type {
+  MirrorCounts,
+  MirrorsStats,
+  MirrorStats,
+} from "./src/services/uplink/mirror/stats.ts";
 export type { LogStats } from "./src/log/stats.ts";
 export type { ForwardedLogStats } from "./src/services/uplink/forward/stats.ts";

@@ -30,11 +30,26 @@ const MAY_IMPORT = {
   "services/logs": SERVICE,
   // A stream is a log with more rules.
   "services/jetstream": [...SERVICE, "services/logs"],
+  // A mirror is a stream that the link fills.
+  "services/uplink/mirror": [
+    ...SERVICE,
+    "services/logs",
+    "services/jetstream",
+    "services/uplink/link",
+  ],
   "services/uplink": SERVICE,
   "services/rollup": SERVICE,
   // Its history is a cascade of windows.
-  "services/monitor": [...SERVICE, "services/rollup", "services/jetstream/stats.ts"],
+  "services/monitor": [
+    ...SERVICE,
+    "services/rollup",
+    "services/jetstream/stats.ts",
+    "services/uplink/mirror/stats.ts",
+  ],
+  "services/status": [...SERVICE, "services/monitor", "services/uplink"],
   client: [...BASE, "io", ...NATS],
+  // Its page is served as the monitor's is.
+  "hub/fleet": [...BASE, "io", ...NATS, "client", "services/status/format.ts", "services/monitor"],
   hub: [...BASE, "io", ...NATS, "client", "services/uplink/forward"],
   relay: [...CORE, "io", "log", "protocols", "services", "client"],
   cli: [...CORE, "../mod.ts", "io", "protocols/nats/wire", "client", "hub", "relay"],

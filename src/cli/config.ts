@@ -22,7 +22,9 @@ export async function withOptions<T>(
   if (flags.auth) delete fromFile.auth;
   if (flags.jetstream && !isObject(fromFile.jetstream)) delete fromFile.jetstream;
   const options = overlay(overlay(DEFAULTS, fromFile), flags) as RelayOptions;
-  if (needsFolder(options.jetstream)) options.dataDir ??= JETSTREAM_FOLDER;
+  if (needsFolder(options.jetstream ?? Boolean(options.mirrors?.length))) {
+    options.dataDir ??= JETSTREAM_FOLDER;
+  }
   try {
     return await use(options);
   } catch (error) {
@@ -32,7 +34,7 @@ export async function withOptions<T>(
 }
 
 function needsFolder(jetstream: unknown): boolean {
-  const { output } = safeParse(jetstreamSchema, jetstream ?? false);
+  const { output } = safeParse(jetstreamSchema, jetstream);
   return isObject(output) && !output.inMemory;
 }
 

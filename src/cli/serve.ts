@@ -80,6 +80,10 @@ function toOptions(flags: ServeFlags): RelayOptions {
     }
     logs.set(name, { subjects: [...logs.get(name)?.subjects ?? [], filter] });
   }
+  const mirrors = [
+    ...flags.mirror?.map((stream) => ({ stream })) ?? [],
+    ...flags.mirrorBucket?.map((bucket) => ({ bucket })) ?? [],
+  ];
   return {
     name: flags.name,
     hostname: flags.addr,
@@ -93,6 +97,7 @@ function toOptions(flags: ServeFlags): RelayOptions {
     uplink: (flags.uplink ?? flags.prefix) === undefined
       ? undefined
       : { urls: flags.uplink!, prefix: flags.prefix },
+    mirrors: mirrors.length > 0 ? mirrors : undefined,
     monitor: flags.http_port === undefined ? undefined : { port: flags.http_port },
     limits: flags.memory === undefined ? undefined : { memory: flags.memory },
     logging: { level: flags.logLevel, format: flags.logFormat },

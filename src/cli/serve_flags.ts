@@ -65,6 +65,12 @@ export const SERVE_FLAGS: Record<string, Flag> = {
     parse: collect,
   },
   prefix: { value: "subject", help: "what the hub has before this site's subjects" },
+  mirror: { value: "stream", help: "keep a copy of the hub's stream (repeatable)", parse: collect },
+  "mirror-bucket": {
+    value: "name",
+    help: "keep a copy of the hub's key-value bucket (repeatable)",
+    parse: collect,
+  },
   memory: { value: "size", help: "the most memory that the process may hold, such as 160MiB" },
   "log-level": {
     value: "level",

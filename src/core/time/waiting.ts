@@ -42,3 +42,12 @@ export function pause(ms: number, signal: AbortSignal): Promise<void> {
     signal.addEventListener("abort", end);
   });
 }
+
+/** Looks every `stepMs`, for a wait that is short. It rejects with the reason why `signal` aborted. */
+export async function pauseUntil(
+  isMet: () => boolean,
+  signal: AbortSignal,
+  stepMs: number = 10,
+): Promise<void> {
+  for (signal.throwIfAborted(); !isMet(); signal.throwIfAborted()) await pause(stepMs, signal);
+}

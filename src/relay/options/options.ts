@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { RelayError } from "../../core/message/errors.ts";
 import { printable } from "../../core/message/text.ts";
+import { jetstreamSchema } from "./jetstream.ts";
 import { planMemory } from "./memory_plan.ts";
 import { optionsSchema, type RelayOptions, type Settings } from "./schema.ts";
 
@@ -58,6 +59,18 @@ function checkTogether(settings: Settings, given: RelayOptions): Settings {
       ["name"],
       "uplink.status needs a unique, lasting name. Set this, or --name",
     );
+  }
+  if (settings.mirrors) {
+    if (!settings.uplink) {
+      throw new OptionError(["uplink"], "mirrors need a hub. Set this, or --uplink");
+    }
+    if (given.jetstream !== undefined && !settings.jetstream) {
+      throw new OptionError(
+        ["jetstream"],
+        "mirrors are kept in it. Leave this out, or set it to true",
+      );
+    }
+    settings.jetstream ??= v.parse(jetstreamSchema, true);
   }
   if (settings.jetstream && !settings.jetstream.inMemory && !settings.dataDir) {
     throw new OptionError(["dataDir"], "JetStream needs a folder. Set this, or jetstream.inMemory");

@@ -5,6 +5,7 @@ import { type LimitOptions, limitsSchema } from "./limits.ts";
 import { type TlsOptions, tlsSchema, type WebSocketOptions, websocketSchema } from "./listeners.ts";
 import { type LoggingOptions, loggingSchema } from "./logging.ts";
 import { type LogOptions, logsSchema } from "./logs.ts";
+import { type MirrorOptions, mirrorsSchema } from "./mirrors.ts";
 import { type MonitorOptions, monitorSchema } from "./monitor.ts";
 import { type RollupOptions, rollupsSchema } from "./rollups.ts";
 import { type UplinkOptions, uplinkSchema } from "./uplink.ts";
@@ -26,6 +27,8 @@ export interface RelayOptions {
   jetstream?: boolean | JetStreamOptions;
   /** The NATS hub to join as a leaf. */
   uplink?: UplinkOptions;
+  /** Copies of the hub's streams, buckets and object stores. They need `uplink`, and turn `jetstream` on. */
+  mirrors?: MirrorOptions[];
   /** Rules that summarise numeric messages over windows of time. */
   rollups?: RollupOptions[];
   /** Who may connect. By default, anyone who can reach the port. */
@@ -53,6 +56,7 @@ export const optionsSchema = section({
   logs: v.optional(logsSchema),
   jetstream: v.optional(jetstreamSchema),
   uplink: v.optional(uplinkSchema),
+  mirrors: v.optional(mirrorsSchema),
   rollups: v.optional(rollupsSchema),
   auth: v.optional(authSchema),
   tls: v.optional(tlsSchema),

@@ -1,10 +1,12 @@
 import type { JetStreamService } from "../../services/jetstream/service.ts";
+import type { Uplink } from "../../services/uplink/link/uplink.ts";
 import type { PartStats } from "../stats.ts";
 import type { Part, PartContext } from "./part.ts";
 
 /** The optional parts of one relay. Each is imported only if its option is set. */
 export class Parts {
   jetstream: JetStreamService | undefined;
+  uplink: Uplink | undefined;
 
   readonly #running: [name: keyof PartStats, part: Part<unknown>][] = [];
 
@@ -17,11 +19,16 @@ export class Parts {
       const { startJetStream } = await import("./jetstream.ts");
       this.jetstream = this.#add("jetstream", await startJetStream(context, logs));
     }
-    const uplink = settings.uplink &&
+    const uplink = this.uplink = settings.uplink &&
       this.#add("uplink", await (await import("./uplink.ts")).startUplink(context));
     if (logs && uplink && logOptions.some((log) => log.forward)) {
       const { startForward } = await import("./forward.ts");
       this.#add("forward", await startForward(context, logs, uplink));
+    }
+    // After forwarding, which knows this site's own messages when a mirror brings them back.
+    if (logs && uplink && this.jetstream) {
+      const { startMirrors } = await import("./mirrors.ts");
+      this.#add("mirrors", await startMirrors(context, logs, this.jetstream, uplink));
     }
     // Last, so that the summaries it publishes as it starts and closes are logged and forwarded.
     if (rollups) {

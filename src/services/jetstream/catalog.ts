@@ -1,5 +1,4 @@
 import { describe } from "../../core/message/errors.ts";
-import { overlaps } from "../../core/message/subject.ts";
 import type { Clock } from "../../io/storage/clock.ts";
 import type { Disk } from "../../io/storage/disk.ts";
 import { MemoryDisk } from "../../io/storage/memory_disk.ts";
@@ -16,8 +15,16 @@ import { HostedStream } from "./hosted.ts";
 import { formatTime, isSame, NANOS_PER_MS } from "./json.ts";
 import type { Site } from "./site.ts";
 import { addLosses, lossesOf } from "./snapshot.ts";
-import { changedConfig, limitOf, type StreamConfig, transformsOf } from "./stream/config.ts";
+import {
+  changedConfig,
+  isOfHub,
+  limitOf,
+  localSourcesOf,
+  sourcesOf,
+  type StreamConfig,
+} from "./stream/config.ts";
 import { createFolder, findFolders, markDeleted, saveNote, wipe } from "./stream/folders.ts";
+import { checkOrigins, checkOverlap } from "./stream/relations.ts";
 import type { StreamNote } from "./stream/stream.ts";
 
 const OPENED_AT_ONCE = 16;
@@ -41,11 +48,17 @@ export interface FixedLog extends StreamNote {
 export class Catalog {
   readonly hosted: Map<string, HostedStream> = new Map();
   readonly fixed: ReadonlyMap<string, FixedLog>;
+  /** Each is a new copy of a hub's stream, which is to replace its namesake. */
+  readonly drafts: Map<string, HostedStream> = new Map();
+  /** The mirrors of the relay's options, which the API may not change. */
+  readonly mirrored: Set<string> = new Set();
+  /** Called when a stream has come, changed or gone. It is set if there is a hub to copy from. */
+  onChange: (() => void) | undefined = undefined;
 
   readonly #site: Site;
   readonly #logs: LogService;
   readonly #shelving: Shelving;
-  readonly #folders = new Map<string, Folder>();
+  readonly #folders = new Map<HostedStream, Folder>();
   /** Changes take turns, since each is judged by all the other streams. */
   readonly #changes = new Serial();
 
@@ -63,8 +76,13 @@ export class Catalog {
     const found = home ? await findFolders(home.disk, home.path, logger) : [];
     const twice = found.find(([, { config }]) => this.fixed.has(config.name))?.[1].config.name;
     if (twice) throw new Error(`"${twice}" names both a log and a stored stream: rename the log`);
+    const names = new Set(found.flatMap(([, { config, isDraft }]) => isDraft ? [] : config.name));
     const openNext = async (): Promise<void> => {
-      for (let next; (next = found.pop());) await this.#open(...next);
+      for (let next; (next = found.pop());) {
+        const [folder, note] = next, hosted = await this.#open(folder, note);
+        if (note.isDraft && names.has(note.config.name)) this.drafts.set(note.config.name, hosted);
+        else this.#list(hosted);
+      }
     };
     const results = await Promise.allSettled(Array.from({ length: OPENED_AT_ONCE }, openNext));
     for (const result of results) if (result.status === "rejected") throw result.reason;
@@ -75,6 +93,7 @@ export class Catalog {
     }
     this.#connect();
     for (const hosted of this.hosted.values()) hosted.configure(hosted.stream.config);
+    for (const { stream } of this.drafts.values()) stream.configure(stream.config);
   }
 
   configs(): StreamConfig[] {
@@ -101,30 +120,58 @@ export class Catalog {
   /** To ask again for the same stream is no error. */
   create(config: StreamConfig): Promise<HostedStream> {
     return this.#changes.run(async () => {
-      const { account } = this.#site, { name } = config, old = this.configOf(name);
+      const { name } = config, old = this.configOf(name);
       await this.#checkOrigins(config);
       if (old && isSame(old, config)) return await this.find(name);
       check([old, 10058, "stream name already in use with a different configuration"]);
-      account.checkNewStream();
-      account.checkReservation(config.storage, config.max_bytes);
-      this.#checkSubjects(config);
-      const note = { config, created: formatTime(Date.now()) };
-      const home = config.storage === "file" ? this.#shelving.home : undefined;
-      let folder: Folder | undefined;
-      try {
-        folder = await createFolder(home?.disk ?? new MemoryDisk(), home?.path ?? "/", note);
-        await this.#open(folder, note);
-      } catch (error) {
-        if (folder) await markDeleted(folder).then(() => wipe(folder!)).catch(() => {});
-        throw failure(10049, `error creating store for stream: ${describe(error)}`);
-      }
-      return this.#announce(config, "streamCreated", "create");
+      return await this.#add(config);
+    });
+  }
+
+  /** Creates or changes a mirror of the relay's options. */
+  install(config: StreamConfig): Promise<void> {
+    return this.#changes.run(async () => {
+      const old = this.hosted.get(config.name);
+      if (!old) await this.#add(config);
+      else if (!isSame(old.stream.config, config)) await this.#change(old, config);
+    });
+  }
+
+  /** It replaces any other draft of that name. */
+  startDraft(config: StreamConfig): Promise<HostedStream> {
+    return this.#changes.run(async () => {
+      const current = await this.find(config.name), { created } = current.stream;
+      await this.#discardDraft(config.name);
+      // If it began as a draft itself, its note still says so.
+      await saveNote(this.#folders.get(current)!, { config: current.stream.config, created });
+      const draft = await this.#make({ config, created, isDraft: true });
+      draft.stream.configure(config);
+      this.drafts.set(config.name, draft);
+      return draft;
+    });
+  }
+
+  /** Puts a draft in its namesake's place, consumers and all. `onSwapped` runs before they deliver. */
+  promote(name: string, onSwapped: () => void): Promise<void> {
+    return this.#changes.run(async () => {
+      const old = await this.find(name), draft = this.drafts.get(name)!;
+      draft.consumers.inherit(old.consumers);
+      await draft.stream.journal.sync();
+      await this.#erase(old, () => {
+        draft.consumers.inherit(old.consumers);
+        old.consumers.release();
+        this.#unhost(old, false);
+        this.drafts.delete(name);
+        this.#list(draft);
+        onSwapped();
+        this.#announce(draft.stream.config, "streamUpdated", "modify");
+      });
     });
   }
 
   update(wanted: StreamConfig): Promise<HostedStream> {
     return this.#changes.run(async () => {
-      const { stream, consumers } = await this.#findOwn(wanted.name, "changed");
+      const hosted = await this.#findOwn(wanted.name, "changed"), { stream, consumers } = hosted;
       await this.#checkOrigins(wanted);
       const config = changedConfig(stream.config, wanted), limits = config.consumer_limits;
       if (config.max_bytes > stream.config.max_bytes) {
@@ -134,7 +181,7 @@ export class Catalog {
           stream.usage.claimedBytes,
         );
       }
-      this.#checkSubjects(config);
+      checkOverlap(config, this.configs());
       const over = consumers.all().filter((each) =>
         each.config.max_ack_pending! > limitOf(limits.max_ack_pending) ||
         each.config.inactive_threshold! > limitOf(limits.inactive_threshold)
@@ -142,33 +189,22 @@ export class Catalog {
       if (over.length > 0) {
         throw failure(10069, `change to limits violates consumers: ${over.join(", ")}`);
       }
-      // What the old limits have removed would not be removed again under wider ones.
-      await stream.journal.sync();
-      await saveNote(this.#folders.get(config.name)!, { config, created: stream.created });
-      const hosted = this.#announce(config, "streamUpdated", "modify");
-      await stream.journal.sync();
-      return hosted;
+      return await this.#change(hosted, config);
     });
   }
 
   delete(name: string): Promise<void> {
     return this.#changes.run(async () => {
-      const hosted = await this.#findOwn(name, "deleted"), folder = this.#folders.get(name)!;
-      await markDeleted(folder);
-      this.#unhost(hosted, true);
-      this.#connect();
-      for (const origin of originsOf(hosted.stream.config)) {
-        this.hosted.get(origin)?.stream.removeUnwanted(0);
-      }
-      this.#site.advise("streamDeleted", { stream: name, action: "delete" });
-      await hosted.stream.storage.close();
-      // If it fails, the next start does the rest.
-      await wipe(folder).catch((error) =>
-        this.#site.logger.warn("Could not delete a stream's folder", {
-          folder: folder.path,
-          error: describe(error),
-        })
-      );
+      const hosted = await this.#findOwn(name, "deleted");
+      await this.#discardDraft(name);
+      await this.#erase(hosted, () => {
+        this.#unhost(hosted, true);
+        this.#connect();
+        for (const origin of originsOf(hosted.stream.config)) {
+          this.hosted.get(origin)?.stream.removeUnwanted(0);
+        }
+        this.#site.advise("streamDeleted", { stream: name, action: "delete" });
+      });
     });
   }
 
@@ -182,22 +218,76 @@ export class Catalog {
 
   async close(): Promise<void> {
     await this.#changes.idle();
-    const all = [...this.hosted.values()];
+    const all = [...this.hosted.values(), ...this.drafts.values()];
     for (const follower of all.flatMap(({ followers }) => followers)) follower.stop();
     await Promise.all(all.map(({ stream }) => stream.storage.settled()));
-    for (const hosted of all) this.#unhost(hosted, false);
+    for (const draft of this.drafts.values()) draft.close(false);
+    for (const hosted of this.hosted.values()) this.#unhost(hosted, false);
     await Promise.all(all.map(({ stream }) => stream.intake && stream.storage.close()));
   }
 
   async #findOwn(name: string, done: string): Promise<HostedStream> {
-    if (!this.fixed.has(name)) return await this.find(name);
+    const kind = this.fixed.has(name) ? "log" : this.mirrored.has(name) && "mirror";
+    if (!kind) return await this.find(name);
     throw badRequest(
       10003,
-      `stream ${name} is a log of the relay's config, and can only be ${done} there`,
+      `stream ${name} is a ${kind} of the relay's config, and can only be ${done} there`,
     );
   }
 
-  async #open(folder: Folder, note: StreamNote): Promise<void> {
+  async #add(config: StreamConfig): Promise<HostedStream> {
+    const { account } = this.#site;
+    account.checkNewStream();
+    account.checkReservation(config.storage, config.max_bytes);
+    if (!isOfHub(config)) checkOverlap(config, this.configs());
+    this.#list(await this.#make({ config, created: formatTime(Date.now()) }));
+    return this.#announce(config, "streamCreated", "create");
+  }
+
+  async #change(hosted: HostedStream, config: StreamConfig): Promise<HostedStream> {
+    const { journal, created } = hosted.stream;
+    // What the old limits have removed would not be removed again under wider ones.
+    await journal.sync();
+    await saveNote(this.#folders.get(hosted)!, { config, created });
+    this.#announce(config, "streamUpdated", "modify");
+    await journal.sync();
+    return hosted;
+  }
+
+  async #make(note: StreamNote): Promise<HostedStream> {
+    const home = note.config.storage === "file" ? this.#shelving.home : undefined;
+    let folder: Folder | undefined;
+    try {
+      folder = await createFolder(home?.disk ?? new MemoryDisk(), home?.path ?? "/", note);
+      return await this.#open(folder, note);
+    } catch (error) {
+      if (folder) await markDeleted(folder).then(() => wipe(folder!)).catch(() => {});
+      throw failure(10049, `error creating store for stream: ${describe(error)}`);
+    }
+  }
+
+  /** `close` is called once no restart can bring the stream back. */
+  async #erase(hosted: HostedStream, close: () => void): Promise<void> {
+    const folder = this.#folders.get(hosted)!;
+    await markDeleted(folder);
+    this.#folders.delete(hosted);
+    close();
+    await hosted.stream.storage.close();
+    // If it fails, the next start does the rest.
+    await wipe(folder).catch((error) =>
+      this.#site.logger.warn("Could not delete a stream's folder", {
+        folder: folder.path,
+        error: describe(error),
+      })
+    );
+  }
+
+  async #discardDraft(name: string): Promise<void> {
+    const draft = this.drafts.get(name);
+    if (draft) await this.#erase(draft, () => this.drafts.delete(name) && draft.close(false));
+  }
+
+  async #open(folder: Folder, note: StreamNote): Promise<HostedStream> {
     const { config } = note, { clock, settings } = this.#shelving, { logger } = this.#site;
     const isDurable = !(folder.disk instanceof MemoryDisk);
     // What is removed stays on disk until its segment is deleted or rewritten.
@@ -217,25 +307,27 @@ export class Catalog {
         countsAsMemory: config.storage === "memory",
         lifetimeOf: (message) => lifetimeIn(headersOf(message)),
       });
-      this.#logs.fetches.add(this.#host(storage, note, false).stream.intake!);
+      const hosted = new HostedStream(this.#site, this.#logs.tap, storage, note, false);
+      this.#folders.set(hosted, folder);
+      return hosted;
     } catch (error) {
       await storage.close();
       throw error;
     }
-    this.#folders.set(config.name, folder);
-    this.#site.account.streams++;
   }
 
   async #hostFixed(fixed: FixedLog): Promise<HostedStream> {
     const { storage } = fixed.log;
     await this.#logs.openIndex(storage);
-    return this.hosted.get(storage.name) ?? this.#host(storage, fixed, true);
+    const host = (): HostedStream =>
+      new HostedStream(this.#site, this.#logs.tap, storage, fixed, true);
+    return this.hosted.getOrInsertComputed(storage.name, host);
   }
 
-  #host(storage: LogStorage, note: StreamNote, isFixed: boolean): HostedStream {
-    const hosted = new HostedStream(this.#site, this.#logs.tap, storage, note, isFixed);
-    this.hosted.set(storage.name, hosted);
-    return hosted;
+  #list(hosted: HostedStream): void {
+    this.hosted.set(hosted.stream.name, hosted);
+    this.#logs.fetches.add(hosted.stream.intake!);
+    this.#site.account.streams++;
   }
 
   #unhost(hosted: HostedStream, isDeleted: boolean): void {
@@ -244,7 +336,6 @@ export class Catalog {
     hosted.close(isDeleted);
     if (!intake) return;
     addLosses(this.#site.account.pastLosses, lossesOf(hosted.stream.storage, hosted));
-    this.#folders.delete(name);
     this.#logs.fetches.remove(intake);
     this.#site.account.streams--;
   }
@@ -268,50 +359,18 @@ export class Catalog {
         follower.follow(this.hosted.get(follower.config.name)?.stream);
       }
     }
+    this.onChange?.();
   }
 
-  #checkSubjects({ name, subjects = [] }: StreamConfig): void {
-    const isTaken = this.configs().some((other) =>
-      other.name !== name &&
-      other.subjects?.some((theirs) => subjects.some((ours) => overlaps(ours, theirs)))
-    );
-    check([isTaken, 10065, "subjects overlap with an existing stream"]);
-  }
-
-  /** It also gives a mirror its origin's setting for direct gets. */
   async #checkOrigins(config: StreamConfig): Promise<void> {
-    const { mirror, max_msg_size: size } = config;
-    for (const name of originsOf(config)) {
-      const origin = this.configOf(name),
-        isSmaller = size > 0 && size < (origin?.max_msg_size ?? 0);
-      check(
-        [isSmaller && mirror, 10030, "stream mirror must have max message size >= source"],
-        [isSmaller, 10046, "stream source must have max message size >= target"],
-      );
-      if (mirror && origin) config.mirror_direct = origin.allow_direct;
-      if (this.fixed.has(name)) await this.find(name);
+    if (!this.onChange && sourcesOf(config).some(({ external }) => external)) {
+      throw invalidStream("an external mirror or source needs the relay to have an uplink");
     }
-    if (this.#feedsOnItself(config)) throw invalidStream("detected cycle");
-  }
-
-  /** Streams may have each other as sources, as long as their filters let no message go round. */
-  #feedsOnItself(start: StreamConfig): boolean {
-    const seen = new Set<string>();
-    const visit = (config: StreamConfig, wanted: string): boolean => {
-      const { mirror, sources = mirror ? [mirror] : [] } = config;
-      return sources.some((source) =>
-        transformsOf(source).some(({ src = ">", dest }) => {
-          const key = `${source.name} ${src}`, origin = this.configOf(source.name);
-          if (!dest && !overlaps(src, wanted)) return false;
-          if (source.name === start.name) return true;
-          return !seen.has(key) && origin !== undefined && seen.add(key) && visit(origin, src);
-        })
-      );
-    };
-    return visit(start, ">");
+    checkOrigins(config, (name) => this.configOf(name));
+    for (const name of originsOf(config)) if (this.fixed.has(name)) await this.find(name);
   }
 }
 
-function originsOf({ mirror, sources = mirror ? [mirror] : [] }: StreamConfig): string[] {
-  return sources.map(({ name }) => name);
+function originsOf(config: StreamConfig): string[] {
+  return localSourcesOf(config).map(({ name }) => name);
 }

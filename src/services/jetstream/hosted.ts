@@ -3,9 +3,15 @@ import type { LogStorage } from "../../log/log.ts";
 import type { LogTap } from "../logs/tap.ts";
 import { Consumers } from "./consumer/consumers.ts";
 import type { Site } from "./site.ts";
-import type { SourceConfig, StreamConfig } from "./stream/config.ts";
+import {
+  cursorNameOf,
+  localSourcesOf,
+  type SourceConfig,
+  sourcesOf,
+  type StreamConfig,
+} from "./stream/config.ts";
 import { DirectGet } from "./stream/direct_get.ts";
-import { Follower } from "./stream/follower.ts";
+import { Follower, type Progress } from "./stream/follower.ts";
 import { Stream, type StreamNote } from "./stream/stream.ts";
 
 /** A stream with all that serves it: its consumers, its followers of other streams, and its subjects. */
@@ -14,6 +20,8 @@ export class HostedStream {
   readonly consumers: Consumers;
   readonly directGet: DirectGet;
   followers: Follower[] = [];
+  /** Those who copy its origins at the hub, by their cursors' names. */
+  readonly remotes: Map<string, Progress> = new Map();
 
   readonly #site: Site;
   readonly #tap: LogTap;
@@ -44,6 +52,13 @@ export class HostedStream {
     for (const consumer of this.consumers.all()) consumer.start();
   }
 
+  /** Each of its mirror or sources. One at the hub has no progress while nothing copies it. */
+  origins(): [SourceConfig, Progress | undefined][] {
+    const { config } = this.stream, all = new Map(this.remotes);
+    for (const each of this.followers) all.set(cursorNameOf(config, each.config), each);
+    return sourcesOf(config).map((source) => [source, all.get(cursorNameOf(config, source))]);
+  }
+
   /** The log stays open. */
   close(isDeleted: boolean): void {
     this.#release();
@@ -58,11 +73,11 @@ export class HostedStream {
     this.#claim = undefined;
   }
 
-  #setFollowers({ mirror, sources = mirror ? [mirror] : [] }: StreamConfig): void {
-    const old = new Map(this.followers.map((follower) => [follower.key, follower]));
+  #setFollowers(config: StreamConfig): void {
+    const old = new Map(this.followers.map((each) => [cursorNameOf(config, each.config), each]));
     const followerOf = (source: SourceConfig): Follower =>
-      old.get(Follower.keyOf(source)) ?? new Follower(this.#site, this.stream, source);
-    this.followers = sources.map(followerOf);
+      old.get(cursorNameOf(config, source)) ?? new Follower(this.#site, this.stream, source);
+    this.followers = localSourcesOf(config).map(followerOf);
     // Its cursor stays, so that a source that is added again goes on where it was.
     for (const follower of old.values()) {
       if (this.followers.includes(follower)) continue;

@@ -21,9 +21,9 @@ const NOBODY: Endpoint = { take(): void {} };
 export class JetStreamService implements Tap<Endpoint> {
   readonly filters: readonly WireText[];
   readonly isPrivate = true;
+  readonly site: Site;
+  readonly catalog: Catalog;
 
-  readonly #site: Site;
-  readonly #catalog: Catalog;
   readonly #api: Api;
   /** What the API's subjects begin with when they name the domain. */
   readonly #domainPrefix: WireText | undefined;
@@ -32,9 +32,9 @@ export class JetStreamService implements Tap<Endpoint> {
   readonly #ends: (() => void)[];
 
   constructor(site: Site, catalog: Catalog) {
-    const { domain, broker: { registry } } = this.#site = site;
+    const { domain, broker: { registry } } = this.site = site;
     const named = domain ? [toWire(`$JS.${domain}.API.>`)] : [];
-    this.#catalog = catalog;
+    this.catalog = catalog;
     this.#api = new Api(site, catalog);
     this.#domainPrefix = named[0]?.slice(0, -1) as WireText | undefined;
     this.filters = [...[`${API_PREFIX}>`, "$JS.ACK.>", "$JS.FC.>"].map(toWire), ...named];
@@ -58,9 +58,9 @@ export class JetStreamService implements Tap<Endpoint> {
   }
 
   stats(isBrief?: boolean): JetStreamStats {
-    const { pools, bookkeepingBytes, pulls, requests, errors, pastLosses } = this.#site.account;
+    const { pools, bookkeepingBytes, pulls, requests, errors, pastLosses } = this.site.account;
     const losses = { ...pastLosses }, streams: [string, StreamStats][] = [];
-    this.#catalog.forEach((storage, hosted) => {
+    this.catalog.forEach((storage, hosted) => {
       addLosses(losses, lossesOf(storage, hosted));
       if (!isBrief) streams.push([storage.name, streamStats(storage, hosted)]);
     });
@@ -77,15 +77,15 @@ export class JetStreamService implements Tap<Endpoint> {
   }
 
   account(): Json {
-    return accountInfo(this.#site);
+    return accountInfo(this.site);
   }
 
   /** For the monitor, which must not make a log be indexed. */
   stream(name: string): { info: Json; consumers(): Json[] } | undefined {
-    const hosted = this.#catalog.hosted.get(name);
+    const hosted = this.catalog.hosted.get(name);
     return hosted &&
       {
-        info: streamInfo(this.#site, hosted),
+        info: streamInfo(this.site, hosted),
         consumers: () => hosted.consumers.all().map(consumerInfo),
       };
   }
@@ -93,22 +93,22 @@ export class JetStreamService implements Tap<Endpoint> {
   async close(): Promise<void> {
     for (const end of this.#ends) end();
     await this.#api.idle();
-    await this.#catalog.close();
+    await this.catalog.close();
   }
 
   #endpointOf(kind: string, rest: string): Endpoint | undefined {
-    const isPull = kind.startsWith("API"), qualifier = isPull ? "" : this.#site.qualifier;
+    const isPull = kind.startsWith("API"), qualifier = isPull ? "" : this.site.qualifier;
     // Any other acknowledgement is for a consumer at the hub.
     if (!rest.startsWith(qualifier)) return undefined;
     const [stream, consumer, more] = rest.slice(qualifier.length).split(".");
-    const endpoints = this.#catalog.hosted.get(stream)?.consumers.endpointsOf(consumer);
+    const endpoints = this.catalog.hosted.get(stream)?.consumers.endpointsOf(consumer);
     if (isPull) return (more === undefined && endpoints?.pulls) || NOBODY;
     return (more !== undefined && (kind === "ACK" ? endpoints?.acks : endpoints?.flow)) || NOBODY;
   }
 
   /** A mirror stands in for an origin that is gone, if it was made to. */
   #directGetOf(name: string): Endpoint {
-    const { hosted, fixed } = this.#catalog, own = hosted.get(name);
+    const { hosted, fixed } = this.catalog, own = hosted.get(name);
     if (own) return own.stream.config.allow_direct ? own.directGet : NOBODY;
     if (fixed.has(name)) return this.#onceIndexed;
     const mirror = hosted.values()
@@ -131,7 +131,7 @@ export class JetStreamService implements Tap<Endpoint> {
   #takeOnceIndexed({ messages, from, to }: Run, origin: Origin): void {
     for (let i = from; i < to; i++) {
       const copy = copyOf(messages.at(i)), [, name] = OF_STREAM.exec(fromWire(copy.subject()))!;
-      const found = this.#catalog.find(name).then(({ directGet }) =>
+      const found = this.catalog.find(name).then(({ directGet }) =>
         directGet.take(new Run(MessageList.of(copy), 0), origin)
       );
       origin.hold(found.catch(() => origin.onNoResponders?.(copy)));
@@ -139,7 +139,7 @@ export class JetStreamService implements Tap<Endpoint> {
   }
 
   #route(message: MessageView, origin: Origin): void {
-    const { broker } = this.#site, list = MessageList.of(message);
+    const { broker } = this.site, list = MessageList.of(message);
     broker.send(broker.registry.route(list, 0)!, list, 0, origin);
   }
 }

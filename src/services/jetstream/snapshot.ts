@@ -27,7 +27,7 @@ export function lossesOf(
 
 export function streamStats(storage: LogStorage, hosted: HostedStream | undefined): StreamStats {
   const log = storage.stats(), index = storage.indexed?.index;
-  const { stream, followers = [], consumers } = hosted ?? {};
+  const { stream, consumers } = hosted ?? {};
   return {
     storage: stream?.intake ? stream.config.storage : "log",
     messages: (index ?? log).messages,
@@ -35,7 +35,7 @@ export function streamStats(storage: LogStorage, hosted: HostedStream | undefine
     firstSequence: index?.first ?? log.firstOffset,
     lastSequence: log.lastOffset,
     ...lossesOf(storage, hosted),
-    sourceLag: followers.reduce((sum, { lag }) => sum + lag, 0),
+    sourceLag: hosted?.origins().reduce((sum, [, progress]) => sum + (progress?.lag ?? 0), 0) ?? 0,
     diskError: log.diskError,
     consumers: Object.fromEntries(
       consumers?.all().map((each) => [each.name, consumerStats(each)]) ?? [],

@@ -20,6 +20,9 @@ type Logs = readonly Log[];
 
 /** Hands each message to the logs that store it. There is one for all, so a publish has one answer. */
 export class LogTap implements Tap<Logs> {
+  /** What another part answers, such as the writes to a mirrored bucket. No log takes them. */
+  foreign: readonly WireText[] = [];
+
   readonly #answers: Answerer;
   readonly #hasJetStream: boolean;
   /** Each with its rank, since an answer names the first. A stream's comes before those of logs. */
@@ -64,6 +67,7 @@ export class LogTap implements Tap<Logs> {
   select(subject: WireText): Logs | undefined {
     if (subject.startsWith("$SKERRY.")) return undefined;
     if (this.#hasJetStream && JETSTREAM_REQUEST.test(subject)) return undefined;
+    if (this.foreign.some((filter) => matches(filter, subject))) return undefined;
     const logs: Log[] = [],
       start = this.#hasJetStream && subject.startsWith("$JS.") ? "$JS.".length : 0;
     for (let end = start;; end = subject.indexOf(".", end) + 1 || subject.length) {

@@ -123,7 +123,20 @@ const FORWARD: Record<string, Entry> = {
   refused: ["refused_total", "Messages that the log turned away", "ok"],
   setAside: ["set_aside_total", "Messages set aside in files", "warning"],
   withheld: ["withheld_total", "Messages withheld by allow and deny", "ok"],
+  unchanged: ["unchanged_total", "Messages left out by changesOnly"],
   unverified: ["unverified_total", "Messages possibly stored twice", "warning"],
+};
+
+const MIRROR: Record<string, Entry> = {
+  lag: ["lag_messages", "Messages that the hub last said were still to come"],
+  lastSequence: ["last_sequence", "The hub's sequence of the newest message copied"],
+  replacements: ["replacements_total", "Times the copy was replaced by a new one"],
+  copied: ["copied_total", "Messages copied"],
+  removed: ["removed_total", "Messages removed because the hub had removed them"],
+  published: ["published_total", "Messages published at the site"],
+  missed: ["missed_total", "Messages gone before they were copied or published", "warning"],
+  unheard: ["unheard_total", "Messages published to nobody", "warning"],
+  withheld: ["withheld_total", "Messages that were not for this site", "ok"],
 };
 
 const ROLLUPS: Record<string, Entry> = {
@@ -146,7 +159,10 @@ export interface Reading {
   meaning: string;
   /** The part that it belongs to, for people. */
   part: string;
+  /** The name of its log or its mirror. */
   log: string | undefined;
+  /** What Prometheus calls that name. */
+  label: "log" | "stream";
   /** Times are in seconds, as Prometheus wants them. */
   value: number;
   drop: Level | undefined;
@@ -159,7 +175,8 @@ export function readings(stats: Stats): Reading[] {
       const number = of && Reflect.get(of, key);
       if (typeof number !== "number") continue;
       const value = name.endsWith("_seconds") ? number / 1000 : number;
-      all.push({ metric: `skerry_${prefix}${name}`, meaning, part, log, value, drop });
+      const label = table === MIRROR ? "stream" : "log";
+      all.push({ metric: `skerry_${prefix}${name}`, meaning, part, log, label, value, drop });
     }
   }
   add(RELAY, "", "Clients", stats);
@@ -170,6 +187,9 @@ export function readings(stats: Stats): Reading[] {
   add(UPLINK, "uplink_", "Uplink", stats.uplink);
   for (const [name, log] of Object.entries(stats.forward ?? {})) {
     add(FORWARD, "forward_", `Forwarding of "${name}"`, log, name);
+  }
+  for (const [name, mirror] of Object.entries(stats.mirrors ?? {})) {
+    add(MIRROR, "mirror_", `Mirror "${name}"`, mirror, name);
   }
   add(ROLLUPS, "rollup_", "Rollups", stats.rollups);
   return all;

@@ -30,6 +30,9 @@ export function problemsOf({ stats, drops, laggingClients, now }: Snapshot): Pro
     const what = leaving === "none" ? "Nothing is forwarded from" : "The hub does not take";
     if (state === "waiting") add("error", `${what} log "${name}": ${problem}`, true);
   }
+  for (const [name, { problem }] of Object.entries(stats.mirrors ?? {})) {
+    if (problem) add("error", `Mirror "${name}" is not being copied: ${problem}`, true);
+  }
   for (const [name, { diskError }] of Object.entries(logs)) {
     if (diskError) add("error", `Log "${name}" cannot write to its disk: ${diskError}`);
   }

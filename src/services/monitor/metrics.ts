@@ -29,8 +29,14 @@ export async function metrics(snapshot: Snapshot): Promise<Response> {
     const waiting = Number(state === "waiting");
     put("skerry_forward_waiting", "1 while the hub does not take the data", waiting, { log });
   }
-  for (const { metric, meaning, value, log } of snapshot.readings) {
-    put(metric, meaning, value, log === undefined ? {} : { log });
+  for (const [stream, { state }] of Object.entries(stats.mirrors ?? {})) {
+    const waiting = Number(state === "waiting");
+    put("skerry_mirror_waiting", "1 while the link is up and nothing can be copied", waiting, {
+      stream,
+    });
+  }
+  for (const { metric, meaning, value, log, label } of snapshot.readings) {
+    put(metric, meaning, value, log === undefined ? {} : { [label]: log });
   }
   const putAll = (
     table: typeof STREAM,

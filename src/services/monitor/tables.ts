@@ -5,7 +5,7 @@ import { dropLevel } from "./health.ts";
 import type { Snapshot } from "./monitor.ts";
 
 const SHOWN_CLIENTS = 20, SHOWN_STREAMS = 20, SHOWN_SUBJECTS = 2, MAX_TEXT_LENGTH = 60;
-const FORWARD_LEVELS: Record<string, Level> = { offline: "warning", waiting: "error" };
+const STATE_LEVELS: Record<string, Level> = { offline: "warning", waiting: "error" };
 
 export interface Table {
   title: string;
@@ -22,6 +22,7 @@ export function tablesOf(snapshot: Snapshot, clients: Clients): Table[] {
     cutOffs(snapshot, clients),
     uplink(snapshot),
     forward(snapshot),
+    mirrors(snapshot),
     logs(snapshot),
     streams(snapshot),
     consumers(snapshot),
@@ -110,7 +111,7 @@ function forward({ stats }: Snapshot): Table {
     words: ["Log", "State"],
     numbers: ["Backlog", "Size", "Oldest", "Forwarded", ...withholds ? ["Withheld"] : []],
     rows: Object.entries(stats.forward ?? {}).map(([name, log]) => ({
-      level: FORWARD_LEVELS[log.state],
+      level: STATE_LEVELS[log.state],
       cells: [
         name,
         log.state,
@@ -119,6 +120,22 @@ function forward({ stats }: Snapshot): Table {
         log.backlogMessages > 0 ? span(log.oldestAgeMs) : "–",
         count(log.forwarded),
         ...withholds ? [count(log.withheld)] : [],
+      ],
+    })),
+  };
+}
+
+function mirrors({ stats }: Snapshot): Table {
+  return {
+    title: "Mirrors",
+    words: ["Stream", "State"],
+    numbers: ["Lag", "Last sequence", "Copied", "Missed"],
+    rows: Object.entries(stats.mirrors ?? {}).map(([name, mirror]) => ({
+      level: STATE_LEVELS[mirror.state],
+      cells: [
+        shorten(name),
+        mirror.state,
+        ...[mirror.lag, mirror.lastSequence, mirror.copied, mirror.missed].map((n) => count(n)),
       ],
     })),
   };

@@ -45,7 +45,7 @@ Deno.test("A setting that is not supported is refused by name, and its zero valu
     compression: ["s2", /compression/],
     placement: [{ cluster: "east" }, /placement/],
     allow_atomic: [true, /allow_atomic/],
-    mirror: [{ name: "X", external: { api: "$JS.hub.API" } }, /mirror\.external/],
+    mirror: [{ name: "X", external: { api: "A", deliver: "d" } }, /mirror\.external\.deliver/],
     max_mesgs: [5, /max_mesgs/],
   };
   for (const [field, [value, named]] of Object.entries(lacked)) {

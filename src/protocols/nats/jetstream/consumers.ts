@@ -1,4 +1,5 @@
-// The calls and subjects of a hub's durable pull consumers.
+// The calls and subjects of a hub's pull consumers.
+import { toWire } from "../../../core/message/text.ts";
 import { type JetStreamApi, unlessRefused } from "./api.ts";
 
 export interface Consumer {
@@ -10,6 +11,19 @@ interface ConsumerInfo {
   delivered: { stream_seq: number; consumer_seq: number };
   ack_floor: { stream_seq: number };
   num_ack_pending: number;
+  num_pending: number;
+  cluster?: { leader?: string };
+}
+
+export interface Delivery {
+  readonly isRepeat: boolean;
+  readonly seq: number;
+  /** Counts the consumer's deliveries. */
+  readonly serial: number;
+  /** When the stream stored it, in whole milliseconds. */
+  readonly time: number;
+  /** How many more the consumer has. */
+  readonly pending: number;
 }
 
 /** One that exists takes the new `config`. */
@@ -21,6 +35,23 @@ export function createConsumer(
   const body = { stream_name: stream, config: { durable_name: name, ...config } };
   const request = hub.request(`CONSUMER.DURABLE.CREATE.${stream}.${name}`, body);
   return unlessRefused(`to create the consumer ${name}`, request);
+}
+
+/** A lone filter is in the request's subject too, where the hub's permissions can insist on it. */
+export function createEphemeral(
+  hub: JetStreamApi,
+  { stream, name }: Consumer,
+  filters: readonly string[],
+  config: object,
+): Promise<ConsumerInfo> {
+  const isLone = filters.length <= 1;
+  const chosen = isLone ? { filter_subject: filters[0] } : { filter_subjects: filters };
+  const endpoint = toWire(["CONSUMER.CREATE", stream, name, ...isLone ? filters : []].join("."));
+  const request = hub.request(endpoint, {
+    stream_name: stream,
+    config: { name, ...chosen, ...config },
+  });
+  return unlessRefused(`a consumer of the stream ${stream}`, request);
 }
 
 export function describeConsumer(
@@ -41,8 +72,9 @@ export function ackSubject({ stream, name }: Consumer, seq: number): string {
 }
 
 /** Reads the reply subject of a delivery. Its newer form has more tokens in front. */
-export function deliveryOf(reply: string): { isRepeat: boolean; seq: number; serial: number } {
+export function deliveryOf(reply: string): Delivery {
   const tokens = reply.split(".");
-  const [count, seq, serial] = tokens.slice(tokens.length === 9 ? 4 : 6).map(Number);
-  return { isRepeat: count > 1, seq, serial };
+  const [count, seq, serial, nanos, pending] = tokens.slice(tokens.length === 9 ? 4 : 6);
+  const time = Number(nanos?.slice(0, -6));
+  return { isRepeat: +count > 1, seq: +seq, serial: +serial, time, pending: +pending };
 }

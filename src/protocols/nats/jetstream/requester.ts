@@ -1,6 +1,6 @@
 import { RelayError } from "../../../core/message/errors.ts";
 import type { MessageView } from "../../../core/message/message_view.ts";
-import { fromWire, utf8Decoder, type WireText } from "../../../core/message/text.ts";
+import { fromWire, toWire, utf8Decoder, type WireText } from "../../../core/message/text.ts";
 import { pause } from "../../../core/time/waiting.ts";
 import type { Answer, JetStreamApi } from "./api.ts";
 
@@ -27,6 +27,8 @@ interface Outgoing {
   readonly subject: WireText;
   readonly payload: string | Uint8Array;
   readonly headers?: Uint8Array;
+  /** For a message that is told, and answered at some other inbox. */
+  readonly reply?: WireText;
 }
 
 interface Question<A> extends Outgoing {
@@ -53,6 +55,8 @@ export function linkLost(): RelayError {
 export class JetStreamRequester implements JetStreamApi, Disposable {
   readonly transport: HubTransport;
   readonly timeoutMs: number;
+  /** What the API's subjects begin with. */
+  readonly api: string;
   readonly #inbox: ReturnType<HubTransport["openInbox"]>;
   /** By serial, from `#firstSerial` on. A busy Map would keep making tables that outlive a scavenge. */
   readonly #pending: (Asker<never> | undefined)[] = [];
@@ -62,7 +66,8 @@ export class JetStreamRequester implements JetStreamApi, Disposable {
   #unanswered = 0;
   #watching = false;
 
-  constructor(transport: HubTransport, timeoutMs: number) {
+  constructor(transport: HubTransport, timeoutMs: number, api: string = "$JS.API") {
+    this.api = api;
     this.transport = transport;
     this.timeoutMs = timeoutMs;
     this.#inbox = transport.openInbox((message) => this.#receive(message));
@@ -81,7 +86,7 @@ export class JetStreamRequester implements JetStreamApi, Disposable {
   /** Resolves once the message is on its way, or with the reason why it can never be. */
   async tell(message: Outgoing): Promise<Sent> {
     while (true) {
-      const outcome = this.#send(message);
+      const outcome = this.#send(message, message.reply);
       if (outcome !== "busy") return outcome;
       await this.room();
     }
@@ -118,7 +123,7 @@ export class JetStreamRequester implements JetStreamApi, Disposable {
     body?: object,
     options?: { isOptional: boolean },
   ): Promise<Answer> {
-    const subject = `$JS.API.${endpoint}` as WireText;
+    const subject = `${toWire(this.api)}.${endpoint}` as WireText;
     const posted = await this.post<Answer & { type?: string }>({
       subject,
       payload: body === undefined ? "" : JSON.stringify(body),
@@ -126,10 +131,7 @@ export class JetStreamRequester implements JetStreamApi, Disposable {
       accepts: ({ type }) => String(type).startsWith("io.nats.jetstream."),
     });
     if (typeof posted === "object") return posted.answer;
-    throw new RelayError(
-      "permission_denied",
-      `The hub does not take requests on ${fromWire(subject)}. Let this user publish there`,
-    );
+    throw forbidden(subject);
   }
 
   fail(reason: unknown): void {
@@ -229,6 +231,13 @@ export class JetStreamRequester implements JetStreamApi, Disposable {
       promise.then(resolve, reject).finally(() => this.signal.removeEventListener("abort", end));
     });
   }
+}
+
+export function forbidden(subject: WireText): RelayError {
+  return new RelayError(
+    "permission_denied",
+    `The hub does not take requests on ${fromWire(subject)}. Let this user publish there`,
+  );
 }
 
 export function isSilence(error: unknown): boolean {

@@ -27,21 +27,32 @@ export interface Stream {
   readonly duplicateWindowMs: number;
 }
 
-interface StreamInfo {
+export interface StreamInfo {
   /** The subjects that match a `subjects_filter`, on all pages. */
   total?: number;
   created: string;
   config: {
+    description?: string;
     subjects?: string[];
     subject_transform?: unknown;
     no_ack?: boolean;
     retention?: string;
     max_msgs_per_subject?: number;
+    max_msgs?: number;
+    max_age?: number;
     max_msg_size?: number;
+    allow_rollup_hdrs?: boolean;
+    allow_msg_ttl?: boolean;
     duplicate_window?: number;
   };
-  state: { first_seq: number; last_seq: number; subjects?: Record<string, number> };
-  cluster?: { leader?: string; replicas?: unknown[] };
+  state: {
+    first_seq: number;
+    last_seq: number;
+    last_ts: string;
+    messages: number;
+    subjects?: Record<string, number>;
+  };
+  cluster?: { leader?: string; replicas?: { name: string; current?: boolean }[] };
 }
 
 export interface StoredMessage {
@@ -55,17 +66,24 @@ export function streamInfo(hub: JetStreamApi, name: WireText, query?: object): P
   return unlessRefused(`to describe the stream ${fromWire(name)}`, request);
 }
 
+/** Undefined if there is no such stream. It throws if a replica answers for want of a leader. */
+export async function ledStreamInfo(
+  hub: JetStreamApi,
+  name: WireText,
+): Promise<StreamInfo | undefined> {
+  const info = await streamInfo(hub, name).catch(noneIf(NO_SUCH_STREAM));
+  if (!info?.cluster?.replicas?.length || info.cluster.leader) return info;
+  throw new RelayError("server_error", `The stream ${fromWire(name)} has no leader yet`);
+}
+
 /** Undefined if there is no such stream. */
 export async function describeStream(
   hub: JetStreamApi,
   name: WireText,
 ): Promise<Stream | undefined> {
-  const info = await streamInfo(hub, name).catch(noneIf(NO_SUCH_STREAM));
+  const info = await ledStreamInfo(hub, name);
   if (!info) return undefined;
-  const { created, config, state, cluster } = info;
-  if (cluster?.replicas?.length && !cluster.leader) {
-    throw new RelayError("server_error", `The stream ${fromWire(name)} has no leader yet`);
-  }
+  const { created, config, state } = info;
   return {
     name,
     created,

@@ -2,9 +2,12 @@
 import { Push } from "../consumer/push.ts";
 import type { Consumer } from "../consumer/consumer.ts";
 import { MAX_CONSUMERS, MAX_STREAMS } from "../account.ts";
+import { failure } from "../errors.ts";
 import type { HostedStream } from "../hosted.ts";
 import { formatTime, NANOS_PER_MS, NO_TIME } from "../json.ts";
 import type { Site } from "../site.ts";
+import type { SourceConfig } from "../stream/config.ts";
+import type { Progress } from "../stream/follower.ts";
 import { API_LEVEL, shownMetadata } from "../version.ts";
 
 export type Json = Record<string, unknown>;
@@ -30,17 +33,31 @@ export function streamState({ stream, consumers }: HostedStream): Json {
 
 export function streamInfo({ domain, name }: Site, hosted: HostedStream): Json & { state: Json } {
   const { config, created } = hosted.stream,
-    followers = hosted.followers.map((each) => each.info());
+    origins = hosted.origins().map(sourceInfo);
   return {
     config: { ...config, metadata: shownMetadata(config.metadata) },
     created,
     state: streamState(hosted),
     domain,
     cluster: { leader: name },
-    mirror: config.mirror && followers[0],
-    sources: config.sources && followers,
+    mirror: config.mirror && origins[0],
+    sources: config.sources && origins,
     ts: formatTime(Date.now()),
   };
+}
+
+function sourceInfo([source, progress]: [SourceConfig, Progress | undefined]): Json {
+  const { name, external, filter_subject, subject_transforms } = source;
+  const idle = {
+    lag: 0,
+    activeAt: undefined,
+    error: failure(10029, "nothing copies it from the hub"),
+  };
+  const { lag, activeAt, error } = progress ?? idle;
+  const active = activeAt === undefined
+    ? -1
+    : Math.round((performance.now() - activeAt) * NANOS_PER_MS);
+  return { name, external, lag, active, error, filter_subject, subject_transforms };
 }
 
 export function consumerInfo(consumer: Consumer): Json {

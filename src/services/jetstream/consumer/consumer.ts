@@ -1,3 +1,4 @@
+import type { MessageView } from "../../../core/message/message_view.ts";
 import { toWire } from "../../../core/message/text.ts";
 import { yieldToEventLoop } from "../../../core/time/waiting.ts";
 import type { Cursor } from "../../../log/index/cursor.ts";
@@ -20,6 +21,7 @@ const BYTES_PER_TURN = 512 << 10;
 const MAX_TIMER_MS = 3_600_000, RETRY_MS = 1000;
 /** While memory is short, no consumer has more than this many messages unsettled. */
 const SPARING_PENDING = 1000;
+const MAX_NOTICES = 100_000, NOTICE_BYTES = 512;
 
 /** What a consumer's cursor says of it. */
 export interface ConsumerNote {
@@ -47,6 +49,8 @@ export class Consumer implements Reader, Supply {
   readonly #site: Site;
   readonly #onInactive: () => void;
   #selection: Selection;
+  /** What it is to deliver before any stored message, in no order. */
+  #notices: MessageView[] | undefined;
   #pace: Pace | undefined;
   /** It delivers nothing before this time. */
   #heldUntil = 0;
@@ -91,7 +95,7 @@ export class Consumer implements Reader, Supply {
   }
 
   get available(): number {
-    return this.#selection.count + this.ledger.overdue;
+    return this.#selection.count + this.ledger.overdue + (this.#notices?.length ?? 0);
   }
 
   get isClosed(): boolean {
@@ -181,6 +185,12 @@ export class Consumer implements Reader, Supply {
     return owed;
   }
 
+  tell(notice: MessageView): void {
+    if ((this.#notices ??= []).length < MAX_NOTICES) this.#notices.push(notice);
+    else this.missed++, this.stream.missed++;
+    this.#wakeSoon();
+  }
+
   /** As in nats-server, a purge moves it up to the stream's oldest message. */
   notePurged(): void {
     this.cursor.skipTo(this.stream.index.first - 1);
@@ -259,6 +269,10 @@ export class Consumer implements Reader, Supply {
     const most = account.isShortOfMemory ? SPARING_PENDING : Infinity;
     for (let sentBytes = 0; demand.isOpen();) {
       if (sentBytes >= BYTES_PER_TURN) return this.#yield();
+      if (this.#notices) {
+        sentBytes += this.#deliverNotice(this.#notices, now);
+        continue;
+      }
       const place = ledger.nextOverdue(), isNew = place < 0;
       if (isNew && (ledger.isFull || pending.size >= most)) return false;
       const offset = isNew ? selection.peek() : pending.offsetAt(place);
@@ -288,6 +302,20 @@ export class Consumer implements Reader, Supply {
       }
     }
     return false;
+  }
+
+  /** It has the sequence of the last delivery, so that a client that starts over misses nothing. */
+  #deliverNotice(notices: MessageView[], now: number): number {
+    const { cursor, demand, deliveries } = this, notice = notices.at(-1)!;
+    const [time, left] = [this.stream.dateOf(now), this.available - 1];
+    const bytes = deliveries.prepare(notice, 1, cursor.delivered, cursor.count + 1, time, left);
+    const destination = demand.claim(bytes);
+    if (!destination) return 0;
+    deliveries.put(this.#site.outlet, destination, notices.pop()!, bytes);
+    demand.sent(now);
+    cursor.pass(cursor.delivered);
+    if (notices.length === 0) this.#notices = undefined;
+    return bytes;
   }
 
   #pass(offset: number): void {
@@ -350,7 +378,8 @@ export class Consumer implements Reader, Supply {
   #charge(): void {
     const { pending, abandoned } = this.cursor;
     const bytes = this.#state === "closed" ? 0 : CONSUMER_BYTES + this.#configBytes +
-      pending.memoryBytes + this.#selection.memoryBytes + 32 * (abandoned?.size ?? 0);
+      pending.memoryBytes + this.#selection.memoryBytes + 32 * (abandoned?.size ?? 0) +
+      NOTICE_BYTES * (this.#notices?.length ?? 0);
     this.#site.account.bookkeepingBytes += bytes - this.#chargedBytes;
     this.#chargedBytes = bytes;
   }

@@ -1,6 +1,7 @@
 import { describe } from "../../../core/message/errors.ts";
-import { overlaps } from "../../../core/message/subject.ts";
-import { toWire, type WireText } from "../../../core/message/text.ts";
+import type { MessageView } from "../../../core/message/message_view.ts";
+import { matches, overlaps } from "../../../core/message/subject.ts";
+import { fromWire, toWire, type WireText } from "../../../core/message/text.ts";
 import { Cursor } from "../../../log/index/cursor.ts";
 import { offsetAtTime, Search } from "../../../log/index/search.ts";
 import { check, failure, noConsumer } from "../errors.ts";
@@ -93,15 +94,11 @@ export class Consumers {
       ],
       [!isValidName(name), 10103, "durable name can not contain '.', '*', '>'"],
     );
-    const { index, journal } = this.#stream,
+    const { index } = this.#stream,
       isNewestOnly = config.deliver_policy === "last_per_subject";
     const created = formatTime(Date.now()), delivered = this.#startOf(config) - 1;
     const note: ConsumerNote = { config, created, newestUpTo: isNewestOnly ? index.last : 0 };
-    const consumer = this.#add(
-      config.mem_storage
-        ? new Cursor(name, note, delivered)
-        : journal.addCursor(name, note, delivered),
-    );
+    const consumer = this.#add(this.#newCursor(name, note, delivered));
     await this.#sync(config).catch((error) => {
       this.#remove(consumer);
       throw error;
@@ -122,6 +119,35 @@ export class Consumers {
     const consumer = this.get(name);
     this.#retire(consumer);
     await this.#sync(consumer.config);
+  }
+
+  /** Replaces all by the likes of `others`, which start at the beginning and count on. */
+  inherit(others: Consumers): void {
+    for (const consumer of this.all()) this.#remove(consumer);
+    for (const { name, note, cursor: { count } } of others.all()) {
+      const cursor = this.#newCursor(name, { ...note, newestUpTo: 0 }, 0);
+      cursor.count = cursor.floorNumber = count;
+      this.#add(cursor);
+    }
+  }
+
+  /** Tells clients whose pulls wait to pull again. Call it before `close`. */
+  release(): void {
+    for (const { config, demand } of this.all()) {
+      if (!config.deliver_subject) demand.close("409 Leadership Change");
+    }
+  }
+
+  /** Gives a message that is not stored to the watchers who have got as far as `offset`. */
+  tell(notice: MessageView, offset: number): void {
+    const subject = fromWire(notice.subject());
+    for (const { consumer } of this.#entries.values()) {
+      const { config, cursor } = consumer, filters = filtersOf(config);
+      const isWatched = filters.length === 0 || filters.some((each) => matches(each, subject));
+      if (isWatched && config.ack_policy === "none" && cursor.delivered >= offset) {
+        consumer.tell(notice);
+      }
+    }
   }
 
   close(isDeleted: boolean): void {
@@ -149,6 +175,12 @@ export class Consumers {
     }
     await this.#sync(config);
     return consumer;
+  }
+
+  #newCursor(name: string, note: ConsumerNote, delivered: number): Cursor {
+    return note.config.mem_storage
+      ? new Cursor(name, note, delivered)
+      : this.#stream.journal.addCursor(name, note, delivered);
   }
 
   #add(cursor: Cursor): Consumer {

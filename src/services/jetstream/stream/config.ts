@@ -1,7 +1,12 @@
 // A stream's config: its fields, their defaults, and what they may be together.
 import * as v from "valibot";
 import { describe } from "../../../core/message/errors.ts";
-import { covers, isValidFilter, overlaps } from "../../../core/message/subject.ts";
+import {
+  covers,
+  isLiteralSubject,
+  isValidFilter,
+  overlaps,
+} from "../../../core/message/subject.ts";
 import { badRequest, check, invalidStream, noReplicas, pedantic } from "../errors.ts";
 import * as json from "../json.ts";
 import { compileTransform } from "../transform.ts";
@@ -19,6 +24,9 @@ const source = json.object({
   opt_start_time: json.time,
   filter_subject: json.text,
   subject_transforms: v.optional(v.array(transform, "give a list")),
+  external: v.optional(json.object({
+    api: v.pipe(v.string("give a subject"), v.check(isLiteralSubject, "give a subject")),
+  })),
 });
 const limit = v.optional(json.integer.wrapped, -1);
 const off = v.optional(json.flag.wrapped, false);
@@ -142,7 +150,26 @@ export function transformsOf(source: SourceConfig): { src?: string; dest?: strin
 export function keyOf(source: SourceConfig): [name: string, filters: string, destinations: string] {
   const all = (key: "src" | "dest"): string =>
     transformsOf(source).map((each) => each[key] ?? ">").join("\f");
-  return [source.name, all("src"), all("dest")];
+  const { name, external } = source;
+  return [external ? `${name}:${external.api}` : name, all("src"), all("dest")];
+}
+
+/** No consumer can have it. A mirror of the relay's options keeps it when its filters change. */
+export function cursorNameOf(config: StreamConfig, source: SourceConfig): string {
+  return isOfHub(config) ? "the hub" : keyOf(source).join(" ");
+}
+
+/** A mirror of the relay's options has its origin's name, which the API would refuse as a cycle. */
+export function isOfHub({ name, mirror }: StreamConfig): boolean {
+  return mirror?.name === name && !mirror.external;
+}
+
+export function sourcesOf({ mirror, sources }: StreamConfig): SourceConfig[] {
+  return mirror ? [mirror] : sources ?? [];
+}
+
+export function localSourcesOf(config: StreamConfig): SourceConfig[] {
+  return isOfHub(config) ? [] : sourcesOf(config).filter(({ external }) => !external);
 }
 
 export function someOverlap(filters: readonly string[]): [string, string] | undefined {

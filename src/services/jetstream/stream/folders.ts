@@ -19,8 +19,8 @@ export async function createFolder(disk: Disk, root: string, note: StreamNote): 
   return folder;
 }
 
-export function saveNote(folder: Folder, { config, created }: StreamNote): Promise<void> {
-  return folder.replace(NOTE, encodeJson({ version: VERSION, config, created }));
+export function saveNote(folder: Folder, { config, created, isDraft }: StreamNote): Promise<void> {
+  return folder.replace(NOTE, encodeJson({ version: VERSION, config, created, isDraft }));
 }
 
 /** It needs no free space. Call `wipe` once the log is closed. */
@@ -58,7 +58,7 @@ export async function findFolders(
     }
     if (files.includes(DELETED) || (!file && !files.some((each) => each.endsWith(".log")))) {
       leftovers.push(folder);
-    } else if (note && !found.some(([, other]) => other.config.name === note.config.name)) {
+    } else if (note && !found.some(([, other]) => isSamePlace(other, note))) {
       found.push([folder, note]);
     } else {
       const why = "its note is damaged or missing, or its name is taken";
@@ -74,4 +74,8 @@ export async function findFolders(
     );
   }
   return found;
+}
+
+function isSamePlace(first: StreamNote, second: StreamNote): boolean {
+  return first.config.name === second.config.name && first.isDraft === second.isDraft;
 }

@@ -51,8 +51,8 @@ export class Intake extends Log {
 
   /** Take it out of its tap first. */
   configure(config: StreamConfig): void {
-    const { subjects = [], subject_transform: transform } = this.#config = config;
-    this.filters = subjects.map(toWire);
+    const { subjects = [], mirror, subject_transform: transform } = this.#config = config;
+    this.filters = mirror ? [] : subjects.map(toWire);
     this.#transform = transform && compileTransform(transform.src, transform.dest);
     this.storage.dedupeMs = (config.duplicate_window ?? 0) / NANOS_PER_MS;
     this.judge.configure(config);

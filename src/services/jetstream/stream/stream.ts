@@ -34,6 +34,8 @@ export interface Reader {
 export interface StreamNote {
   readonly config: StreamConfig;
   readonly created: string;
+  /** A new copy of a hub's stream, which nobody sees for as long as its namesake exists. */
+  readonly isDraft?: boolean;
 }
 
 /** One indexed log with JetStream's rules for what enters it and what stays. */

@@ -71,14 +71,13 @@ export class Inbound {
     return broker.send(route, messages, from, origin, plainRouteAt);
   }
 
-  /** Publishes what a mirror has copied. It says "withheld" for what is not for this site. */
-  publishCopy(message: MessageView, origin: Origin): "heard" | "unheard" | "withheld" {
+  /** For what a mirror publishes. It spells the message as the site does, unless that is not to see it. */
+  routeOfCopy(message: MessageView): Route | undefined {
     const { broker, settings: { prefix, inbound } } = this.#link;
     const isOurs = (!prefix || prefix.enter(message)) && this.#mayEnter(message);
-    if (!isOurs || inbound.denies(message)) return "withheld";
-    const list = MessageList.of(message), route = broker.registry.route(list, 0)!;
-    broker.send(route, list, 0, origin);
-    return route.topics.length + route.groups.length + route.taps.length > 0 ? "heard" : "unheard";
+    return isOurs && !inbound.denies(message)
+      ? broker.registry.route(MessageList.of(message), 0)
+      : undefined;
   }
 
   /** It leaves the row with its subject as the site spells it, and may be asked again. */

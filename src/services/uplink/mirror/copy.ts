@@ -1,0 +1,268 @@
+import { RelayError } from "../../../core/message/errors.ts";
+import type { MessageView } from "../../../core/message/message_view.ts";
+import { toWire } from "../../../core/message/text.ts";
+import { yieldToEventLoop } from "../../../core/time/waiting.ts";
+import type { Delivery } from "../../../protocols/nats/jetstream/consumers.ts";
+import type { Catalog } from "../../jetstream/catalog.ts";
+import type { HostedStream } from "../../jetstream/hosted.ts";
+import type { Site } from "../../jetstream/site.ts";
+import { type SourceConfig, transformsOf } from "../../jetstream/stream/config.ts";
+import { Copier } from "../../jetstream/stream/copier.ts";
+import type { LogTap } from "../../logs/tap.ts";
+import type { Uplink } from "../link/uplink.ts";
+import { noticesOfReplacing, tellOfRemoval } from "./notices.ts";
+import { type HubStream, isKeyed } from "./origin.ts";
+import { GRACE_MS, Publisher } from "./publisher.ts";
+import type { MirrorCounts } from "./stats.ts";
+import { copyConfig, type MirrorSettings } from "./stream_config.ts";
+
+const REMOVED_PER_TURN = 4096;
+
+export interface CopyContext {
+  readonly site: Site;
+  readonly catalog: Catalog;
+  readonly link: Uplink;
+  readonly logTap: LogTap;
+}
+
+/** What a copier's cursor says of the hub's stream. */
+interface Seen {
+  readonly created: string;
+  readonly filters: string;
+  /** What the hub has removed up to here is no gap. It may lie beyond the last copy. */
+  readonly upTo: number;
+}
+
+/** The site's end of a mirror: the stream that readers see, and the draft that may replace it. */
+export class Copy {
+  readonly name: string;
+  readonly source: SourceConfig;
+  readonly filters: readonly string[];
+  /** Whether it gives up what the hub has. One of the API's keeps a plain stream by its own limits. */
+  readonly converges: boolean;
+  readonly counts: MirrorCounts = {
+    copied: 0,
+    removed: 0,
+    missed: 0,
+    published: 0,
+    unheard: 0,
+    withheld: 0,
+  };
+  hosted: HostedStream;
+  /** How many messages the hub last said were still to come. */
+  pending = 0;
+  replacements = 0;
+
+  readonly #context: CopyContext;
+  /** Not set for a stream that a client has made. */
+  readonly #settings: MirrorSettings | undefined;
+  readonly #patientUntil = performance.now() + GRACE_MS;
+  /** It writes to the draft, while there is one. */
+  #copier: Copier;
+  #draft: HostedStream | undefined;
+  #publisher: Publisher | undefined;
+  #letIn: (() => void) | undefined;
+  #wasAbsent = false;
+  #isStopped = false;
+
+  constructor(
+    hosted: HostedStream,
+    source: SourceConfig,
+    context: CopyContext,
+    settings?: MirrorSettings,
+  ) {
+    const { name, config } = hosted.stream,
+      filters = transformsOf(source).map(({ src = ">" }) => src);
+    this.name = name;
+    this.source = source;
+    this.filters = filters.includes(">") ? [] : filters;
+    this.converges = settings !== undefined ||
+      (config.mirror !== undefined && isKeyed(source.name));
+    this.hosted = hosted;
+    this.#context = context;
+    this.#settings = settings;
+    this.#draft = context.catalog.drafts.get(name);
+    this.#copier = new Copier((this.#draft ?? hosted).stream, source);
+    this.#serve();
+  }
+
+  get isDrafting(): boolean {
+    return this.#draft !== undefined;
+  }
+
+  get lag(): number {
+    return this.pending + this.#copier.unsynced;
+  }
+
+  get lastSequence(): number {
+    return this.#copier.position;
+  }
+
+  get seenUpTo(): number {
+    return Math.max(this.#seen!.upTo, this.#copier.position);
+  }
+
+  /** What a first copy is to start at, if that is a time. */
+  get startTime(): string | undefined {
+    return this.#copier.position === 0 ? this.source.opt_start_time : undefined;
+  }
+
+  get congestion(): Promise<unknown> | undefined {
+    return this.#copier.stream.intake!.congestion ?? this.#publisher?.congestion;
+  }
+
+  /** False for a stream that was made anew, or has gone back to a backup, and when the filters have changed. */
+  isOf({ created, lastSeq }: HubStream): boolean {
+    const seen = this.#seen, start = this.source.opt_start_seq ?? 1;
+    return seen?.created === created && seen.filters === this.filters.join(" ") &&
+      Math.max(lastSeq, start - 1) >= this.#copier.position;
+  }
+
+  /** Gives the sequence to go on from. */
+  async prepare(origin: HubStream, signal: AbortSignal): Promise<number> {
+    const { catalog } = this.#context, settings = this.#settings;
+    await this.settled();
+    const isOutdated = this.#seen !== undefined && !this.isOf(origin);
+    const config = settings ? copyConfig(settings, origin.config) : this.hosted.stream.config;
+    signal.throwIfAborted();
+    if (isOutdated && config.mirror) {
+      this.#context.site.logger.info(
+        "A mirror is copied anew, and readers keep the old copy meanwhile",
+        {
+          stream: this.name,
+        },
+      );
+      this.#draft = await catalog.startDraft(config);
+      this.#copier.close();
+      this.#copier = new Copier(this.#draft.stream, this.source);
+    } else if (settings && !this.#draft) await catalog.install(config);
+    const copier = this.#copier, { opt_start_seq: start = 1 } = this.source;
+    if (isOutdated || !this.#seen) {
+      const { created, lastSeq } = origin, upTo = this.#wasAbsent ? 0 : lastSeq;
+      copier.begin({ created, filters: this.filters.join(" "), upTo } satisfies Seen, start - 1);
+    }
+    this.#wasAbsent = false;
+    this.#publisher?.begin(origin.lastSeq, origin.lastTime);
+    this.#applyConfig(config.subjects);
+    // The cursors must be on disk before the copies that they are to be found by.
+    await Promise.all([this.hosted.stream.journal.sync(), copier.stream.journal.sync()]);
+    return copier.position + 1;
+  }
+
+  /** All that the stream will hold is then newer than this mirror. */
+  async noteAbsent(): Promise<void> {
+    this.#wasAbsent = true;
+    this.#publisher?.begin(0, 0);
+    await this.hosted.stream.journal.sync();
+  }
+
+  take(message: MessageView, { seq, time, pending }: Delivery): void {
+    this.pending = pending;
+    // A hub that has nothing from the start on yet may begin earlier.
+    if (seq <= this.#copier.position) return;
+    if (!this.#copier.take(message, seq, time)) {
+      const why = "its stream is sealed or full, or the disk or the memory is";
+      throw new RelayError("storage_failed", `The copy takes no more messages: ${why}`);
+    }
+    this.counts.copied++;
+  }
+
+  /** Until it is disposed of, `listener` is told when copies could not be written. */
+  onFailure(listener: (error: RelayError) => void): Disposable {
+    const copier = this.#copier;
+    copier.onFailed = listener;
+    return { [Symbol.dispose]: () => copier.onFailed = undefined };
+  }
+
+  settled(): Promise<void> {
+    return this.#copier.stream.storage.settled();
+  }
+
+  noteSeen(upTo: number): void {
+    const seen = this.#seen!;
+    if (upTo > seen.upTo) this.#copier.cursor!.describe({ ...seen, upTo });
+  }
+
+  noteReached({ lastSeq, lastTime }: HubStream): void {
+    this.noteSeen(lastSeq);
+    if (!this.#draft) this.#publisher?.noteTime(lastTime);
+  }
+
+  noteGap(messages: number): void {
+    this.counts.missed += messages;
+    this.#context.site.logger.warn(
+      "A mirror has a gap: the hub removed messages before they were copied",
+      {
+        stream: this.name,
+        [this.filters.length > 0 ? "atMost" : "messages"]: messages,
+      },
+    );
+  }
+
+  async remove(offsets: number[], signal: AbortSignal): Promise<void> {
+    const { hosted } = this, { index, journal } = hosted.stream;
+    // The oldest first, so that no earlier value of a key comes to light.
+    for (const [i, offset] of Float64Array.from(offsets).sort().entries()) {
+      if (i % REMOVED_PER_TURN === 0) await yieldToEventLoop();
+      signal.throwIfAborted();
+      tellOfRemoval(hosted, offset, "Purge");
+      if (index.remove(offset)) this.counts.removed++;
+    }
+    await journal.sync();
+  }
+
+  /** Puts the draft in the old copy's place. */
+  async replace(): Promise<void> {
+    const draft = this.#draft!, { catalog, site } = this.#context;
+    const notices = noticesOfReplacing(this.hosted.stream, draft.stream);
+    this.#publisher?.handOver(draft.stream);
+    await catalog.promote(this.name, () => {
+      this.#publisher?.close();
+      this.hosted = draft;
+      this.#draft = undefined;
+      for (const notice of notices) draft.consumers.tell(notice, 0);
+      this.replacements++;
+    });
+    this.#serve();
+    site.logger.info("A mirror's new copy is whole, and has replaced the old", {
+      stream: this.name,
+    });
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    this.#publisher?.close();
+    this.#letIn?.();
+  }
+
+  async close(): Promise<void> {
+    this.stop();
+    await this.settled();
+    this.#copier.close();
+  }
+
+  get #seen(): Seen | undefined {
+    return this.#copier.cursor?.about as Seen | undefined;
+  }
+
+  #serve(): void {
+    const { site, link: { inbound } } = this.#context, { stream } = this.hosted, { counts } = this;
+    if (this.#settings?.publish) {
+      const outlets = { site, inbound, counts, patientUntil: this.#patientUntil };
+      this.#publisher = new Publisher(stream, outlets);
+    } else Publisher.forget(stream);
+    this.#applyConfig(stream.config.subjects);
+  }
+
+  /** `subjects` are the hub's stream's. */
+  #applyConfig(subjects: readonly string[] = []): void {
+    const { hosted, filters } = this, letIn = this.#letIn;
+    if (this.converges && isKeyed(this.source.name)) {
+      hosted.stream.indexed.retention.onExpiring = (offset) =>
+        tellOfRemoval(hosted, offset, "MaxAge");
+    }
+    if (!this.#publisher || this.#isStopped) return;
+    this.#letIn = this.#context.link.keepOut((filters.length > 0 ? filters : subjects).map(toWire));
+    letIn?.();
+  }
+}

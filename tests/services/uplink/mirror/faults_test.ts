@@ -1,0 +1,111 @@
+import { assert, assertEquals } from "../../../support/assert.ts";
+import { natsTest } from "../../../support/nats_server.ts";
+import { freePort, serve } from "../../../support/processes.ts";
+import { seededRandom } from "../../../support/random.ts";
+import { until } from "../../../support/wait.ts";
+import { stockClient } from "../../jetstream/harness.ts";
+import { dump, listen, startScene } from "./harness.ts";
+
+const SEED = Number(Deno.env.get("SEED") ?? 1);
+const AGAIN = {
+  reconnect: true,
+  reconnectTimeWait: 20,
+  reconnectJitter: 0,
+  maxReconnectAttempts: -1,
+};
+
+for (const size of [1, 3]) {
+  natsTest(
+    `Mirrors end equal to a hub of ${size}, through cuts and kills of everything`,
+    async () => {
+      await using scene = await startScene({ size });
+      const { hub, proxy } = scene, random = seededRandom(SEED, size), port = freePort();
+      const patiently = (call) => until(() => call().catch(() => false), String(call), 60_000);
+      await hub.addStream({ name: "CMD", subjects: ["cmd.*"], duplicate_window: 120e9 });
+      await hub.addStream({
+        name: "KV_prices",
+        subjects: ["$KV.prices.>"],
+        max_msgs_per_subject: 1,
+      });
+      const config = `${scene.dataDir}/relay.json`,
+        mirrors = [{ stream: "CMD", publish: true }, { bucket: "prices" }];
+      await Deno.writeTextFile(config, JSON.stringify({ mirrors, monitor: { port: 0 } }));
+      const flags = [
+        "-c",
+        config,
+        "-p",
+        `${port}`,
+        "--data",
+        `${scene.dataDir}/data`,
+        "--uplink",
+        scene.url,
+      ];
+      let relay = await serve(flags), sent = 0, kills = 0;
+      await using _ = { [Symbol.asyncDispose]: () => relay[Symbol.asyncDispose]() };
+      await using till = await stockClient(relay.url, AGAIN);
+      const heard = await listen(till, "cmd.*"),
+        numbers = () => heard.map((each) => Number(each.split(" ")[1]));
+      await until(async () => (await till.jsm.streams.info("CMD")).mirror.active >= 0);
+
+      async function work() {
+        for (let i = 0; i < 40; i++) {
+          const text = `${++sent}`, key = `$KV.prices.${random.below(30)}`;
+          await patiently(() => hub.js.publish("cmd.do", text, { msgID: text, timeout: 500 }));
+          await patiently(() => hub.js.publish(key, text, { timeout: 500 }));
+        }
+      }
+      const caughtUp = () => until(() => numbers().at(-1) === sent, `command ${sent}`, 45_000);
+      const faults = {
+        cut: () => proxy.cutAfter(random.pick(["down", "up"]), random.below(300)),
+        async relay() {
+          proxy.outage();
+          await work();
+          const had = heard.length;
+          proxy.restore();
+          await until(() => heard.length > had);
+          await relay.stop("SIGKILL");
+          kills++;
+          await work();
+          relay = await serve(flags);
+        },
+        /** In turn, so that the leader and the consumer's host each die with the link up. */
+        async node(which) {
+          const { cluster } = await hub.info("CMD");
+          const [consumer] = await patiently(() => hub.jsm.consumers.list("CMD").next());
+          const name = { leader: cluster?.leader, host: consumer?.cluster?.leader }[which] ?? "n0";
+          const node = hub.nodes.find((each) => each.name === name) ?? hub.nodes[0];
+          proxy.targetPort = (hub.nodes.find((each) => each !== node) ?? node).leafPort;
+          await node.kill();
+          if (size > 1) await work().then(caughtUp);
+          await node.start();
+          await until(async () =>
+            (await hub.info("CMD")).cluster?.replicas?.every((each) => each.current) ?? true
+          );
+        },
+      };
+      const steps = size === 1
+        ? ["cut", "relay", "node", "cut", "relay", "cut"]
+        : ["node leader", "cut", "node host", "relay"];
+      for (const step of steps) {
+        const [fault, which] = step.split(" ");
+        await faults[fault](which);
+        await work();
+        await caughtUp();
+      }
+      proxy.outage();
+      await patiently(() => hub.jsm.streams.purge("KV_prices", { filter: "$KV.prices.7" }));
+      proxy.restore();
+      for (const stream of ["CMD", "KV_prices"]) {
+        const theirs = await patiently(() => dump(hub, stream));
+        await until(
+          async () => (await till.state(stream)).messages === theirs.length,
+          `${stream} to be equal`,
+        );
+        assertEquals(await dump(till, stream), theirs);
+      }
+      // Only a kill of the relay may break the count, by repeating or by losing what was in a socket.
+      const all = numbers(), breaks = all.filter((number, i) => number !== (all[i - 1] ?? 0) + 1);
+      assert(breaks.length <= kills, `The commands' order breaks at ${breaks}`);
+    },
+  );
+}
