@@ -121,3 +121,27 @@ natsTest("The hub's permissions bind a site to its name", async () => {
   assertEquals(heard.map(({ name }) => name).sort(), ["deaf", "shop-1", "shop-1"]);
   for (const site of [misnamed, deaf]) assertEquals(site.stats().uplink.connects, 1);
 });
+
+natsTest("A status has the mirrors' lag, and counts each log and stream on disk once", async () => {
+  await using hub = await startHub();
+  await hub.addStream({ name: "CMD", subjects: ["cmd"] });
+  await Promise.all(Array.from({ length: 2000 }, () => hub.js.publish("cmd", "x".repeat(500))));
+  await using dir = await tempDir();
+  await using proxy = new FaultProxy(hub.leafPort);
+  proxy.limitRate(256_000);
+  await using site = await startSite("shop", proxy.port, {
+    dataDir: dir.path,
+    logs: { data: { subjects: ["sensor.>"] } },
+    mirrors: [{ stream: "CMD" }],
+  });
+  await until(async () => (await ask(hub)).mirrorLag > 1000);
+  proxy.restore();
+  await until(() => site.stats().mirrors.CMD.lastSequence === 2000);
+  const before = await until(async () => {
+    const status = await ask(hub);
+    return status.mirrorLag === 0 && status.diskBytes > 1e6 && status.diskBytes;
+  });
+  await using client = await site.relay.connect();
+  await client.append("sensor.a", "x".repeat(500_000));
+  assertEquals(Math.round(((await ask(hub)).diskBytes - before) / 1e5), 5);
+});
