@@ -37,7 +37,8 @@ export async function holdings(site) {
 }
 
 export function isBackTo({ descriptors, ...before }, after) {
-  // The runtime opens a pair of sockets of its own, some time after it starts.
-  return after.descriptors <= descriptors + 2 &&
+  // The runtime opens a pair of sockets of its own, some time after it starts, and each of the
+  // two mirrors a file to write and one to read.
+  return after.descriptors <= descriptors + 6 &&
     Object.keys(before).every((key) => after[key] === before[key]);
 }

@@ -2,6 +2,7 @@ import { fileURLToPath } from "node:url";
 import { spawn, started } from "../support/processes.ts";
 import { openClient } from "./clients.ts";
 import { within } from "./deadline.ts";
+import { mirrorsOf } from "./mirrored.ts";
 
 const RELAY = fileURLToPath(import.meta.resolve("./relay.ts"));
 
@@ -34,6 +35,7 @@ function optionsOf({ name, dataDir, proxy, certificates, packed, token }) {
       sensor: { ...small, subjects: [`sensor.${name}.>`], forward: { packed } },
     },
     uplink: { urls: [`nats-leaf://127.0.0.1:${proxy.port}`] },
+    mirrors: mirrorsOf(name),
     rollups: [{ subjects: [`meter.${name}.>`], windows: ["100ms", "1s"] }],
   };
 }

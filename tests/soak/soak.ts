@@ -17,6 +17,7 @@ import { hubKills, StreamReader } from "./hub.ts";
 import { Ledger } from "./ledger.ts";
 import { Life } from "./life.ts";
 import { acrossLink, fanOut, meter } from "./live.ts";
+import { MIRRORED_STREAMS, Orders } from "./mirrored.ts";
 import { Roamer } from "./roamer.ts";
 import { Site } from "./site.ts";
 
@@ -39,6 +40,7 @@ function activitiesAt(site, atHub, random) {
     ...[meter, churn, garbage, frozenReaders, linkFaults].map((f) => [f.name, seeded(f)]),
     ...site.token ? [["intruders", seeded(intruders)]] : [],
     ["roamer", (life) => site.roamer.run(life, random())],
+    ["orders", (life) => site.orders.run(life)],
     ["books", (life) => site.books.run(life, random)],
   ]);
 }
@@ -77,7 +79,7 @@ async function runSteady(site, activities, seconds, ledger) {
 
 /** The relay's own account must agree that nothing was lost, and the hub's that nothing is extra. */
 async function checkCounters(site, ledger) {
-  const { forward: { sensor }, logs, rollups } = await until(async () => {
+  const { forward: { sensor }, logs, rollups, mirrors } = await until(async () => {
     const stats = await site.ask("stats");
     return stats.forward.sensor.state === "idle" ? stats : sleep(200);
   }, `${site.name} to forward its backlog`);
@@ -85,6 +87,9 @@ async function checkCounters(site, ledger) {
   const losses = { dropped, setAside, unverified, late, unreadable, saveFailures };
   for (const [name, { refused, failed, damaged }] of Object.entries(logs)) {
     losses[name] = refused + failed + damaged;
+  }
+  for (const [name, { missed, replacements }] of Object.entries(mirrors)) {
+    losses[name] = missed + replacements;
   }
   const isClean = Object.values(losses).every((count) => count === 0);
   ledger.expect(isClean, `${site.name} reports losses: ${JSON.stringify(losses)}`);
@@ -104,6 +109,7 @@ export async function soak({ seconds, seed, ledger = new Ledger() }) {
   const dir = stack.use(await tempDir()), certificates = await own(makeCertificates(), "openssl");
   const hub = await own(startHub(), "the hub");
   await hub.addStream({ max_bytes: 256 << 20 });
+  for (const stream of MIRRORED_STREAMS) await hub.addStream(stream);
   // It would try to reconnect after a kill, which no stock client here may do.
   await within(hub.nc.close(), "the hub's first client to close");
   const onError = (cause) => ledger.fail(new Error("The client at the hub failed", { cause }));
@@ -125,7 +131,13 @@ export async function soak({ seconds, seed, ledger = new Ledger() }) {
       ledger,
     );
     stack.defer(() => roamer.close());
-    sites.push(Object.assign(site, { books: new Books(site, ledger), roamer }));
+    sites.push(
+      Object.assign(site, {
+        books: new Books(site, ledger),
+        orders: new Orders(site, atHub, ledger),
+        roamer,
+      }),
+    );
   }
   const reader = new StreamReader(hub.url, (subject, text) => {
     sites.find(({ name }) => name === subject.split(".")[1]).books.read(subject, text);
@@ -141,7 +153,7 @@ export async function soak({ seconds, seed, ledger = new Ledger() }) {
     try {
       await site.start();
       await until(
-        async () => (await site.ask("stats")).uplink.state === "up",
+        async () => (await site.ask("stats")).mirrors.ORDERS.state === "current",
         `${site.name} to link`,
       );
       if (site.isKilled) await runKilled(site, activities, random(), seconds, ledger);

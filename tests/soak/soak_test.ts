@@ -10,6 +10,7 @@ natsTest("A short soak accounts for every message, and leaves nothing behind", a
   const traffic = ["live", "batched", "summarised", "replayed", "forwarded", "across the link"];
   const faults = ["visits", "garbage connections", "frozen readers", "link faults", "kills"];
   traffic.push("live, between reconnections", "followed across reconnections");
+  traffic.push("mirrored", "published by a mirror");
   faults.push("hub kills", "intruders refused", "reconnections");
   for (const what of [...traffic, ...faults]) assert(counts[what] > 0, `No ${what} in the soak`);
 });

@@ -1,5 +1,6 @@
 import type { Client, Message } from "../../client/types.ts";
 import { describe } from "../../core/message/errors.ts";
+import { utf8Encoder } from "../../core/message/text.ts";
 import {
   ackSubject,
   deliveryOf,
@@ -43,7 +44,8 @@ export class Intake implements AsyncDisposable {
   }
 
   async take({ subject, data, reply }: Message): Promise<void> {
-    const { isRepeat, seq, serial } = deliveryOf(reply!), lane = senderOf(subject)?.lane;
+    const { isRepeat, seq, serial } = deliveryOf(utf8Encoder.encode(reply)),
+      lane = senderOf(subject)?.lane;
     if (serial - 1 === this.#serial) this.#serial = serial;
     else if (this.#serial !== undefined && serial > this.#serial) await this.#survey();
     if (lane) {

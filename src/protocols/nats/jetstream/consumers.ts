@@ -2,6 +2,8 @@
 import { toWire } from "../../../core/message/text.ts";
 import { type JetStreamApi, unlessRefused } from "./api.ts";
 
+const DOT = 46, ZERO = 48, NANO_DIGITS = 6;
+
 export interface Consumer {
   readonly stream: string;
   readonly name: string;
@@ -71,10 +73,20 @@ export function ackSubject({ stream, name }: Consumer, seq: number): string {
   return `$JS.ACK.${stream}.${name}.1.${seq}.0.0.0`;
 }
 
-/** Reads the reply subject of a delivery. Its newer form has more tokens in front. */
-export function deliveryOf(reply: string): Delivery {
-  const tokens = reply.split(".");
-  const [count, seq, serial, nanos, pending] = tokens.slice(tokens.length === 9 ? 4 : 6);
-  const time = Number(nanos?.slice(0, -6));
-  return { isRepeat: +count > 1, seq: +seq, serial: +serial, time, pending: +pending };
+/** Reads the numbers that end a delivery's reply subject. A mirror does so for every message. */
+export function deliveryOf(
+  bytes: Uint8Array,
+  start: number = 0,
+  end: number = bytes.length,
+): Delivery {
+  const read = (skipped: number = 0): number => {
+    let value = 0;
+    end -= skipped;
+    for (let worth = 1; --end >= start && bytes[end] !== DOT; worth *= 10) {
+      value += worth * (bytes[end] - ZERO);
+    }
+    return value;
+  };
+  const pending = read(), time = read(NANO_DIGITS), serial = read(), seq = read();
+  return { isRepeat: read() > 1, seq, serial, time, pending };
 }

@@ -34,6 +34,8 @@ export class Inbound {
   readonly #inboxRoot = `_INBOX.${randomToken()}.`;
   readonly #link: LinkContext;
   #inboxCount = 0;
+  /** The next message is likely to be for the same, and then needs no string. */
+  #lastInbox = `${this.#inboxRoot}0.` as WireText;
 
   constructor(link: LinkContext) {
     this.#link = link;
@@ -113,13 +115,18 @@ export class Inbound {
   }
 
   #keepFromSite(message: MessageView): void {
-    const subject = message.subject(), limit = this.#brokenLimit(message);
-    if (subject.startsWith(this.#inboxRoot)) {
-      const prefix = subject.slice(0, subject.indexOf(".", this.#inboxRoot.length) + 1);
-      this.inboxes.get(prefix as WireText)?.(message);
+    const { bytes, subjectStart: start, subjectEnd: end } = message,
+      limit = this.#brokenLimit(message);
+    if (startsWith(bytes, start, end, this.#inboxRoot)) {
+      if (!startsWith(bytes, start, end, this.#lastInbox)) {
+        const subject = message.subject(), dot = subject.indexOf(".", this.#inboxRoot.length);
+        if (dot < 0) return;
+        this.#lastInbox = subject.slice(0, dot + 1) as WireText;
+      }
+      this.inboxes.get(this.#lastInbox)?.(message);
     } else if (limit) {
       const { counters, broker: { logger } } = this.#link;
-      const fields = { subject: fromWire(subject), size: message.size, limit };
+      const fields = { subject: fromWire(message.subject()), size: message.size, limit };
       counters.refusedMessages++;
       logger.warn("Refused a message from the hub that is over the relay's limits", fields);
     }

@@ -1,5 +1,6 @@
 import { RelayError } from "../../../core/message/errors.ts";
 import type { MessageView } from "../../../core/message/message_view.ts";
+import { startsWith } from "../../../core/message/subject.ts";
 import { fromWire, toWire, type WireText } from "../../../core/message/text.ts";
 import { pause } from "../../../core/time/waiting.ts";
 import {
@@ -51,7 +52,7 @@ export interface Messages extends Disposable {
 }
 
 interface Pull {
-  readonly token: string;
+  readonly reply: WireText;
   /** 0 asks for one message of any size. */
   readonly bytes: number;
   readonly sentAt: number;
@@ -79,7 +80,8 @@ export class Feed implements Messages {
   #pull: Pull | undefined;
   #pulls = 0;
   #serial = 0;
-  #heardAt = 0;
+  /** Counts what was heard and asked, which is cheaper than to read the clock each time. */
+  #signs = 0;
 
   static async open(hub: JetStreamRequester, query: Query): Promise<Feed> {
     const { origin, filters, from, startTime, headersOnly } = query, started = performance.now();
@@ -141,13 +143,14 @@ export class Feed implements Messages {
   }
 
   #receive(message: MessageView, sink: Sink): void {
-    const token = message.subject().slice(this.#inbox!.prefix.length);
-    const pull = token === this.#pull?.token ? this.#pull : undefined;
+    const { subjectStart: start, subjectEnd: end } = message, reply = this.#pull?.reply;
+    const isNewest = reply?.length === end - start && startsWith(message.bytes, start, end, reply);
+    const pull = isNewest ? this.#pull : undefined;
     // No less than the hub counts, which says nothing when a message just fills a pull.
     const bytes = message.size + message.payloadStart - message.subjectStart;
-    this.#heardAt = performance.now();
+    this.#signs++;
     if (!unwrapDelivery(message)) return this.#receiveStatus(headersOf(message), pull, sink);
-    const delivery = deliveryOf(message.reply());
+    const delivery = deliveryOf(message.bytes, message.replyStart, message.replyEnd);
     if (delivery.serial !== ++this.#serial) throw broken("a delivery was lost");
     this.pending = delivery.pending;
     this.passed = delivery.seq;
@@ -189,30 +192,30 @@ export class Feed implements Messages {
     }
     if (this.#ended.aborted) return;
     const room = this.#window.bytesFor(this.pending), bytes = likelyBytes > room ? 0 : room;
-    const token = (++this.#pulls).toString(36), hasWaited = this.pending === 0;
+    const reply = this.#inbox!.prefix + (++this.#pulls).toString(36) as WireText,
+      hasWaited = this.pending === 0;
     const payload = JSON.stringify({
       batch: bytes > 0 ? MAX_BATCH : 1,
       max_bytes: bytes,
       expires: EXPIRY_MS * NANOS_PER_MS,
       idle_heartbeat: HEARTBEAT_MS * NANOS_PER_MS,
     });
-    this.#heardAt = performance.now();
-    this.#pull = { token, bytes, sentAt: this.#heardAt, receivedBytes: 0, hasWaited };
-    const reply = this.#inbox!.prefix + token as WireText;
+    this.#signs++;
+    this.#pull = { reply, bytes, sentAt: performance.now(), receivedBytes: 0, hasWaited };
     if (await hub.tell({ subject, payload, reply }) !== "sent") throw forbidden(subject);
   }
 
   /** A slow link must not pass for a dead consumer, so two round trips come before the verdict. */
   async #watch(): Promise<void> {
     const ended = this.#ended, hub = this.#hub;
-    for (await pause(TICK_MS, ended); !ended.aborted; await pause(TICK_MS, ended)) {
-      const heardAt = this.#heardAt,
-        patienceMs = this.pending > 0 ? SILENCE_MS : 1.1 * HEARTBEAT_MS;
-      if (!this.#pull || performance.now() - heardAt < patienceMs) continue;
+    for (let signs = 0, silentMs = 0; !ended.aborted; await pause(TICK_MS, ended)) {
+      silentMs = signs === this.#signs && this.#pull ? silentMs + TICK_MS : 0;
+      signs = this.#signs;
+      if (silentMs < (this.pending > 0 ? SILENCE_MS : 1.1 * HEARTBEAT_MS)) continue;
       await hub.flush();
       await pause(SILENCE_MS / 2, ended);
       await hub.flush();
-      if (heardAt === this.#heardAt && !ended.aborted) throw broken("it has fallen silent");
+      if (signs === this.#signs && !ended.aborted) throw broken("it has fallen silent");
     }
   }
 }

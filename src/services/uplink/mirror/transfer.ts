@@ -12,6 +12,8 @@ import { findRemoved } from "./sweep.ts";
 export const CHECK_MS = 55 * 60_000;
 /** Between a stream's leader and the replica that feeds us. */
 const HUB_DELAY_MS = 100;
+/** In a long copy, the clock is read only once for so many messages. */
+const NOTED_EVERY = 64;
 
 /** One unbroken spell of copying, which lasts as long as its requester. */
 export class Transfer {
@@ -74,6 +76,7 @@ export class Transfer {
       take: (message, delivery) => {
         gaps.note(delivery);
         copy.take(message, delivery);
+        if (delivery.pending > 0 && delivery.serial % NOTED_EVERY !== 1) return;
         this.activeAt = performance.now();
         this.#onWorking();
       },

@@ -71,7 +71,13 @@ for (const size of [1, 3]) {
         /** In turn, so that the leader and the consumer's host each die with the link up. */
         async node(which) {
           const { cluster } = await hub.info("CMD");
-          const [consumer] = await patiently(() => hub.jsm.consumers.list("CMD").next());
+          const { consumers } = await patiently(async () =>
+            (await hub.nc.request("$JS.API.CONSUMER.NAMES.CMD")).json()
+          );
+          const infos = consumers.map((name) =>
+            hub.jsm.consumers.info("CMD", name).catch(() => {})
+          );
+          const consumer = (await Promise.all(infos)).find((info) => info?.num_waiting > 0);
           const name = { leader: cluster?.leader, host: consumer?.cluster?.leader }[which] ?? "n0";
           const node = hub.nodes.find((each) => each.name === name) ?? hub.nodes[0];
           proxy.targetPort = (hub.nodes.find((each) => each !== node) ?? node).leafPort;
