@@ -19,6 +19,9 @@ export interface FleetSettings {
 
 /** Every site that the hub has heard of. A site is online from a status until it fails to answer. */
 export class Fleet {
+  /** How often the question has gone out, whatever became of that round. */
+  questions = 0;
+
   readonly #client: Client;
   readonly #settings: FleetSettings;
   readonly #stream: SiteStream;
@@ -50,6 +53,7 @@ export class Fleet {
     };
     // With no reply subject, each site answers on its own subject, where the stream keeps it.
     this.#client.publish(ASK_SUBJECT);
+    this.questions++;
     await this.#client.flush();
     await pause(this.#settings.timeoutMs, AbortSignal.any([signal, allHeard.signal]));
     if (allHeard.signal.aborted) await pause(NEWCOMER_MS, signal);

@@ -1,7 +1,7 @@
 import type { Logger } from "../../core/logger.ts";
 import { describe } from "../../core/message/errors.ts";
 import { pause, settlesWithin } from "../../core/time/waiting.ts";
-import { gentleBackoff } from "../../io/transport/backoff.ts";
+import { Backoff, gentleBackoff } from "../../io/transport/backoff.ts";
 import type { Fleet } from "./fleet.ts";
 
 /** How old the answers may be while somebody looks at them. */
@@ -52,16 +52,21 @@ export class Schedule {
 
   async run(fleet: Fleet, signal: AbortSignal): Promise<void> {
     const backoff = gentleBackoff(MAX_RETRY_MS);
+    // A round that fails after its question has cost every site bytes, so it must become rare.
+    const costlyBackoff = new Backoff(Math.min(1000, this.#intervalMs), this.#intervalMs);
     let settledBreaks = 0;
     while (!signal.aborted) {
-      const breaks = this.#breaks;
+      const breaks = this.#breaks, { questions } = fleet;
       if (this.#isConnected) await this.#ask(fleet, signal);
       this.#round.resolve();
       this.#round = Promise.withResolvers();
       let waitMs = this.#intervalMs;
-      if (this.problem) waitMs = backoff.nextMs();
-      else {
+      if (this.problem) {
+        const wasCostly = fleet.questions > questions && breaks === this.#breaks;
+        waitMs = (wasCostly ? costlyBackoff : backoff).nextMs();
+      } else {
         backoff.reset();
+        costlyBackoff.reset();
         // What sites announce while a cluster is still forming may not reach us.
         if (breaks > settledBreaks) waitMs = Math.min(waitMs, LOOK_MS);
         settledBreaks = breaks;
