@@ -19,7 +19,11 @@ function addFilter(filter: string, filters: string[] = []): string[] {
 export function addUnpackCommand(program: Command): void {
   clientCommand(program, "unpack", ["skerry unpack --server nats://app:secret@hub:4222"])
     .description("Beside the hub, turn what relays forward in packed mode back into messages")
-    .option("--allow <filter>", "subjects that relays may send (default: all)", addFilter)
+    .option(
+      "--allow <filter>",
+      "subjects that relays may send, with {name} for the sender (default: all)",
+      addFilter,
+    )
     .option("--live", "give what no stream takes to plain subscribers, instead of waiting")
     .option("--replicas <count>", "replicas of the two streams that it creates", parseCount, 1)
     .action(unpack);

@@ -31,18 +31,19 @@ export class Inbound {
   /** The hub's subjects that reach the site by way of a mirror, and so must not come live too. */
   mirrored: FilterSet | undefined = undefined;
 
-  readonly #inboxRoot = `_INBOX.${randomToken()}.`;
+  /** The hub tells every leaf of each subscription, so all inboxes share one, under this. */
+  readonly inboxRoot: WireText = `_INBOX.${randomToken()}.` as WireText;
   readonly #link: LinkContext;
   #inboxCount = 0;
   /** The next message is likely to be for the same, and then needs no string. */
-  #lastInbox = `${this.#inboxRoot}0.` as WireText;
+  #lastInbox = `${this.inboxRoot}0.` as WireText;
 
   constructor(link: LinkContext) {
     this.#link = link;
   }
 
   newInboxPrefix(): WireText {
-    return `${this.#inboxRoot}${this.#inboxCount++}.` as WireText;
+    return `${this.inboxRoot}${this.#inboxCount++}.` as WireText;
   }
 
   /** Takes the message at `from`, with those that go the same way, and gives the next index. */
@@ -110,16 +111,16 @@ export class Inbound {
     const { bytes, subjectStart: start, subjectEnd: end } = message;
     // An envelope from outside would reach clients unchecked, with any subjects inside it.
     return !startsWith(bytes, start, end, OWN_PREFIX) &&
-      !startsWith(bytes, start, end, this.#inboxRoot) &&
+      !startsWith(bytes, start, end, this.inboxRoot) &&
       !this.#brokenLimit(message) && !this.#isDropped(message);
   }
 
   #keepFromSite(message: MessageView): void {
     const { bytes, subjectStart: start, subjectEnd: end } = message,
       limit = this.#brokenLimit(message);
-    if (startsWith(bytes, start, end, this.#inboxRoot)) {
+    if (startsWith(bytes, start, end, this.inboxRoot)) {
       if (!startsWith(bytes, start, end, this.#lastInbox)) {
-        const subject = message.subject(), dot = subject.indexOf(".", this.#inboxRoot.length);
+        const subject = message.subject(), dot = subject.indexOf(".", this.inboxRoot.length);
         if (dot < 0) return;
         this.#lastInbox = subject.slice(0, dot + 1) as WireText;
       }

@@ -63,7 +63,9 @@ export class LocalInterest {
   /** Advertises one of the link's own inboxes, or ceases to. The site's rules do not apply. */
   updateInbox(prefix: WireText, isOpen: boolean): void {
     const filter = `${prefix}>` as WireText;
-    if (isOpen && !this.#granted.passes(filter)) this.#onRefused(filter);
+    if (isOpen && !this.#totals.has(filter) && !this.#granted.passes(filter)) {
+      this.#onRefused(filter);
+    }
     this.#adjust(filter, isOpen ? 1 : -1);
   }
 

@@ -156,8 +156,8 @@ export class Uplink implements Remote<Route>, LeafOwner {
   openInbox(onMessage: (message: MessageView) => void): LinkInbox {
     const { inboxes } = this.inbound, prefix = this.inbound.newInboxPrefix();
     inboxes.set(prefix, onMessage);
-    this.#advertiseInbox(prefix, true);
-    return { prefix, close: () => inboxes.delete(prefix) && this.#advertiseInbox(prefix, false) };
+    this.#advertiseInbox(true);
+    return { prefix, close: () => inboxes.delete(prefix) && this.#advertiseInbox(false) };
   }
 
   /** It outlasts reconnects. Returns a function that ends it. */
@@ -227,7 +227,7 @@ export class Uplink implements Remote<Route>, LeafOwner {
     this.#applyMirrored();
     // Only now, so that a relay whose link is down routes as cheaply as one without a link.
     this.broker.registry.setRemote(this);
-    for (const prefix of this.inbound.inboxes.keys()) this.#advertiseInbox(prefix, true);
+    this.inbound.inboxes.forEach(() => this.#advertiseInbox(true));
     for (const listener of this.inbound.listeners) this.#advertiseListener(listener, true);
     const server = info.server_name ?? undefined;
     this.broker.logger.info("The uplink is up", { address: labelOf(address), server });
@@ -330,9 +330,9 @@ export class Uplink implements Remote<Route>, LeafOwner {
     outbound?.advertise();
   }
 
-  #advertiseInbox(prefix: WireText, isOpen: boolean): void {
+  #advertiseInbox(isOpen: boolean): void {
     const outbound = this.#leaf?.outbound;
-    outbound?.interest.updateInbox(prefix, isOpen);
+    outbound?.interest.updateInbox(this.inbound.inboxRoot, isOpen);
     outbound?.advertise();
   }
 }

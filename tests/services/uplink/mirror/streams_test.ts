@@ -1,6 +1,9 @@
+import { cpSync } from "node:fs";
 import { startRelay } from "../../../../mod.ts";
 import { assert, assertEquals, assertMatch } from "../../../support/assert.ts";
+import { FaultProxy } from "../../../support/fault_proxy.ts";
 import { natsTest } from "../../../support/nats_server.ts";
+import { ROOT, tempDir } from "../../../support/processes.ts";
 import { until } from "../../../support/wait.ts";
 import { assertRefused, headersOf, startSite } from "../../jetstream/harness.ts";
 import { assertCopied, inTurns, listen, startScene } from "./harness.ts";
@@ -255,4 +258,24 @@ Deno.test("An external origin needs an uplink, and wrong mirrors are refused by 
       cause,
     );
   }
+});
+
+Deno.test("A mirror that was stored at version 1 opens, and publishes what it still owed", async () => {
+  await using dir = await tempDir();
+  cpSync(`${ROOT}tests/golden/mirror_v1`, `${dir.path}/streams/CMD-0123456789ab`, {
+    recursive: true,
+  });
+  await using nowhere = new FaultProxy(0);
+  nowhere.outage();
+  await using site = await startSite({
+    dataDir: dir.path,
+    uplink: { urls: [`nats-leaf://127.0.0.1:${nowhere.port}`] },
+    mirrors: [{ stream: "CMD", subjects: ["cmd.a"], publish: true }],
+  });
+  const heard = await listen(site, "cmd.>");
+  await until(() => heard.length > 0);
+  assertEquals([heard, await site.contents("CMD")], [
+    ["cmd.a waiting"],
+    [[1, "cmd.a", "old"], [3, "cmd.a", "published"], [4, "cmd.a", "waiting"]],
+  ]);
 });
