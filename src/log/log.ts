@@ -11,6 +11,7 @@ import { Housekeeper, THOROUGH, URGENT, WORTHWHILE } from "./housekeeper.ts";
 import type { IndexedLog, IndexOptions } from "./index/indexed_log.ts";
 import { TIME_FILE } from "./log_time.ts";
 import { type Recovered, saveState } from "./recovery.ts";
+import { Refusals } from "./refusals.ts";
 import { Serial } from "./serial.ts";
 import type { LogStats } from "./stats.ts";
 import {
@@ -26,13 +27,6 @@ import { Writer } from "./writer.ts";
 const TICK_MS = 1000, DOZING_TICK_MS = 60_000;
 /** After a power cut, an idle log has forgotten at most this much of the time that it ran. */
 const SAVE_TIME_MS = 600_000;
-
-const REFUSALS: Record<number, string> = {
-  [LOG_FULL]: "it is full; raise its maxBytes",
-  [TOO_LARGE]: "a message is larger than its maxBytes",
-  [UNAVAILABLE]: "it is closing, or its disk is too far behind",
-  [LONG_SUBJECT]: `a subject is over ${MAX_SUBJECT_BYTES} bytes`,
-};
 
 /** All but the counts that are kept above the storage. */
 type StorageStats = Omit<
@@ -53,6 +47,7 @@ export class LogStorage {
   readonly #ids: DedupeWindow;
   readonly #writer: Writer;
   readonly #housekeeper: Housekeeper;
+  readonly #refusals: Refusals;
   readonly #watchers = new Set<CommitWatcher>();
   readonly #waiters = new Set<{ offset: number; settle(reached: boolean): void }>();
   readonly #notes = new Serial();
@@ -60,9 +55,6 @@ export class LogStorage {
   #isDozing = false;
   #hasStirred = false;
   #indexing: Promise<IndexedLog> | undefined;
-  /** Messages refused since that was last logged, and why the last one was. */
-  #unreported = 0;
-  #refusal = 0;
   #timeSavedAt = Infinity;
   #closed = false;
 
@@ -70,6 +62,7 @@ export class LogStorage {
     this.name = log.name;
     this.epoch = log.identity.epoch;
     this.#log = log;
+    this.#refusals = new Refusals(log);
     this.#chain = recovered.chain;
     this.#ids = recovered.ids;
     this.#writer = new Writer(log, recovered, {
@@ -176,23 +169,10 @@ export class LogStorage {
     return this.#writer.add(message, count, flags, key);
   }
 
-  /** The first of a run is logged at once, and the rest as one sum at each tick. */
   #refuse(refusal: number, count: number): number {
-    const first = this.#refusal !== refusal;
-    if (first) this.#reportRefusals();
-    this.#refusal = refusal;
-    this.#unreported += count;
-    this.#log.counters.refused += count;
-    if (first) this.#reportRefusals();
+    this.#refusals.add(refusal, count);
     if (refusal === LOG_FULL) this.#housekeeper.wantsRoom = true;
     return refusal;
-  }
-
-  #reportRefusals(): void {
-    const messages = this.#unreported, reason = REFUSALS[this.#refusal];
-    if (messages > 0) this.#log.report("warn", "A log refused messages", { messages, reason });
-    else this.#refusal = 0;
-    this.#unreported = 0;
   }
 
   /** The offset that `id` got, or 0. If it is past `lastOffset`, its answer must wait too. */
@@ -296,7 +276,7 @@ export class LogStorage {
     this.#isDozing = this.#log.settings.dozes && !this.#hasStirred;
     this.#hasStirred = false;
     this.#scheduleTick();
-    this.#reportRefusals();
+    this.#refusals.report();
     this.#writer.shrink();
     this.#housekeeper.request(WORTHWHILE);
     const unsavedMs = this.#log.time.now() - this.#timeSavedAt;
@@ -397,7 +377,7 @@ export class LogStorage {
     clearTimeout(this.#timer);
     await this.#writer.drain();
     this.#closed = true;
-    this.#reportRefusals();
+    this.#refusals.report();
     for (const waiter of this.#waiters) waiter.settle(false);
     await this.#indexing?.catch(() => {});
     await this.#housekeeper.idle();

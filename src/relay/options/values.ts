@@ -95,7 +95,7 @@ const AMOUNT_HINT = "give a number that is 0 or more, such as 0.5";
 const measure = v.pipe(
   v.number(),
   v.minValue(0, AMOUNT_HINT),
-  v.check(Number.isFinite, AMOUNT_HINT),
+  v.check((value: number) => Number.isFinite(value), AMOUNT_HINT),
 );
 
 export const amount: v.GenericSchema<number | string, number> = v.union(

@@ -1,4 +1,5 @@
 import { Objm } from "@nats-io/obj";
+import { CHECK_MS } from "../../../../src/services/uplink/mirror/transfer.ts";
 import { assert, assertEquals, assertMatch, assertRejects } from "../../../support/assert.ts";
 import { natsTest } from "../../../support/nats_server.ts";
 import { until } from "../../../support/wait.ts";
@@ -188,4 +189,23 @@ natsTest("A large object is resumed in its middle, and is read with no link", as
   assertEquals([seen, await ours.info("v1")], [["v1"], null]);
   await assertRejects(() => ours.putBlob({ name: "v3" }, image.subarray(0, 10)));
   assertEquals(await theirs.info("v3"), null);
+});
+
+natsTest("With the link up all the time, a purged key goes at the next hourly check", async () => {
+  const { setTimeout: real } = globalThis, checks = [];
+  using _ = { [Symbol.dispose]: () => globalThis.setTimeout = real };
+  globalThis.setTimeout = (due, ms, ...args) => {
+    if (ms === CHECK_MS) checks.push(due);
+    return real(due, ms, ...args);
+  };
+  await using scene = await startScene();
+  const theirs = await scene.office.kvm.create("prices");
+  for (const key of ["tea", "jam", "oat"]) await theirs.put(key, "1");
+  await using site = await scene.start(PRICES);
+  using seen = await watch(await site.kvm.open("prices"));
+  await until(() => seen.length === 3 && checks.length === 1);
+  await scene.office.jsm.streams.purge("KV_prices", { filter: "$KV.prices.jam" });
+  checks[0]();
+  await until(() => seen.at(-1) === "jam PURGE" && checks.length === 2);
+  assert(CHECK_MS < 3_600_000 && site.relay.stats().uplink.connects === 1);
 });

@@ -7,7 +7,7 @@ import { listen, startScene } from "./harness.ts";
 
 natsTest("The guide goes from nothing to two shops, an outage and the fleet's page", async () => {
   const output = await runGuide("many-sites.md", [4222, 4223, 4333, 7422, 7423, 8223]);
-  assertMatch(output, /2 sites: 1 offline.*\n.*\n✕ south .*\n  north +Healthy/m);
+  assertMatch(output, /2 sites: 1 offline.*\n.*\n✕ south .*\n +north +Healthy/m);
   assertMatch(output, /cmd\.door.*open\n.*cmd\.lights.*on\n3\.90\n/);
   assertMatch(output, /<title>/);
 });
