@@ -5,7 +5,7 @@ import type { Fleet } from "./fleet.ts";
 import { metrics } from "./metrics.ts";
 import { isFound, sitesTable, summaryOf } from "./overview.ts";
 import style from "./page/fleet.css" with { type: "text" };
-import script from "./page/fleet.js" with { type: "text" };
+import script from "../../services/monitor/page/fleet.js" with { type: "text" };
 import page from "./page/index.html" with { type: "text" };
 import type { Schedule } from "./schedule.ts";
 

@@ -1,4 +1,4 @@
-// Draws what /overview says, with the dashboard's helpers, which are served beside this file.
+// The script of the fleet's page. It draws what /overview says, with the helpers beside it.
 import { poll } from "./poll.js";
 import { $, figure, showHealth, table, update } from "./view.js";
 
