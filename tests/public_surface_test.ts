@@ -70,12 +70,13 @@ function fieldsOf(value, path) {
 natsTest("A relay with every part shows the pinned names", async (t) => {
   await using hub = await startHub();
   await using dir = await tempDir();
+  await hub.addStream({ name: "KV_prices", subjects: ["$KV.prices.>"] });
   await using relay = await skerryModule.startRelay({
     name: "shop",
     port: 0,
     dataDir: dir.path,
     logs: { data: { subjects: ["sensor.>"], forward: true } },
-    jetstream: true,
+    mirrors: [{ bucket: "prices" }],
     uplink: { urls: [`nats-leaf://127.0.0.1:${hub.leafPort}`] },
     rollups: [{ subjects: ["sensor.>"], windows: ["10m"] }],
     auth: { user: "till", password: "secret" },
@@ -90,7 +91,7 @@ natsTest("A relay with every part shows the pinned names", async (t) => {
   await client.append("sensor.a", "21.5");
   const consumer = JSON.stringify({ stream_name: "data", config: { durable_name: "c" } });
   await client.request("$JS.API.CONSUMER.CREATE.data.c", consumer);
-  await until(() => relay.stats().uplink.state === "up");
+  await until(() => relay.stats().mirrors.KV_prices.state === "current");
 
   await t.step("in its metrics, with their types and labels", async () => {
     const text = await (await get("/metrics")).text();
@@ -102,12 +103,13 @@ natsTest("A relay with every part shows the pinned names", async (t) => {
 
   // The stats are spread from internal counters, which the compiler lets have more fields.
   await t.step("in its stats, which have the fields of their types and no others", () => {
-    const { logs, jetstream, uplink, forward, rollups, ...own } = relay.stats();
+    const { logs, jetstream, uplink, forward, mirrors, rollups, ...own } = relay.stats();
     const types = {
       RelayStats: own,
       LogStats: logs.data,
       UplinkStats: uplink,
       ForwardedLogStats: forward.data,
+      MirrorStats: mirrors.KV_prices,
       RollupStats: rollups,
       JetStreamStats: { ...jetstream, streams: 0 },
       StreamStats: { ...jetstream.streams.data, consumers: 0 },
@@ -116,7 +118,9 @@ natsTest("A relay with every part shows the pinned names", async (t) => {
     const pinned = Deno.readTextFileSync(`${ROOT}tests/golden/public_exports.txt`).split(/\r?\n/);
     for (const [type, stats] of Object.entries(types)) {
       const inherited = type.endsWith("StreamStats") ? `${type}.` : "StreamLosses.";
-      const declared = pinned.map((name) => name.replace("StreamLosses.", inherited))
+      const declared = pinned.map((name) =>
+        name.replace("StreamLosses.", inherited).replace("MirrorCounts.", "MirrorStats.")
+      )
         .filter((name) => name.startsWith(`${type}.`));
       assertEquals(fieldsOf(stats, type).sort(), declared.sort());
     }

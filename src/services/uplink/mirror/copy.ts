@@ -112,17 +112,17 @@ export class Copy {
   }
 
   /** False for a stream that was made anew, or has gone back to a backup, and when the filters have changed. */
-  isOf({ created, lastSeq }: HubStream): boolean {
+  isOf({ created, lastSeq }: HubStream, copied: number): boolean {
     const seen = this.#seen, start = this.source.opt_start_seq ?? 1;
     return seen?.created === created && seen.filters === this.filters.join(" ") &&
-      Math.max(lastSeq, start - 1) >= this.#copier.position;
+      Math.max(lastSeq, start - 1) >= copied;
   }
 
   /** Gives the sequence to go on from. */
   async prepare(origin: HubStream, signal: AbortSignal): Promise<number> {
     const { catalog } = this.#context, settings = this.#settings;
     await this.settled();
-    const isOutdated = this.#seen !== undefined && !this.isOf(origin);
+    const isOutdated = this.#seen !== undefined && !this.isOf(origin, this.lastSequence);
     const config = settings ? copyConfig(settings, origin.config) : this.hosted.stream.config;
     signal.throwIfAborted();
     if (isOutdated && config.mirror) {

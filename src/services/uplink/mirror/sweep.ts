@@ -1,97 +1,111 @@
-// Finds what the hub has removed without a word, for a few requests where little is gone.
 import { toWire } from "../../../core/message/text.ts";
 import { pauseUntil } from "../../../core/time/waiting.ts";
 import type { MessageIndex } from "../../../log/index/message_index.ts";
 import { Search } from "../../../log/index/search.ts";
 import type { JetStreamRequester } from "../../../protocols/nats/jetstream/requester.ts";
-import type { Stream } from "../../jetstream/stream/stream.ts";
 import { Feed } from "./feed.ts";
 import type { HubStream } from "./origin.ts";
 
 /** To halve a stretch down to one removal costs about as many bytes as to list this many messages. */
 const LISTED_PER_REMOVAL = 48;
+/** A count that a write has blurred is taken again, up to this often in all. */
+const MAX_COUNTS = 3;
 
-/** The offsets of the copy's messages that the hub no longer has, in no order. */
-export async function findRemoved(
-  hub: JetStreamRequester,
-  origin: HubStream,
-  filters: readonly string[],
-  copy: Stream,
-): Promise<number[]> {
-  const { index } = copy, { firstSeq, lastSeq, messages } = origin, removed: number[] = [];
+interface Sides {
+  readonly hub: JetStreamRequester;
+  readonly origin: HubStream;
+  readonly index: MessageIndex;
+  /** Resolves once the index has what the hub had at the call. */
+  catchUp(): Promise<void>;
+}
+
+/** How many more messages the copy has than the hub, from some offset to the very end. */
+interface Surplus {
+  readonly least: number;
+  readonly most: number;
+}
+
+const NONE: Surplus = { least: 0, most: 0 };
+
+/** The offsets of the copy's messages that the hub has removed without a word, in no order. */
+export async function findRemoved(sides: Sides, filters: readonly string[]): Promise<number[]> {
+  const { index, origin: { firstSeq, lastSeq, messages } } = sides, removed: number[] = [];
   index.walk(index.first, firstSeq - 1, (offset) => removed.push(offset) > 0);
   const hasNoHoles = messages === lastSeq - firstSeq + 1;
   const isEqual = filters.length === 0 && index.last === lastSeq &&
     index.messages - removed.length === messages;
   if (hasNoHoles || isEqual) return removed;
   for (const filter of filters.length > 0 ? filters.map((each) => [each]) : [[]]) {
-    const sweep = new Sweep(hub, origin, filter, copy, removed);
-    await sweep.search(Math.max(firstSeq, index.first), Math.min(lastSeq, index.last) + 1, 0);
+    const [from, end] = [Math.max(firstSeq, index.first), Math.min(lastSeq, index.last) + 1];
+    await new Sweep(sides, filter, removed).search(from, end, NONE);
   }
   return removed;
 }
 
 /**
- * A new consumer says how many messages the hub has from its start on. Where the copy has more, the
- * stretch is halved until it is worth listing. Counts only lead the way: the list is the proof.
+ * A new consumer says how many messages the hub has from its start on. Where the copy may have
+ * more, the stretch is halved until it is worth listing. Counts lead the way; the list is the proof.
  */
 class Sweep {
-  readonly #hub: JetStreamRequester;
-  readonly #query: { origin: HubStream; filters: readonly string[]; headersOnly: true };
-  readonly #copy: Stream;
-  readonly #index: MessageIndex;
+  readonly #sides: Sides;
+  readonly #filters: readonly string[];
   readonly #search: Search;
   readonly #removed: number[];
 
-  constructor(
-    hub: JetStreamRequester,
-    origin: HubStream,
-    filters: readonly string[],
-    copy: Stream,
-    removed: number[],
-  ) {
-    this.#hub = hub;
-    this.#query = { origin, filters, headersOnly: true };
-    this.#copy = copy;
-    this.#index = copy.index;
-    this.#search = new Search(copy.index, filters.map(toWire));
+  constructor(sides: Sides, filters: readonly string[], removed: number[]) {
+    this.#sides = sides;
+    this.#filters = filters;
+    this.#search = new Search(sides.index, filters.map(toWire));
     this.#removed = removed;
   }
 
-  /** A surplus is how many more the copy has than the hub, from some offset to the very end. */
-  async search(from: number, end: number, surplusAtEnd: number, known?: number): Promise<void> {
+  async search(from: number, end: number, atEnd: Surplus, atStart?: Surplus): Promise<void> {
     const held = this.#search.count(from) - this.#search.count(end);
     if (held <= 0) return;
-    const surplus = known ?? await this.#surplusFrom(from), gone = surplus - surplusAtEnd;
+    atStart ??= await this.#surplusFrom(from);
+    const gone = atStart.most - atEnd.least;
     if (gone <= 0) return;
     if (held - gone <= LISTED_PER_REMOVAL * gone) return await this.#list(from, end);
     const middle = Math.floor((from + end) / 2), atMiddle = await this.#surplusFrom(middle);
-    await this.search(from, middle, atMiddle, surplus);
-    await this.search(middle, end, surplusAtEnd, atMiddle);
+    await this.search(from, middle, atMiddle, atStart);
+    await this.search(middle, end, atEnd, atMiddle);
   }
 
-  async #surplusFrom(from: number): Promise<number> {
-    using feed = await Feed.open(this.#hub, { ...this.#query, from });
-    await this.#copy.storage.settled();
-    return this.#search.count(from) - feed.pending;
+  /** The hub counts at some moment between our two counts, and a write can only raise them. */
+  async #surplusFrom(from: number): Promise<Surplus> {
+    let least = 0, most = Infinity;
+    for (let i = 0; i < MAX_COUNTS && least < most; i++) {
+      const before = this.#search.count(from);
+      using feed = await this.#open(from);
+      await this.#sides.catchUp();
+      least = Math.max(least, before - feed.pending);
+      most = Math.min(most, this.#search.count(from) - feed.pending);
+    }
+    // They cross where the copy lacks something, as when its own limits have removed it.
+    return { least: Math.min(least, most), most };
   }
 
   async #list(from: number, end: number): Promise<void> {
-    using feed = await Feed.open(this.#hub, { ...this.#query, from });
+    using feed = await this.#open(from);
+    const { hub, index } = this.#sides, never = new Promise<void>(() => {});
     const noteGone = (before: number): void => {
-      this.#index.walk(from, Math.min(before, end) - 1, (offset, subject) => {
+      index.walk(from, Math.min(before, end) - 1, (offset, subject) => {
         if (this.#search.matches(subject)) this.#removed.push(offset);
         return true;
       });
       from = before + 1;
     };
     const isDone = (): boolean => from >= end || feed.pending === 0;
-    const never = new Promise<void>(() => {});
     feed.start({
       take: (_, { seq }) => noteGone(seq),
       congestion: () => isDone() ? never : undefined,
     });
-    await pauseUntil(isDone, this.#hub.signal);
+    await pauseUntil(isDone, hub.signal);
     noteGone(end);
+  }
+
+  #open(from: number): Promise<Feed> {
+    const { hub, origin } = this.#sides;
+    return Feed.open(hub, { origin, filters: this.#filters, from, headersOnly: true });
   }
 }

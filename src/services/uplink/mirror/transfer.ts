@@ -2,7 +2,7 @@ import { RelayError } from "../../../core/message/errors.ts";
 import { pause, pauseUntil } from "../../../core/time/waiting.ts";
 import type { JetStreamRequester } from "../../../protocols/nats/jetstream/requester.ts";
 import type { Copy } from "./copy.ts";
-import { Feed, type Messages } from "./feed.ts";
+import { broken, Feed, type Messages } from "./feed.ts";
 import { Gaps } from "./gaps.ts";
 import { Merge } from "./merge.ts";
 import { describeOrigin, type HubStream } from "./origin.ts";
@@ -11,7 +11,7 @@ import { findRemoved } from "./sweep.ts";
 /** With the sweep's own time, what the hub has removed goes within an hour. */
 export const CHECK_MS = 55 * 60_000;
 /** Between a stream's leader and the replica that feeds us. */
-const HUB_DELAY_MS = 100;
+const USUAL_HUB_DELAY_MS = 20, LONG_HUB_DELAY_MS = 100;
 /** In a long copy, the clock is read only once for so many messages. */
 const NOTED_EVERY = 64;
 
@@ -43,7 +43,7 @@ export class Transfer {
     return performance.now() - this.#startedAt;
   }
 
-  /** It resolves when the next one should begin at once, and otherwise ends only by throwing. */
+  /** It resolves once a new copy has replaced the old, and otherwise ends only by throwing. */
   async run(): Promise<void> {
     const copy = this.#copy, hub = this.#hub, { filters } = copy;
     let origin = await this.#describe();
@@ -57,11 +57,11 @@ export class Transfer {
       messages[Symbol.dispose]();
       return await copy.replace();
     }
-    while (copy.isOf(origin)) {
+    while (true) {
       await this.#sweep(messages, origin);
       this.isWhole = true;
       await pause(CHECK_MS, hub.signal);
-      await this.#reach(messages, origin = await this.#describe());
+      await this.#reach(messages, origin = await this.#describeAgain());
     }
   }
 
@@ -92,10 +92,16 @@ export class Transfer {
     throw new RelayError("no_such_log", text);
   }
 
+  async #describeAgain(): Promise<HubStream> {
+    // What is copied while the answer is on its way may be newer than the answer.
+    const copied = this.#copy.lastSequence, origin = await this.#describe();
+    if (this.#copy.isOf(origin, copied)) return origin;
+    throw broken("its stream was made anew");
+  }
+
   /** Resolves once all that the stream had when it was described is on disk here, and published. */
   async #reach(messages: Messages, origin: HubStream): Promise<void> {
     const copy = this.#copy, { signal } = this.#hub;
-    if (!copy.isOf(origin)) return;
     await pauseUntil(() => messages.pending === 0 || messages.passed >= origin.lastSeq, signal);
     await copy.settled();
     await pauseUntil(() => !copy.congestion, signal);
@@ -105,12 +111,18 @@ export class Transfer {
   async #sweep(messages: Messages, origin: HubStream): Promise<void> {
     const copy = this.#copy, hub = this.#hub;
     if (!copy.converges) return;
-    const removed = await findRemoved(hub, origin, copy.filters, copy.hosted.stream);
+    const catchUp = async (): Promise<void> => {
+      await pause(USUAL_HUB_DELAY_MS, hub.signal);
+      await pauseUntil(() => messages.pending === 0, hub.signal);
+      await copy.settled();
+    };
+    const { index } = copy.hosted.stream;
+    const removed = await findRemoved({ hub, origin, index, catchUp }, copy.filters);
     if (removed.length === 0) return;
     // A key that was only replaced meanwhile must get its new value first, or it would seem purged.
-    const latest = await this.#describe();
-    await pause(HUB_DELAY_MS, hub.signal);
+    const latest = await this.#describeAgain();
+    await pause(LONG_HUB_DELAY_MS, hub.signal);
     await this.#reach(messages, latest);
-    if (copy.isOf(latest)) await copy.remove(removed, hub.signal);
+    await copy.remove(removed, hub.signal);
   }
 }

@@ -209,3 +209,27 @@ natsTest("With the link up all the time, a purged key goes at the next hourly ch
   await until(() => seen.at(-1) === "jam PURGE" && checks.length === 2);
   assert(CHECK_MS < 3_600_000 && site.relay.stats().uplink.connects === 1);
 });
+
+natsTest(
+  "A purged key goes while other keys are rewritten all the time, and only that key",
+  async () => {
+    await using scene = await startScene();
+    const { kvm, jsm } = scene.office, theirs = await kvm.create("prices");
+    await inTurns(2000, (i) => theirs.put(`k.${i}`, "1"));
+    await using site = await scene.start(PRICES);
+    using seen = await watch(await site.kvm.open("prices"));
+    await until(() => seen.length === 2000);
+    scene.proxy.outage();
+    await jsm.streams.purge("KV_prices", { filter: "$KV.prices.k.1500" });
+    scene.proxy.restore();
+    for (let i = 0; !seen.includes("k.1500 PURGE"); i++) {
+      assert(i < 50_000, "the key never went");
+      await theirs.put(i % 5 === 0 ? `new.${i}` : `k.${7 * i % 1000}`, "2");
+    }
+    await until(async () =>
+      (await site.state("KV_prices")).last_seq === (await scene.office.state("KV_prices")).last_seq
+    );
+    assertEquals(seen.filter((each) => each.endsWith("PURGE")), ["k.1500 PURGE"]);
+    await assertCopied(site, scene.office, "KV_prices");
+  },
+);
