@@ -1,7 +1,8 @@
 import { describe } from "../../core/message/errors.ts";
+import { hasWildcard } from "../../core/message/subject.ts";
 import { HAS_LIFETIME, REPLACES_ALL } from "../types.ts";
 import type { MessageIndex } from "./message_index.ts";
-import { oldestOn } from "./search.ts";
+import { oldestOn, Search } from "./search.ts";
 
 /** Up to this limit for each subject, the index lists their messages. A bucket keeps 64 at most. */
 const MAX_HISTORY = 256;
@@ -100,7 +101,9 @@ export class Retention {
     const index = this.#index;
     for (const [offset, flags] of index.replacers.splice(0)) {
       if ((flags & REPLACES_ALL) !== 0) index.removeBefore(offset);
-      else {
+      else if (index.has(offset) && hasWildcard(index.subjects.nameOf(index.subjectAt(offset)))) {
+        this.#replaceMatches(offset);
+      } else {
         const id = index.subjectAt(offset);
         // If it is gone, its id may be another subject's. What it replaces went with it.
         for (let oldest; index.has(offset) && (oldest = oldestOn(index, id)) < offset;) {
@@ -108,6 +111,17 @@ export class Retention {
         }
       }
     }
+  }
+
+  /** As in nats-server, where a bucket's client can purge "a.*" so. */
+  #replaceMatches(offset: number): void {
+    const index = this.#index;
+    const search = new Search(index, [index.subjects.nameOf(index.subjectAt(offset))]);
+    index.walk(
+      search.next(0),
+      offset - 1,
+      (old, id) => !search.matches(id) || index.remove(old, id),
+    );
   }
 
   #expireAt(stamp: number, atLeastMs: number = MIN_EXPIRY_GAP_MS): void {

@@ -85,7 +85,7 @@ export class JetStreamService implements Tap<Endpoint> {
     const hosted = this.catalog.hosted.get(name);
     return hosted &&
       {
-        info: streamInfo(this.site, hosted),
+        info: { ...streamInfo(this.site, hosted), cluster: { leader: this.site.name } },
         consumers: () => hosted.consumers.all().map(consumerInfo),
       };
   }

@@ -1,5 +1,7 @@
+import { cpSync } from "node:fs";
 import { SimulatedDisk } from "../../log/simulated_disk.ts";
 import { assert, assertEquals } from "../../support/assert.ts";
+import { tempDir } from "../../support/processes.ts";
 import { RawClient } from "../../support/raw_client.ts";
 import { times } from "../../support/test_relay.ts";
 import { until } from "../../support/wait.ts";
@@ -271,4 +273,35 @@ Deno.test("A bucket cannot be written through the domain by one who may not writ
   till.nc.publish("$JS.shop.API.$KV.p.tea", "0");
   await until(() => site.relay.stats().permissionViolations === 1);
   assertEquals((await site.state("KV_p")).messages, 0);
+});
+
+Deno.test("A pull that does not wait ends at its heartbeat when too much is unacknowledged", async () => {
+  await using site = await startSite();
+  await site.jsm.streams.add({ name: "S" });
+  for (const text of ["1", "2", "3"]) await site.js.publish("S", text);
+  await site.jsm.consumers.add("S", {
+    durable_name: "c",
+    ack_policy: "explicit",
+    max_ack_pending: 2,
+  });
+  const messages = await site.pull("S", "c", 5, {
+    expires: 60 * SECOND,
+    idle_heartbeat: 20 * MILLISECOND,
+  });
+  assertEquals([textsOf(messages), messages.status], [["1", "2"], 404]);
+});
+
+Deno.test("A watcher's consumer is on disk once its creation is confirmed", async () => {
+  await using dir = await tempDir();
+  await using copy = await tempDir();
+  await using site = await startSite({ dataDir: dir.path });
+  await site.jsm.streams.add({ name: "S" });
+  await site.jsm.consumers.add("S", {
+    name: "w",
+    ack_policy: "none",
+    inactive_threshold: 60 * SECOND,
+  });
+  cpSync(`${dir.path}/streams`, `${copy.path}/streams`, { recursive: true });
+  await using again = await startSite({ dataDir: copy.path });
+  assertEquals((await again.jsm.consumers.info("S", "w")).name, "w");
 });

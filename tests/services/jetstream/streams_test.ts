@@ -445,3 +445,15 @@ Deno.test("A copy whose transformed subject is too long is counted and passed ov
   await until(() => site.stats("M").lastSequence === 2);
   assertEquals([site.stats("M").messages, site.stats("M").refused], [1, 1]);
 });
+
+Deno.test("A rollup on a subject with a wildcard replaces all that it matches", async () => {
+  await using site = await startSite();
+  await site.jsm.streams.add({ name: "S", subjects: ["s.>"], allow_rollup_hdrs: true });
+  for (const subject of ["s.a.1", "s.b.1", "s.a.2", "s.a"]) await site.js.publish(subject, "old");
+  await site.js.publish("s.a.*", "new", { headers: headersOf({ "Nats-Rollup": "sub" }) });
+  assertEquals(await site.contents("S"), [[2, "s.b.1", "old"], [4, "s.a", "old"], [
+    5,
+    "s.a.*",
+    "new",
+  ]]);
+});

@@ -31,7 +31,7 @@ export function streamState({ stream, consumers }: HostedStream): Json {
   };
 }
 
-export function streamInfo({ domain, name }: Site, hosted: HostedStream): Json & { state: Json } {
+export function streamInfo({ domain }: Site, hosted: HostedStream): Json & { state: Json } {
   const { config, created } = hosted.stream,
     origins = hosted.origins().map(sourceInfo);
   return {
@@ -39,7 +39,6 @@ export function streamInfo({ domain, name }: Site, hosted: HostedStream): Json &
     created,
     state: streamState(hosted),
     domain,
-    cluster: { leader: name },
     mirror: config.mirror && origins[0],
     sources: config.sources && origins,
     ts: formatTime(Date.now()),

@@ -71,7 +71,7 @@ async function info({ site, catalog, names: [name], body }: Call): Promise<Json>
   const { offset, deleted_details, subjects_filter } = json.readJson(infoRequest, body);
   const hosted = await catalog.find(name),
     { index } = hosted.stream,
-    answer = streamInfo(site, hosted);
+    answer = { ...streamInfo(site, hosted), cluster: { leader: site.name } };
   if (deleted_details && answer.state.num_deleted) answer.state.deleted = deletedIn(index);
   const ids = subjects_filter ? new Search(index, [toWire(subjects_filter)]).subjects() : [];
   if (ids.length === 0) return { total: 0, offset: 0, limit: 0, ...answer };

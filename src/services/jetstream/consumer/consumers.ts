@@ -218,11 +218,12 @@ export class Consumers {
     consumer.close("409 Consumer Deleted");
   }
 
-  /** One that only reads promises nothing, so a bucket can still be watched on a full disk. */
+  /** One that only reads can do without the disk, so a bucket can still be watched on a full disk. */
   async #sync({ mem_storage, durable_name, ack_policy }: ConsumerConfig): Promise<void> {
-    const isPassing = mem_storage || (!durable_name && ack_policy === "none");
-    if (isPassing && this.#stream.config.retention !== "interest") return;
+    const keepsMessages = this.#stream.config.retention === "interest";
+    if (mem_storage && !keepsMessages) return;
     await this.#stream.journal.sync().catch((error) => {
+      if (!durable_name && ack_policy === "none" && !keepsMessages) return;
       throw failure(10104, `error creating store for consumer: ${describe(error)}`);
     });
   }

@@ -141,6 +141,10 @@ export class Pulls implements Demand {
       if (expiresAt <= now) end(pull, "408 Request Timeout");
       else if (pull.heartbeatAt <= now) {
         if (!destination.hasInterest) return true;
+        // As in nats-server, one that is held up by unacknowledged messages waits no longer.
+        if (pull.isImpatient && pull.hasReceived) {
+          return destination.status("404 No Messages"), true;
+        }
         destination.status("100 Idle Heartbeat", this.#supply.progress());
         pull.heartbeatAt = now + pull.heartbeatMs;
       }

@@ -10,6 +10,8 @@ import type { HubStream } from "./origin.ts";
 const LISTED_PER_REMOVAL = 48;
 /** A count that a write has blurred is taken again, up to this often in all. */
 const MAX_COUNTS = 3;
+/** Stretches that are searched at once, which saves round trips. */
+const MAX_LANES = 4;
 
 interface Sides {
   readonly hub: JetStreamRequester;
@@ -51,6 +53,7 @@ class Sweep {
   readonly #filters: readonly string[];
   readonly #search: Search;
   readonly #removed: number[];
+  #lanes = 1;
 
   constructor(sides: Sides, filters: readonly string[], removed: number[]) {
     this.#sides = sides;
@@ -67,8 +70,16 @@ class Sweep {
     if (gone <= 0) return;
     if (held - gone <= LISTED_PER_REMOVAL * gone) return await this.#list(from, end);
     const middle = Math.floor((from + end) / 2), atMiddle = await this.#surplusFrom(middle);
-    await this.search(from, middle, atMiddle, atStart);
-    await this.search(middle, end, atEnd, atMiddle);
+    const halves = [
+      () => this.search(from, middle, atMiddle, atStart),
+      () => this.search(middle, end, atEnd, atMiddle),
+    ];
+    const bothHaveSome = atStart.most > atMiddle.least && atMiddle.most > atEnd.least;
+    if (bothHaveSome && this.#lanes < MAX_LANES) {
+      this.#lanes++;
+      await Promise.all(halves.map((half) => half()));
+      this.#lanes--;
+    } else for (const half of halves) await half();
   }
 
   /** The hub counts at some moment between our two counts, and a write can only raise them. */
