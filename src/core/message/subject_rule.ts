@@ -64,8 +64,7 @@ export class SubjectRule {
 
   /** The parts of `filter` that are worth asking for. One may still match a denied subject. */
   narrow(filter: WireText): WireText[] {
-    const parts = this.#allow?.filter((allowed) => overlaps(allowed, filter))
-      .map((allowed) => intersection(allowed, filter)) ?? [filter];
+    const parts = this.#allow ? partsWithin(this.#allow, filter) : [filter];
     return [...new Set(parts)].filter((part) => !this.#deny.some((denied) => covers(denied, part)));
   }
 
@@ -112,8 +111,13 @@ function afterGateway(bytes: Uint8Array, start: number, end: number): number {
   return 0;
 }
 
+/** The parts of `filter` that lie within `bounds`. */
+export function partsWithin(bounds: readonly WireText[], filter: WireText): WireText[] {
+  return bounds.filter((each) => overlaps(each, filter)).map((each) => intersection(each, filter));
+}
+
 /** The filter for the subjects that two overlapping filters share. */
-export function intersection(first: WireText, second: WireText): WireText {
+function intersection(first: WireText, second: WireText): WireText {
   const a = first.split("."), b = second.split("."), shared: string[] = [];
   for (let i = 0; i < a.length; i++) {
     if (a[i] === ">") return shared.concat(b.slice(i)).join(".") as WireText;

@@ -103,6 +103,18 @@ export class Cursor {
     return true;
   }
 
+  /** For a new cursor. Of the other's unsettled messages, it takes those that `exist`. */
+  takePlaceOf({ delivered, pending }: Cursor, exist: (offset: number) => boolean): void {
+    for (let at = pending.start; at < pending.end; at++) {
+      const offset = pending.offsetAt(at), deliveries = pending.deliveriesAt(at);
+      if (deliveries === 0 || !exist(offset)) continue;
+      this.pending.add(offset, pending.numberAt(at), deliveries, pending.dueAt(at));
+      if (deliveries > 1) this.repeated++;
+    }
+    this.delivered = delivered;
+    this.#raiseFloor();
+  }
+
   /** What has changed since the last call, or with `isWhole` all there is. */
   takeChange(isWhole: boolean): CursorChange {
     const { name, delivered, count, pending } = this;

@@ -152,13 +152,13 @@ export class Catalog {
   }
 
   /** Puts a draft in its namesake's place, consumers and all. `onSwapped` runs before they deliver. */
-  promote(name: string, onSwapped: () => void): Promise<void> {
+  promote(name: string, isSameStream: boolean, onSwapped: () => void): Promise<void> {
     return this.#changes.run(async () => {
       const old = await this.find(name), draft = this.drafts.get(name)!;
-      draft.consumers.inherit(old.consumers);
+      draft.consumers.inherit(old.consumers, isSameStream);
       await draft.stream.journal.sync();
       await this.#erase(old, () => {
-        draft.consumers.inherit(old.consumers);
+        draft.consumers.inherit(old.consumers, isSameStream);
         old.consumers.release();
         this.#unhost(old, false);
         this.drafts.delete(name);

@@ -38,11 +38,9 @@ export interface StreamInfo {
     no_ack?: boolean;
     retention?: string;
     max_msgs_per_subject?: number;
-    max_msgs?: number;
     max_age?: number;
     max_msg_size?: number;
     allow_rollup_hdrs?: boolean;
-    allow_msg_ttl?: boolean;
     duplicate_window?: number;
   };
   state: {

@@ -121,12 +121,19 @@ export class Consumers {
     await this.#sync(consumer.config);
   }
 
-  /** Replaces all by the likes of `others`, which start at the beginning and count on. */
-  inherit(others: Consumers): void {
+  /**
+   * Replaces all by the likes of `others`, which count on. They keep their places if this is the
+   * same stream, except for a bucket's watchers, who must see the keys that it has gained.
+   */
+  inherit(others: Consumers, isSameStream: boolean): void {
+    const { index, config: { max_msgs_per_subject } } = this.#stream;
     for (const consumer of this.all()) this.#remove(consumer);
-    for (const { name, note, cursor: { count } } of others.all()) {
+    for (const { name, note, cursor: old } of others.all()) {
       const cursor = this.#newCursor(name, { ...note, newestUpTo: 0 }, 0);
-      cursor.count = cursor.floorNumber = count;
+      const isWatcher = note.config.deliver_policy === "last_per_subject" &&
+        max_msgs_per_subject > 0;
+      cursor.count = cursor.floorNumber = old.count;
+      if (isSameStream && !isWatcher) cursor.takePlaceOf(old, (offset) => index.has(offset));
       this.#add(cursor);
     }
   }

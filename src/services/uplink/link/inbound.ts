@@ -77,7 +77,9 @@ export class Inbound {
   /** For what a mirror publishes. It spells the message as the site does, unless that is not to see it. */
   routeOfCopy(message: MessageView): Route | undefined {
     const { broker, settings: { prefix, inbound } } = this.#link;
-    const isOurs = (!prefix || prefix.enter(message)) && this.#mayEnter(message);
+    if (prefix?.enter(message) === false) return undefined;
+    const isOurs = this.#mayEnter(message);
+    if (this.#brokenLimit(message)) this.#keepFromSite(message);
     return isOurs && !inbound.denies(message)
       ? broker.registry.route(MessageList.of(message), 0)
       : undefined;

@@ -2,8 +2,8 @@ import { Block } from "../../../core/message/block.ts";
 import { FilterSet } from "../../../core/message/filter_set.ts";
 import { MessageList } from "../../../core/message/message_list.ts";
 import { composeMessage, MessageView } from "../../../core/message/message_view.ts";
-import { covers, overlaps, splits, startsWith } from "../../../core/message/subject.ts";
-import { intersection } from "../../../core/message/subject_rule.ts";
+import { covers, splits, startsWith } from "../../../core/message/subject.ts";
+import { partsWithin } from "../../../core/message/subject_rule.ts";
 import { toWire, type WireText } from "../../../core/message/text.ts";
 
 const INBOXES = ["_INBOX.>", "_R_.>", "_GR_.>"] as WireText[];
@@ -113,8 +113,4 @@ export class Prefix {
     const isOurs = rest < end && startsWith(bytes, start, end, this.#text);
     return isOurs && !this.#isUnchanged(bytes, rest, end) ? rest : -1;
   }
-}
-
-function partsWithin(bounds: readonly WireText[], filter: WireText): WireText[] {
-  return bounds.filter((each) => overlaps(each, filter)).map((each) => intersection(each, filter));
 }

@@ -1,15 +1,23 @@
 import { RelayError } from "../../../core/message/errors.ts";
 import type { MessageView } from "../../../core/message/message_view.ts";
-import { toWire } from "../../../core/message/text.ts";
+import { partsWithin } from "../../../core/message/subject_rule.ts";
+import { toWire, type WireText } from "../../../core/message/text.ts";
 import { yieldToEventLoop } from "../../../core/time/waiting.ts";
 import type { Delivery } from "../../../protocols/nats/jetstream/consumers.ts";
 import type { Catalog } from "../../jetstream/catalog.ts";
 import type { HostedStream } from "../../jetstream/hosted.ts";
+import { isSame } from "../../jetstream/json.ts";
 import type { Site } from "../../jetstream/site.ts";
-import { type SourceConfig, transformsOf } from "../../jetstream/stream/config.ts";
+import {
+  limitOf,
+  type SourceConfig,
+  type StreamConfig,
+  transformsOf,
+} from "../../jetstream/stream/config.ts";
 import { Copier } from "../../jetstream/stream/copier.ts";
 import type { LogTap } from "../../logs/tap.ts";
 import type { Uplink } from "../link/uplink.ts";
+import { broken } from "./feed.ts";
 import { noticesOfReplacing, tellOfRemoval } from "./notices.ts";
 import { type HubStream, isKeyed } from "./origin.ts";
 import { GRACE_MS, Publisher } from "./publisher.ts";
@@ -52,6 +60,8 @@ export class Copy {
   /** How many messages the hub last said were still to come. */
   pending = 0;
   replacements = 0;
+  /** Set when it has had no room for a message, or could not write one. */
+  isFull = false;
 
   readonly #context: CopyContext;
   /** Not set for a stream that a client has made. */
@@ -63,6 +73,8 @@ export class Copy {
   #publisher: Publisher | undefined;
   #letIn: (() => void) | undefined;
   #wasAbsent = false;
+  /** A copy that lacks messages is made anew, but only once in a run, in case that does not help. */
+  #shortage: "none" | "found" | "mended" = "none";
   #isStopped = false;
 
   constructor(
@@ -122,8 +134,10 @@ export class Copy {
   async prepare(origin: HubStream, signal: AbortSignal): Promise<number> {
     const { catalog } = this.#context, settings = this.#settings;
     await this.settled();
-    const isOutdated = this.#seen !== undefined && !this.isOf(origin, this.lastSequence);
     const config = settings ? copyConfig(settings, origin.config) : this.hosted.stream.config;
+    const isOutdated = this.#seen !== undefined &&
+      (this.#shortage === "found" || !this.isOf(origin, this.lastSequence) ||
+        (settings && this.#hasMoreRoomIn(config, origin)));
     signal.throwIfAborted();
     if (isOutdated && config.mirror) {
       this.#context.site.logger.info(
@@ -133,6 +147,7 @@ export class Copy {
         },
       );
       this.#draft = await catalog.startDraft(config);
+      if (this.#shortage === "found") this.#shortage = "mended";
       this.#copier.close();
       this.#copier = new Copier(this.#draft.stream, this.source);
     } else if (settings && !this.#draft) await catalog.install(config);
@@ -144,6 +159,11 @@ export class Copy {
     this.#wasAbsent = false;
     this.#publisher?.begin(origin.lastSeq, origin.lastTime);
     this.#applyConfig(config.subjects);
+    if (this.#publisher && !config.subjects && this.filters.length === 0) {
+      const text =
+        "The hub's stream lists no subjects, so give the mirror some, or messages may come twice";
+      this.#context.site.logger.warn(text, { stream: this.name });
+    }
     // The cursors must be on disk before the copies that they are to be found by.
     await Promise.all([this.hosted.stream.journal.sync(), copier.stream.journal.sync()]);
     return copier.position + 1;
@@ -161,8 +181,9 @@ export class Copy {
     // A hub that has nothing from the start on yet may begin earlier.
     if (seq <= this.#copier.position) return;
     if (!this.#copier.take(message, seq, time)) {
-      const why = "its stream is sealed or full, or the disk or the memory is";
-      throw new RelayError("storage_failed", `The copy takes no more messages: ${why}`);
+      const limits = "its own maxBytes, jetstream.maxBytes and limits.memory";
+      this.isFull = true;
+      throw new RelayError("storage_failed", `The copy has no room. Check the disk, ${limits}`);
     }
     this.counts.copied++;
   }
@@ -170,7 +191,7 @@ export class Copy {
   /** Until it is disposed of, `listener` is told when copies could not be written. */
   onFailure(listener: (error: RelayError) => void): Disposable {
     const copier = this.#copier;
-    copier.onFailed = listener;
+    copier.onFailed = (error) => (this.isFull = true, listener(error));
     return { [Symbol.dispose]: () => copier.onFailed = undefined };
   }
 
@@ -186,6 +207,14 @@ export class Copy {
   noteReached({ lastSeq, lastTime }: HubStream): void {
     this.noteSeen(lastSeq);
     if (!this.#draft) this.#publisher?.noteTime(lastTime);
+  }
+
+  /** The hub has messages that the copy lacks. It throws if a new copy is to be made. */
+  noteShort(): void {
+    const settings = this.#settings;
+    if (!settings || settings.maxBytes || settings.maxAge || this.#shortage !== "none") return;
+    this.#shortage = "found";
+    throw broken("it has left out messages");
   }
 
   noteGap(messages: number): void {
@@ -216,7 +245,11 @@ export class Copy {
     const draft = this.#draft!, { catalog, site } = this.#context;
     const notices = noticesOfReplacing(this.hosted.stream, draft.stream);
     this.#publisher?.handOver(draft.stream);
-    await catalog.promote(this.name, () => {
+    const old = this.hosted.stream, { about } = old.journal.cursors.get(this.#copier.cursor!.name)!;
+    // Otherwise it was made anew or restored, and its sequences mean something else.
+    const isSameStream = (about as Seen).created === this.#seen!.created &&
+      (this.#shortage === "mended" || !isSame(old.config, draft.stream.config));
+    await catalog.promote(this.name, isSameStream, () => {
       this.#publisher?.close();
       this.hosted = draft;
       this.#draft = undefined;
@@ -245,6 +278,13 @@ export class Copy {
     return this.#copier.cursor?.about as Seen | undefined;
   }
 
+  /** Whether narrower limits than those of `config` have dropped what the hub still has. */
+  #hasMoreRoomIn(config: StreamConfig, { firstSeq }: HubStream): boolean {
+    const { config: old, index } = this.#copier.stream;
+    return old.discard === "old" && index.last > 0 && index.first > firstSeq &&
+      (["max_bytes", "max_age"] as const).some((key) => limitOf(config[key]) > limitOf(old[key]));
+  }
+
   #serve(): void {
     const { site, link: { inbound } } = this.#context, { stream } = this.hosted, { counts } = this;
     if (this.#settings?.publish) {
@@ -262,7 +302,15 @@ export class Copy {
         tellOfRemoval(hosted, offset, "MaxAge");
     }
     if (!this.#publisher || this.#isStopped) return;
-    this.#letIn = this.#context.link.keepOut((filters.length > 0 ? filters : subjects).map(toWire));
+    // A filter may be wider than the stream. One outside it is for what the stream has from sources.
+    const storedOf = (filter: WireText): WireText[] => {
+      const parts = partsWithin(subjects.map(toWire), filter);
+      return parts.length > 0 ? parts : [filter];
+    };
+    const stored = filters.length > 0
+      ? filters.map(toWire).flatMap(storedOf)
+      : subjects.map(toWire);
+    this.#letIn = this.#context.link.keepOut(stored);
     letIn?.();
   }
 }

@@ -72,6 +72,7 @@ export class Feed implements Messages {
   readonly #hub: JetStreamRequester;
   /** The stream's and the consumer's, as subjects have them. */
   readonly #names: string;
+  readonly #origin: HubStream;
   readonly #window: Window;
   readonly #closing = new AbortController();
   readonly #ended: AbortSignal;
@@ -102,7 +103,7 @@ export class Feed implements Messages {
       },
     );
     const window = new Window(performance.now() - started);
-    const feed = new Feed(hub, `${origin.name}.${name}`, window, num_pending, from - 1);
+    const feed = new Feed(hub, query, name, window, num_pending);
     if (!origin.laggards.includes(cluster?.leader ?? "")) return feed;
     feed[Symbol.dispose]();
     throw broken("it was put on a replica that is behind");
@@ -110,16 +111,17 @@ export class Feed implements Messages {
 
   private constructor(
     hub: JetStreamRequester,
-    names: string,
+    { origin, from }: Query,
+    name: string,
     window: Window,
     pending: number,
-    passed: number,
   ) {
     this.#hub = hub;
-    this.#names = names;
+    this.#origin = origin;
+    this.#names = `${origin.name}.${name}`;
     this.#window = window;
     this.pending = pending;
-    this.passed = passed;
+    this.passed = from - 1;
     this.#ended = AbortSignal.any([hub.signal, this.#closing.signal]);
   }
 
@@ -152,6 +154,7 @@ export class Feed implements Messages {
     if (!unwrapDelivery(message)) return this.#receiveStatus(headersOf(message), pull, sink);
     const delivery = deliveryOf(message.bytes, message.replyStart, message.replyEnd);
     if (delivery.serial !== ++this.#serial) throw broken("a delivery was lost");
+    if (this.#mayHaveLeapt(message, delivery)) throw broken("a rollup may have moved it on");
     this.pending = delivery.pending;
     this.passed = delivery.seq;
     sink.take(message, delivery);
@@ -160,6 +163,13 @@ export class Feed implements Messages {
     // The next goes out halfway, so that the link does not stand still for a round trip.
     if (2 * pull.receivedBytes >= pull.bytes) this.#pullNext(sink, bytes);
     else pull.hasWaited ||= this.pending === 0;
+  }
+
+  /** nats-server 2.9.10 moves every consumer that is behind up to a new rollup, past all between. */
+  #mayHaveLeapt(message: MessageView, { seq, pending }: Delivery): boolean {
+    const { isOld, lastSeq, name } = this.#origin;
+    return isOld && pending > 0 && seq > Math.max(lastSeq, this.passed + 1) &&
+      (name.startsWith("OBJ_") || headerIn(headersOf(message), "Nats-Rollup") !== undefined);
   }
 
   #receiveStatus(headers: WireText, pull: Pull | undefined, sink: Sink): void {

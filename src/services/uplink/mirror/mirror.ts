@@ -2,7 +2,7 @@ import { describe, RelayError } from "../../../core/message/errors.ts";
 import { overlaps } from "../../../core/message/subject.ts";
 import { toWire } from "../../../core/message/text.ts";
 import { pause } from "../../../core/time/waiting.ts";
-import { gentleBackoff, jittered } from "../../../io/transport/backoff.ts";
+import { Backoff, gentleBackoff, jittered } from "../../../io/transport/backoff.ts";
 import { JetStreamRequester, linkLost } from "../../../protocols/nats/jetstream/requester.ts";
 import { type ApiError, failure } from "../../jetstream/errors.ts";
 import type { Progress } from "../../jetstream/stream/follower.ts";
@@ -10,7 +10,7 @@ import type { Uplink } from "../link/uplink.ts";
 import type { Copy } from "./copy.ts";
 import type { MirrorStats } from "./stats.ts";
 import { subjectsOfStore } from "./stream_config.ts";
-import { Transfer } from "./transfer.ts";
+import { CHECK_MS, Transfer } from "./transfer.ts";
 
 const ANSWER_TIMEOUT_MS = 2000, MAX_RETRY_MS = 60_000;
 /** A hub that has just started, or lost a server, says nothing for a while. So it is asked briskly. */
@@ -24,6 +24,8 @@ export class Mirror implements Progress {
   readonly #ends: (() => void)[];
   readonly #done: Promise<void>;
   readonly #backoff = gentleBackoff(MAX_RETRY_MS);
+  /** Each try of a full copy fetches a message in vain, and that may be a large one. */
+  readonly #fullBackoff = new Backoff(100, CHECK_MS);
   #hub: JetStreamRequester | undefined;
   #transfer: Transfer | undefined;
   /** Aborts when there is a reason to start again at once. */
@@ -122,6 +124,7 @@ export class Mirror implements Progress {
   }
 
   #resume(): void {
+    this.#fullBackoff.reset();
     if (this.#problem) {
       this.#link.broker.logger.info("A mirror has resumed", { stream: this.copy.name });
     }
@@ -144,6 +147,7 @@ export class Mirror implements Progress {
       });
     }
     this.#problem = cause;
+    if (code === "storage_failed") return this.#fullBackoff.nextMs();
     return jittered(isBrisk && code === "timeout" ? BRISK_RETRY_MS : waitMs);
   }
 }

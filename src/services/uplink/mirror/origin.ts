@@ -14,12 +14,15 @@ export interface HubStream {
   readonly messages: number;
   /** The servers whose replicas are behind the leader. */
   readonly laggards: readonly string[];
+  /** Whether the hub is older than nats-server 2.10. */
+  readonly isOld: boolean;
 }
 
 /** Undefined if there is none. It throws for one that a reader would take messages from. */
 export async function describeOrigin(
   hub: JetStreamApi,
   name: string,
+  hubVersion: string | undefined,
 ): Promise<HubStream | undefined> {
   const info = await ledStreamInfo(hub, toWire(name));
   if (!info) return undefined;
@@ -39,6 +42,7 @@ export async function describeOrigin(
     lastSeq: state.last_seq,
     lastTime: Math.max(Date.parse(state.last_ts), 0),
     messages: state.messages,
+    isOld: /^2\.\d\./.test(hubVersion ?? ""),
     laggards: cluster?.replicas?.filter(({ current }) => !current).map(({ name }) => name) ?? [],
   };
 }

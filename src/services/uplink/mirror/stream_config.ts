@@ -2,7 +2,7 @@
 import { utf8Encoder } from "../../../core/message/text.ts";
 import type { StreamInfo } from "../../../protocols/nats/jetstream/streams.ts";
 import { NANOS_PER_MS, readJson } from "../../jetstream/json.ts";
-import { limitOf, type StreamConfig, streamRequest } from "../../jetstream/stream/config.ts";
+import { type StreamConfig, streamRequest } from "../../jetstream/stream/config.ts";
 
 /** Durations are in milliseconds. */
 export interface MirrorSettings {
@@ -21,24 +21,24 @@ export function subjectsOfStore(stream: string): string[] {
 }
 
 /**
- * It keeps no more than the hub's stream does. It lists the hub's subjects, though it takes nothing
- * on them, since some clients find a stream by a subject.
+ * It takes over only the hub's rules by which one message replaces another. With the hub's other
+ * limits, a purge there or a wrong clock here would make it drop what the hub still has. It lists
+ * the hub's subjects, though it takes nothing on them, since some clients find a stream by one.
  */
 export function copyConfig(mirror: MirrorSettings, hub: StreamInfo["config"] = {}): StreamConfig {
-  const { name, subjects = [], maxBytes, maxAge = Infinity } = mirror;
-  const age = Math.min(limitOf(hub.max_age), maxAge * NANOS_PER_MS);
+  const { name, subjects = [], maxBytes, maxAge = 0 } = mirror;
   const fields = {
     name,
     description: hub.description,
     subjects: hub.subjects ?? subjectsOfStore(name),
     mirror: { name, subject_transforms: subjects.toSorted().map((src) => ({ src })) },
-    max_msgs: hub.max_msgs,
     max_bytes: maxBytes,
-    max_age: age < Infinity ? age : 0,
+    max_age: maxAge * NANOS_PER_MS,
+    // Without its oldest chunks, an object would be of no use.
+    discard: name.startsWith("OBJ_") ? "new" : "old",
     max_msgs_per_subject: hub.max_msgs_per_subject ?? (name.startsWith("KV_") ? 1 : -1),
     allow_direct: true,
     allow_rollup_hdrs: hub.allow_rollup_hdrs,
-    allow_msg_ttl: hub.allow_msg_ttl,
     deny_delete: true,
     deny_purge: true,
   };

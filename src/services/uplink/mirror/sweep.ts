@@ -8,115 +8,123 @@ import type { HubStream } from "./origin.ts";
 
 /** To halve a stretch down to one removal costs about as many bytes as to list this many messages. */
 const LISTED_PER_REMOVAL = 48;
-/** A count that a write has blurred is taken again, up to this often in all. */
-const MAX_COUNTS = 3;
 /** Stretches that are searched at once, which saves round trips. */
 const MAX_LANES = 4;
 
-interface Sides {
-  readonly hub: JetStreamRequester;
-  readonly origin: HubStream;
-  readonly index: MessageIndex;
-  /** Resolves once the index has what the hub had at the call. */
-  catchUp(): Promise<void>;
+/**
+ * How to look. Counts are cheap, but a write meanwhile can hide a removal. A copy that is behind
+ * needs one more of them, and a list of everything needs none.
+ */
+export type Method = "count" | "count from behind" | "list";
+
+export interface Findings {
+  /** The offsets of the copy's messages that the hub no longer has, in no order. */
+  readonly removed: number[];
+  /** Whether the stream's description alone has shown that there are no others. */
+  readonly isCertain: boolean;
+  /** Whether the hub has counted more messages than the copy has. */
+  readonly isShort: boolean;
 }
 
-/** How many more messages the copy has than the hub, from some offset to the very end. */
-interface Surplus {
-  readonly least: number;
-  readonly most: number;
-}
-
-const NONE: Surplus = { least: 0, most: 0 };
-
-/** The offsets of the copy's messages that the hub has removed without a word, in no order. */
-export async function findRemoved(sides: Sides, filters: readonly string[]): Promise<number[]> {
-  const { index, origin: { firstSeq, lastSeq, messages } } = sides, removed: number[] = [];
+export async function findRemoved(
+  hub: JetStreamRequester,
+  origin: HubStream,
+  index: MessageIndex,
+  filters: readonly string[],
+  method: Method,
+): Promise<Findings> {
+  const { firstSeq, lastSeq, messages } = origin, removed: number[] = [];
+  const [from, end] = [Math.max(firstSeq, index.first), Math.min(lastSeq, index.last) + 1];
   index.walk(index.first, firstSeq - 1, (offset) => removed.push(offset) > 0);
   const hasNoHoles = messages === lastSeq - firstSeq + 1;
-  const isEqual = filters.length === 0 && index.last === lastSeq &&
-    index.messages - removed.length === messages;
-  if (hasNoHoles || isEqual) return removed;
+  const isLevel = filters.length === 0 && index.last === lastSeq,
+    held = index.messages - removed.length;
+  const isEqual = isLevel && index.has(firstSeq) && held === messages;
+  let isShort = isLevel && held < messages;
+  if (hasNoHoles || isEqual || from >= end) return { removed, isCertain: true, isShort };
   for (const filter of filters.length > 0 ? filters.map((each) => [each]) : [[]]) {
-    const [from, end] = [Math.max(firstSeq, index.first), Math.min(lastSeq, index.last) + 1];
-    await new Sweep(sides, filter, removed).search(from, end, NONE);
+    const sweep = new Sweep(hub, origin, index, filter, removed);
+    if (method === "list") {
+      await sweep.list(from, end);
+      continue;
+    }
+    const atStart = await sweep.surplusFrom(from);
+    const atEnd = method === "count" ? 0 : await sweep.surplusFrom(end);
+    isShort ||= atStart < atEnd;
+    await sweep.search(from, end, atStart, atEnd);
   }
-  return removed;
+  return { removed, isCertain: false, isShort };
 }
 
 /**
- * A new consumer says how many messages the hub has from its start on. Where the copy may have
- * more, the stretch is halved until it is worth listing. Counts lead the way; the list is the proof.
+ * A new consumer says how many messages the hub has from its start on. Where the copy has more, the
+ * stretch is halved until it is worth listing. Counts only lead the way: the list is the proof.
  */
 class Sweep {
-  readonly #sides: Sides;
-  readonly #filters: readonly string[];
+  readonly #hub: JetStreamRequester;
+  readonly #index: MessageIndex;
   readonly #search: Search;
   readonly #removed: number[];
+  readonly #open: (from: number) => Promise<Feed>;
   #lanes = 1;
 
-  constructor(sides: Sides, filters: readonly string[], removed: number[]) {
-    this.#sides = sides;
-    this.#filters = filters;
-    this.#search = new Search(sides.index, filters.map(toWire));
+  constructor(
+    hub: JetStreamRequester,
+    origin: HubStream,
+    index: MessageIndex,
+    filters: readonly string[],
+    removed: number[],
+  ) {
+    this.#hub = hub;
+    this.#index = index;
+    this.#search = new Search(index, filters.map(toWire));
     this.#removed = removed;
+    this.#open = (from) => Feed.open(hub, { origin, filters, from, headersOnly: true });
   }
 
-  async search(from: number, end: number, atEnd: Surplus, atStart?: Surplus): Promise<void> {
+  /** How many more messages the copy has than the hub, from an offset to the very end. */
+  async surplusFrom(from: number): Promise<number> {
+    using feed = await this.#open(from);
+    return this.#search.count(from) - feed.pending;
+  }
+
+  /** It is given the surplus at each end of the stretch. */
+  async search(from: number, end: number, atStart: number, atEnd: number): Promise<void> {
     const held = this.#search.count(from) - this.#search.count(end);
-    if (held <= 0) return;
-    atStart ??= await this.#surplusFrom(from);
-    const gone = atStart.most - atEnd.least;
-    if (gone <= 0) return;
-    if (held - gone <= LISTED_PER_REMOVAL * gone) return await this.#list(from, end);
-    const middle = Math.floor((from + end) / 2), atMiddle = await this.#surplusFrom(middle);
+    const gone = atStart - atEnd;
+    if (held <= 0 || gone <= 0) return;
+    if (held - gone <= LISTED_PER_REMOVAL * gone) return await this.list(from, end);
+    const middle = Math.floor((from + end) / 2), atMiddle = await this.surplusFrom(middle);
     const halves = [
-      () => this.search(from, middle, atMiddle, atStart),
-      () => this.search(middle, end, atEnd, atMiddle),
+      () => this.search(from, middle, atStart, atMiddle),
+      () => this.search(middle, end, atMiddle, atEnd),
     ];
-    const bothHaveSome = atStart.most > atMiddle.least && atMiddle.most > atEnd.least;
-    if (bothHaveSome && this.#lanes < MAX_LANES) {
+    if (atStart > atMiddle && atMiddle > atEnd && this.#lanes < MAX_LANES) {
       this.#lanes++;
       await Promise.all(halves.map((half) => half()));
       this.#lanes--;
     } else for (const half of halves) await half();
   }
 
-  /** The hub counts at some moment between our two counts, and a write can only raise them. */
-  async #surplusFrom(from: number): Promise<Surplus> {
-    let least = 0, most = Infinity;
-    for (let i = 0; i < MAX_COUNTS && least < most; i++) {
-      const before = this.#search.count(from);
-      using feed = await this.#open(from);
-      await this.#sides.catchUp();
-      least = Math.max(least, before - feed.pending);
-      most = Math.min(most, this.#search.count(from) - feed.pending);
-    }
-    // They cross where the copy lacks something, as when its own limits have removed it.
-    return { least: Math.min(least, most), most };
-  }
-
-  async #list(from: number, end: number): Promise<void> {
-    using feed = await this.#open(from);
-    const { hub, index } = this.#sides, never = new Promise<void>(() => {});
+  async list(from: number, end: number): Promise<void> {
+    const never = new Promise<void>(() => {});
     const noteGone = (before: number): void => {
-      index.walk(from, Math.min(before, end) - 1, (offset, subject) => {
+      this.#index.walk(from, Math.min(before, end) - 1, (offset, subject) => {
         if (this.#search.matches(subject)) this.#removed.push(offset);
         return true;
       });
       from = before + 1;
     };
-    const isDone = (): boolean => from >= end || feed.pending === 0;
-    feed.start({
-      take: (_, { seq }) => noteGone(seq),
-      congestion: () => isDone() ? never : undefined,
-    });
-    await pauseUntil(isDone, hub.signal);
-    noteGone(end);
-  }
-
-  #open(from: number): Promise<Feed> {
-    const { hub, origin } = this.#sides;
-    return Feed.open(hub, { origin, filters: this.#filters, from, headersOnly: true });
+    // A running consumer's count can drift, so only a new one proves that nothing is left.
+    while (from < end && this.#search.next(from) > 0) {
+      using feed = await this.#open(from);
+      if (feed.pending === 0) return noteGone(end);
+      const isDone = (): boolean => from >= end || feed.pending === 0;
+      feed.start({
+        take: (_, { seq }) => noteGone(seq),
+        congestion: () => isDone() ? never : undefined,
+      });
+      await pauseUntil(isDone, this.#hub.signal);
+    }
   }
 }

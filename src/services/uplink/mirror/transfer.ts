@@ -1,6 +1,8 @@
 import { RelayError } from "../../../core/message/errors.ts";
 import { pause, pauseUntil } from "../../../core/time/waiting.ts";
 import type { JetStreamRequester } from "../../../protocols/nats/jetstream/requester.ts";
+import { NANOS_PER_MS } from "../../jetstream/json.ts";
+import { limitOf } from "../../jetstream/stream/config.ts";
 import type { Copy } from "./copy.ts";
 import { broken, Feed, type Messages } from "./feed.ts";
 import { Gaps } from "./gaps.ts";
@@ -11,7 +13,11 @@ import { findRemoved } from "./sweep.ts";
 /** With the sweep's own time, what the hub has removed goes within an hour. */
 export const CHECK_MS = 55 * 60_000;
 /** Between a stream's leader and the replica that feeds us. */
-const USUAL_HUB_DELAY_MS = 20, LONG_HUB_DELAY_MS = 100;
+const HUB_DELAY_MS = 100;
+/** After this many counts that a write has spoiled, the whole stream is listed. */
+const MAX_COUNTS = 4;
+/** The least time between checks that are brought forward. */
+const MIN_CHECK_MS = 1000, OBJECTS_CHECK_MS = 10_000;
 /** In a long copy, the clock is read only once for so many messages. */
 const NOTED_EVERY = 64;
 
@@ -23,7 +29,7 @@ export class Transfer {
 
   readonly #copy: Copy;
   readonly #hub: JetStreamRequester;
-  readonly #takesOneFilter: boolean;
+  readonly #hubVersion: string | undefined;
   readonly #onWorking: () => void;
   readonly #startedAt = performance.now();
 
@@ -35,7 +41,7 @@ export class Transfer {
   ) {
     this.#copy = copy;
     this.#hub = hub;
-    this.#takesOneFilter = /^2\.\d\./.test(hubVersion ?? "");
+    this.#hubVersion = hubVersion;
     this.#onWorking = onWorking;
   }
 
@@ -48,7 +54,8 @@ export class Transfer {
     const copy = this.#copy, hub = this.#hub, { filters } = copy;
     let origin = await this.#describe();
     const from = await copy.prepare(origin, hub.signal);
-    const kind = filters.length > 1 && this.#takesOneFilter ? Merge : Feed;
+    if (copy.isFull) await this.#makeRoom(origin);
+    const kind = filters.length > 1 && origin.isOld ? Merge : Feed;
     using messages = await kind.open(hub, { origin, filters, from, startTime: copy.startTime });
     using _ = copy.onFailure((error) => hub.fail(error));
     this.#start(messages, origin);
@@ -60,7 +67,8 @@ export class Transfer {
     while (true) {
       await this.#sweep(messages, origin);
       this.isWhole = true;
-      await pause(CHECK_MS, hub.signal);
+      this.#onWorking();
+      await this.#awaitCheck(origin);
       await this.#reach(messages, origin = await this.#describeAgain());
     }
   }
@@ -78,14 +86,18 @@ export class Transfer {
         copy.take(message, delivery);
         if (delivery.pending > 0 && delivery.serial % NOTED_EVERY !== 1) return;
         this.activeAt = performance.now();
-        this.#onWorking();
+        if (this.isWhole) return;
+        // Only what is on disk shows that it works.
+        copy.settled().then(() => this.#hub.signal.aborted || this.#onWorking());
       },
       congestion: () => copy.congestion,
     });
   }
 
   async #describe(): Promise<HubStream> {
-    const copy = this.#copy, { name } = copy.source, origin = await describeOrigin(this.#hub, name);
+    const copy = this.#copy,
+      { name } = copy.source,
+      origin = await describeOrigin(this.#hub, name, this.#hubVersion);
     if (origin) return origin;
     await copy.noteAbsent();
     const text = `The hub has no stream named ${name}. It is copied once it has been created there`;
@@ -108,21 +120,54 @@ export class Transfer {
     copy.noteReached(origin);
   }
 
-  async #sweep(messages: Messages, origin: HubStream): Promise<void> {
-    const copy = this.#copy, hub = this.#hub;
-    if (!copy.converges) return;
-    const catchUp = async (): Promise<void> => {
-      await pause(USUAL_HUB_DELAY_MS, hub.signal);
-      await pauseUntil(() => messages.pending === 0, hub.signal);
-      await copy.settled();
-    };
-    const { index } = copy.hosted.stream;
-    const removed = await findRemoved({ hub, origin, index, catchUp }, copy.filters);
-    if (removed.length === 0) return;
-    // A key that was only replaced meanwhile must get its new value first, or it would seem purged.
-    const latest = await this.#describeAgain();
-    await pause(LONG_HUB_DELAY_MS, hub.signal);
-    await this.#reach(messages, latest);
+  /** Sooner than usual if the hub has probably removed something: by its age, or an object's old chunks. */
+  async #awaitCheck({ name, config }: HubStream): Promise<void> {
+    const copy = this.#copy, { signal } = this.#hub, { stream } = copy.hosted, { index } = stream;
+    const maxAgeMs = limitOf(config.max_age) / NANOS_PER_MS, checked = index.last;
+    const isObjects = name.startsWith("OBJ_");
+    const stepMs = Math.min(
+      Math.max(maxAgeMs / 10, MIN_CHECK_MS),
+      isObjects ? OBJECTS_CHECK_MS : CHECK_MS,
+    );
+    for (let leftMs = CHECK_MS; leftMs > 0 && !signal.aborted; leftMs -= stepMs) {
+      await pause(Math.min(stepMs, leftMs), signal);
+      if (signal.aborted || !copy.converges) continue;
+      const oldest = maxAgeMs < Infinity ? index.read(index.first) : undefined;
+      if (oldest && stream.dateOf(oldest.stamp) + maxAgeMs < Date.now()) return;
+      if (isObjects && index.last > checked) return;
+    }
+  }
+
+  /** What the hub has removed may be all that is in the way of what it has added. */
+  async #makeRoom(origin: HubStream): Promise<void> {
+    const copy = this.#copy, hub = this.#hub, { index } = copy.hosted.stream;
+    copy.isFull = false;
+    if (!copy.converges || copy.isDrafting) return;
+    const { removed } = await findRemoved(hub, origin, index, copy.filters, "count from behind");
     await copy.remove(removed, hub.signal);
+  }
+
+  async #sweep(messages: Messages, origin: HubStream): Promise<void> {
+    const copy = this.#copy, hub = this.#hub, { index } = copy.hosted.stream;
+    for (let counts = 0, isOver = !copy.converges; !isOver; counts++) {
+      const method = counts < MAX_COUNTS ? "count" : "list", lastBefore = index.last;
+      const { removed, isCertain, isShort } = await findRemoved(
+        hub,
+        origin,
+        index,
+        copy.filters,
+        method,
+      );
+      if (isCertain && isShort) copy.noteShort();
+      if (isCertain && removed.length === 0) return;
+      // A key that was only replaced meanwhile must get its new value first, or it would seem purged.
+      if (removed.length > 0) origin = await this.#describeAgain();
+      await pause(HUB_DELAY_MS, hub.signal);
+      await this.#reach(messages, origin);
+      isOver = isCertain || method === "list" ||
+        (index.last === lastBefore && messages.pending === 0);
+      if (isOver && isShort) copy.noteShort();
+      await copy.remove(removed, hub.signal);
+    }
   }
 }

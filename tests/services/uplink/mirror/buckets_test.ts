@@ -86,7 +86,7 @@ natsTest("Keys that the hub purged with no marker go, cheaply, and watchers are 
 });
 
 natsTest(
-  "A key expires at the site as at the hub, with no link, and watchers are told",
+  "A key that expires at the hub goes soon after, but not by the site's own clock",
   async () => {
     await using scene = await startScene();
     const theirs = await scene.office.kvm.create("prices", { ttl: 1500 });
@@ -94,10 +94,37 @@ natsTest(
     await site.current();
     using seen = await watch(await site.kvm.open("prices"));
     await theirs.put("offer", "1");
-    await until(() => seen.length === 1);
-    scene.proxy.outage();
     await until(() => seen.length === 2);
-    assertEquals([...seen], ["offer=1", "offer PURGE"]);
+    await theirs.put("lasting", "2");
+    await until(() => seen.length === 3);
+    await site.without(async () => {
+      await scene.office.jsm.streams.update("KV_prices", { max_age: 0 });
+      const { created } = await theirs.get("lasting");
+      await until(() => Date.now() > created.getTime() + 1700);
+    });
+    assertEquals([...seen], ["offer=1", "offer PURGE", "lasting=2"]);
+    await assertCopied(site, scene.office, "KV_prices");
+  },
+);
+
+natsTest(
+  "A full copy gives up what the hub has removed, and keeps the objects that it has",
+  async () => {
+    await using scene = await startScene();
+    const theirs = await new Objm(scene.office.js).create("firmware");
+    const image = (version) => new Uint8Array(1 << 20).fill(version);
+    await theirs.putBlob({ name: "small" }, image(0).subarray(0, 10));
+    await using site = await scene.start([{ objects: "firmware", maxBytes: "1.5MiB" }]);
+    const ours = await new Objm(site.js).open("firmware");
+    for (const version of [1, 2, 3]) {
+      const { nuid } = await theirs.putBlob({ name: "image" }, image(version));
+      await until(async () => (await ours.info("image"))?.nuid === nuid);
+      assertEquals((await ours.getBlob("image")).at(-1), version);
+    }
+    await assertCopied(site, scene.office, "OBJ_firmware");
+    await theirs.putBlob({ name: "another" }, image(4));
+    await until(() => /no room/.test(site.mirror().problem));
+    assertEquals((await ours.getBlob("image")).at(-1), 3);
   },
 );
 
@@ -233,3 +260,21 @@ natsTest(
     await assertCopied(site, scene.office, "KV_prices");
   },
 );
+
+for (const way of ["a rollup", "a purge that keeps one"]) {
+  natsTest(`A copy that is behind loses nothing to ${way} at the hub`, async () => {
+    await using scene = await startScene();
+    const { office, proxy } = scene, theirs = await office.kvm.create("prices", { history: 5 });
+    await inTurns(300, (i) => theirs.put(`k.${i % 299}`, "x".repeat(500)));
+    proxy.limitRate(400_000);
+    await using site = await scene.start(PRICES);
+    await until(() => site.mirror().copied > 0);
+    if (way === "a rollup") await theirs.purge("k.0");
+    else await office.jsm.streams.purge("KV_prices", { filter: "$KV.prices.k.0", keep: 1 });
+    proxy.restore();
+    await until(() => site.mirror().lastSequence >= 300);
+    await site.without(() => {});
+    await assertCopied(site, office, "KV_prices");
+    if (way === "a rollup") assertEquals(site.mirror().replacements, 0);
+  });
+}

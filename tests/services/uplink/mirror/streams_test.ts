@@ -279,3 +279,68 @@ Deno.test("A mirror that was stored at version 1 opens, and publishes what it st
     [[1, "cmd.a", "old"], [3, "cmd.a", "published"], [4, "cmd.a", "waiting"]],
   ]);
 });
+
+natsTest(
+  "Wider subjects and limits bring more of the past, which no consumer gets again",
+  async () => {
+    await using scene = await startScene();
+    const { js, jsm } = scene.office,
+      text = "x".repeat(1000),
+      mirror = { stream: "CMD", subjects: ["cmd.a"] };
+    await jsm.streams.add(CMD);
+    for (let i = 0; i < 10; i++) await js.publish(i % 5 ? "cmd.a" : "cmd.b", text);
+    {
+      await using site = await scene.start([{ ...mirror, maxBytes: 4096 }]);
+      await site.current();
+      await site.jsm.consumers.add("CMD", {
+        durable_name: "c",
+        ack_policy: "explicit",
+        deliver_policy: "new",
+      });
+      for (const command of ["done", "begun"]) await js.publish("cmd.a", command);
+      await until(() => site.mirror().lastSequence === 12);
+      await (await site.pull("CMD", "c"))[0].respond("+ACK");
+      await site.nc.flush();
+    }
+    for (const subjects of [["cmd.a"], ["cmd.*"]]) {
+      await using site = await scene.start([{ ...mirror, subjects }]);
+      await site.current();
+      await assertCopied(
+        site,
+        scene.office,
+        "CMD",
+        (subject) => subjects[0] === "cmd.*" || subject === "cmd.a",
+      );
+      const { num_pending, num_ack_pending, ack_floor } = await site.jsm.consumers.info("CMD", "c");
+      assertEquals([num_pending, num_ack_pending, ack_floor.stream_seq], [0, 1, 11]);
+    }
+  },
+);
+
+natsTest("A purge at a hub with a limit on number takes nothing else from the copy", async () => {
+  await using scene = await startScene();
+  const { js, jsm } = scene.office, send = (subject) => inTurns(5, () => js.publish(subject, "x"));
+  await jsm.streams.add({ ...CMD, max_msgs: 10 });
+  for (const subject of ["cmd.a", "cmd.b"]) await send(subject);
+  await using site = await scene.start([{ stream: "CMD" }]);
+  await site.current();
+  await site.without(() => jsm.streams.purge("CMD", { filter: "cmd.b" }).then(() => send("cmd.c")));
+  await assertCopied(site, scene.office, "CMD");
+});
+
+natsTest(
+  "Live messages that the stream does not store pass a mirror with a wide filter",
+  async () => {
+    await using scene = await startScene();
+    const { jsm, nc } = scene.office;
+    await jsm.streams.add({ name: "CMD", subjects: ["shop.cmd.>"] });
+    await using site = await scene.start([{ ...PUBLISHED[0], subjects: ["shop.>"] }]);
+    const heard = await listen(site, "shop.>");
+    await site.current();
+    await until(() => nc.publish("shop.chat", "hello") ?? heard.length > 0);
+    await scene.office.js.publish("shop.cmd.open", "now");
+    await until(() => site.mirror().published === 1);
+    await site.nc.flush();
+    assertEquals(heard.filter((each) => each !== "shop.chat hello"), ["shop.cmd.open now"]);
+  },
+);
