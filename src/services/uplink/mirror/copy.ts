@@ -119,8 +119,16 @@ export class Copy {
     return this.#copier.position === 0 ? this.source.opt_start_time : undefined;
   }
 
+  /** Copying waits for slow subscribers only where new messages could push out unpublished ones. */
   get congestion(): Promise<unknown> | undefined {
-    return this.#copier.stream.intake!.congestion ?? this.#publisher?.congestion;
+    const { intake, config } = this.#copier.stream;
+    const displaces = config.max_bytes > 0 || config.max_msgs_per_subject > 0 ||
+      config.allow_rollup_hdrs;
+    return intake!.congestion ?? (displaces ? this.#publisher?.congestion : undefined);
+  }
+
+  get isPublished(): boolean {
+    return !this.#publisher?.congestion;
   }
 
   /** False for a stream that was made anew, or has gone back to a backup, and when the filters have changed. */
@@ -140,12 +148,8 @@ export class Copy {
         (settings && this.#hasMoreRoomIn(config, origin)));
     signal.throwIfAborted();
     if (isOutdated && config.mirror) {
-      this.#context.site.logger.info(
-        "A mirror is copied anew, and readers keep the old copy meanwhile",
-        {
-          stream: this.name,
-        },
-      );
+      const text = "A mirror is copied anew, and readers keep the old copy meanwhile";
+      this.#context.site.logger.info(text, { stream: this.name });
       this.#draft = await catalog.startDraft(config);
       if (this.#shortage === "found") this.#shortage = "mended";
       this.#copier.close();
@@ -248,7 +252,8 @@ export class Copy {
     const old = this.hosted.stream, { about } = old.journal.cursors.get(this.#copier.cursor!.name)!;
     // Otherwise it was made anew or restored, and its sequences mean something else.
     const isSameStream = (about as Seen).created === this.#seen!.created &&
-      (this.#shortage === "mended" || !isSame(old.config, draft.stream.config));
+      (!isSame(old.config, draft.stream.config) ||
+        (this.#shortage === "mended" && draft.stream.index.last >= old.index.last));
     await catalog.promote(this.name, isSameStream, () => {
       this.#publisher?.close();
       this.hosted = draft;

@@ -116,7 +116,7 @@ export class Transfer {
     const copy = this.#copy, { signal } = this.#hub;
     await pauseUntil(() => messages.pending === 0 || messages.passed >= origin.lastSeq, signal);
     await copy.settled();
-    await pauseUntil(() => !copy.congestion, signal);
+    await pauseUntil(() => copy.isPublished, signal);
     copy.noteReached(origin);
   }
 

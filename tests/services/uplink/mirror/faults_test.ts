@@ -1,10 +1,11 @@
+import { SimulatedDisk } from "../../../log/simulated_disk.ts";
 import { assert, assertEquals } from "../../../support/assert.ts";
 import { natsTest } from "../../../support/nats_server.ts";
 import { freePort, serve } from "../../../support/processes.ts";
 import { seededRandom } from "../../../support/random.ts";
 import { until } from "../../../support/wait.ts";
 import { stockClient } from "../../jetstream/harness.ts";
-import { dump, listen, startScene } from "./harness.ts";
+import { assertCopied, dump, inTurns, listen, startScene } from "./harness.ts";
 
 const SEED = Number(Deno.env.get("SEED") ?? 1);
 const AGAIN = {
@@ -115,3 +116,32 @@ for (const size of [1, 3]) {
     },
   );
 }
+
+natsTest("A mirror waits on a full disk, and loses nothing to that or to a power cut", async () => {
+  await using scene = await startScene();
+  const { office } = scene, mirrors = [{ stream: "CMD", publish: true }], dataDir = "/data";
+  const send = (from) =>
+    inTurns(100, (i) => office.js.publish("cmd.do", `${from + i}`.padEnd(500)));
+  await office.jsm.streams.add({ name: "CMD", subjects: ["cmd.*"] });
+  let disk = new SimulatedDisk();
+  {
+    await using site = await scene.start(mirrors, { disk, dataDir });
+    const heard = await listen(site, "cmd.*");
+    await site.current();
+    disk.capacity = 20_000;
+    await send(0);
+    await until(() => site.mirror().state === "waiting");
+    assert(heard.length < 100, "what is not on disk was published");
+    disk.capacity = Infinity;
+    await until(() => heard.length >= 100);
+    assertEquals(heard.map((each) => Number(each.split(" ")[1])), [...Array(100).keys()]);
+    await send(100);
+    await until(() => heard.length > 100);
+    disk = disk.afterPowerCut();
+  }
+  await using site = await scene.start(mirrors, { disk, dataDir });
+  await listen(site, "cmd.*");
+  await site.current();
+  await assertCopied(site, office, "CMD");
+  assertEquals([site.mirror().missed, site.mirror().replacements], [0, 0]);
+});

@@ -34,14 +34,17 @@ natsTest("Commands are published once and in order, from the first contact on", 
     await assertCopied(site, office, "CMD");
     assertEquals(await site.jsm.streams.find("cmd.open"), "CMD");
   }
-  await send("while it was off");
+  // It is more than a first pull asks for, so copying must go on while publishing waits.
+  const waiting = Array.from({ length: 200 }, (_, i) => `while it was off, ${i}`);
+  for (const text of waiting) await send(text);
   // The command waits for its subscriber, who comes after the link does.
   await using site = await scene.start(PUBLISHED);
-  await until(() => site.mirror().copied === 1);
+  await until(() => site.mirror().copied === waiting.length);
   const heard = await listen(site, "cmd.>");
   await site.current();
-  await until(() => heard.length > 0);
-  assertEquals([heard, (await office.state("CMD")).messages], [["cmd.open while it was off"], 7]);
+  await until(() => heard.length >= waiting.length, "the commands", 5000);
+  assertEquals(heard, waiting.map((text) => `cmd.open ${text}`));
+  assertEquals((await office.state("CMD")).messages, 206);
 });
 
 natsTest("A site publishes its own commands without the prefix, and sends none back", async () => {
