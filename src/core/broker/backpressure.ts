@@ -41,7 +41,7 @@ export class Backpressure {
   readonly #counters: Counters;
   readonly #highBytes: number;
   #impatientUntil = 0;
-  #shared: { run: Run; start: number; body: PooledBlock } | undefined;
+  #shared: { run: Run; start: number; end: number; body: PooledBlock } | undefined;
 
   constructor(limits: Limits, counters: Counters) {
     this.#limits = limits;
@@ -87,17 +87,16 @@ export class Backpressure {
     return this.pool.isStrained && run.count === 1 && run.bodyBytes >= MIN_SHARED_BYTES;
   }
 
-  /** One copy of a lone message from `start` on, for all the outboxes that ask during its fan-out. */
-  sharedBody(run: Run, start: number): PooledBlock {
+  /** One copy of a lone message in part, for all the outboxes that ask during its fan-out. */
+  sharedBody(run: Run, start: number, end: number): PooledBlock {
     const last = this.#shared;
-    if (last?.run === run && last.start === start) return last.body;
-    const message = run.messages.at(run.from);
+    if (last?.run === run && last.start === start && last.end === end) return last.body;
     if (last) this.pool.release(last.body);
     else queueMicrotask(() => this.#forgetSharedBody());
-    const body = this.pool.take(message.payloadEnd + 2 - start);
+    const body = this.pool.take(end - start);
     body.shared = true;
-    body.putRange(message.words, start, message.payloadEnd + 2);
-    this.#shared = { run, start, body };
+    body.putRange(run.messages.view.words, start, end);
+    this.#shared = { run, start, end, body };
     return body;
   }
 

@@ -61,6 +61,7 @@ export abstract class ClientSubscription extends Subscription {
  */
 export abstract class Connection implements Publisher, Consumer, Sender {
   abstract readonly input: Input;
+  abstract readonly protocol: "nats" | "mqtt" | "http";
   abstract readonly outbox: Output;
   abstract readonly isToldOfEach: boolean;
   /** What the client says of itself. */

@@ -1,5 +1,18 @@
+import type { RelayError } from "../message/errors.ts";
 import type { MessageView } from "../message/message_view.ts";
 import type { WireText } from "../message/text.ts";
+
+/** How a protocol with acknowledgements of its own learns that what it publishes is on the disk. */
+export interface Confirmation {
+  /** For a lone message with no `Nats-Msg-Id`: what logs know it by, should it come again. */
+  readonly id?: WireText;
+  /** Someone keeps some of the messages, and will call `settle` once they are synced or refused. */
+  expect(): void;
+  stored?(log: string, offset: number, isNew: boolean): void;
+  /** `index` is the message's place in the list that was published. Without it, all have failed. */
+  fail(error: RelayError, index?: number): void;
+  settle(): void;
+}
 
 /** Where a message came from. */
 export interface Origin {
@@ -7,6 +20,8 @@ export interface Origin {
   readonly isRemote?: boolean;
   /** Aborts when nothing more can reach it. */
   readonly closed?: AbortSignal;
+  /** If it is set during a publish, logs answer there, and leave the reply subject alone. */
+  readonly confirmation?: Confirmation;
   /** Asks it to take no further message until `released` settles. */
   hold(released: Promise<void>): void;
   /** Whether it may be shown messages on `subject`. */

@@ -63,6 +63,10 @@ export class NatsConnection extends Connection implements FrameHandler {
     );
   }
 
+  get protocol(): "nats" {
+    return "nats";
+  }
+
   onMessages(messages: MessageList): number {
     if (!this.isAdmitted) this.#admitWithoutConnect();
     return this.broker.publish(messages, this);

@@ -61,8 +61,9 @@ export class NatsSubscription extends ClientSubscription {
       } else outbox.share({ length, original: frames, id });
     } else if (this.#backpressure.shouldShare(run)) {
       const line = outbox.reserveExactly(deliveryOverhead(run, id));
-      const start = putDeliveryLine(line, run.messages.at(run.from), id, takesHeaders);
-      outbox.share(this.#backpressure.sharedBody(run, start));
+      const message = run.messages.at(run.from);
+      const start = putDeliveryLine(line, message, id, takesHeaders);
+      outbox.share(this.#backpressure.sharedBody(run, start, message.payloadEnd + 2));
     } else {
       putDeliveries(
         outbox.reserve(deliveryOverhead(run, id) + run.bodyBytes),

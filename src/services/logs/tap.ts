@@ -8,6 +8,7 @@ import { matches } from "../../core/message/subject.ts";
 import { fromWire, type WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
 import type { Tap } from "../../core/registry/route.ts";
+import { Confirming } from "./confirming.ts";
 import { type Log, PLAIN } from "./log.ts";
 import { objectionOf, type PublishHeaders, readPublishHeaders } from "./publish_headers.ts";
 import { type Answerer, Receipt } from "./receipt.ts";
@@ -20,6 +21,7 @@ type Logs = readonly Log[];
 
 /** Hands each message to the logs that store it. There is one for all, so a publish has one answer. */
 export class LogTap implements Tap<Logs> {
+  readonly knowsIds = true;
   /** What another part answers, such as the writes to a mirrored bucket. No log takes them. */
   foreign: readonly WireText[] = [];
 
@@ -93,12 +95,15 @@ export class LogTap implements Tap<Logs> {
   }
 
   deliver(run: Run, logs: Logs, origin: Origin): boolean {
-    const isAnswered = logs[0].answers(origin);
+    const { confirmation } = origin, isAnswered = logs[0].answers(origin);
+    const answers = confirmation ? new Confirming(confirmation, run) : this.#answers;
     let shared: Receipt | undefined;
     for (let i = run.from; i < run.to; i++) {
-      const message = run.messages.at(i), headers = readPublishHeaders(message);
-      const receipt = isAnswered && message.hasReply
-        ? shared ??= new Receipt(this.#answers, origin, logs[0].name, run.count, run.addressBytes)
+      const message = run.messages.at(i);
+      let headers = readPublishHeaders(message);
+      if (confirmation?.id && !headers.id) headers = { ...headers, id: confirmation.id };
+      const receipt = confirmation || (isAnswered && message.hasReply)
+        ? shared ??= new Receipt(answers, origin, logs[0].name, run.count, run.addressBytes)
         : undefined;
       receipt?.add(message);
       // Where nobody can be told of a refusal, the message is stored rather than lost.
@@ -106,7 +111,7 @@ export class LogTap implements Tap<Logs> {
       for (let j = 0; j < logs.length; j++) logs[j].take(message, PLAIN, origin, headers, receipt);
     }
     this.#conclude(logs, shared, origin);
-    return !origin.isRemote;
+    return !origin.isRemote && !confirmation;
   }
 
   deliverEnvelope(envelope: Envelope, takers: (Logs | undefined)[], origin: Origin): boolean {
