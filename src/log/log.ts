@@ -22,6 +22,7 @@ import {
   TOO_LARGE,
   UNAVAILABLE,
 } from "./types.ts";
+import { Waiters } from "./waiters.ts";
 import { Writer } from "./writer.ts";
 
 const TICK_MS = 1000, DOZING_TICK_MS = 60_000;
@@ -49,7 +50,7 @@ export class LogStorage {
   readonly #housekeeper: Housekeeper;
   readonly #refusals: Refusals;
   readonly #watchers = new Set<CommitWatcher>();
-  readonly #waiters = new Set<{ offset: number; settle(reached: boolean): void }>();
+  readonly #waiters = new Waiters();
   readonly #notes = new Serial();
   #timer: ReturnType<typeof setTimeout> | undefined;
   #isDozing = false;
@@ -91,6 +92,11 @@ export class LogStorage {
     this.#timeSavedAt = time.now();
     await this.#notes.run(() => folder.replace(TIME_FILE, bytes));
     time.mustSave = false;
+  }
+
+  /** The log's own time, in milliseconds. It never goes back, and setting the clock does not move it. */
+  now(): number {
+    return this.#log.time.now();
   }
 
   /** The oldest offset that may be read. It is `lastOffset + 1` in an empty log. */
@@ -190,19 +196,7 @@ export class LogStorage {
   waitFor(offset: number, signal?: AbortSignal): Promise<boolean> {
     if (this.lastOffset >= offset) return Promise.resolve(true);
     if (this.#closed || signal?.aborted) return Promise.resolve(false);
-    return new Promise((resolve) => {
-      const abort = (): void => waiter.settle(false);
-      const waiter = {
-        offset,
-        settle: (reached: boolean): void => {
-          this.#waiters.delete(waiter);
-          signal?.removeEventListener("abort", abort);
-          resolve(reached);
-        },
-      };
-      this.#waiters.add(waiter);
-      signal?.addEventListener("abort", abort);
-    });
+    return this.#waiters.add(offset, signal);
   }
 
   /** Shows the unsynced records that are new since the call that gave `mark`. They are borrowed. */
@@ -249,7 +243,7 @@ export class LogStorage {
   #committed(lastOffset: number): void {
     this.#stir();
     for (const watcher of this.#watchers) watcher.committed(lastOffset);
-    for (const waiter of this.#waiters) if (waiter.offset <= lastOffset) waiter.settle(true);
+    this.#waiters.reach(lastOffset);
     if (this.#housekeeper.needed) this.#housekeeper.request(URGENT);
   }
 
@@ -378,7 +372,7 @@ export class LogStorage {
     await this.#writer.drain();
     this.#closed = true;
     this.#refusals.report();
-    for (const waiter of this.#waiters) waiter.settle(false);
+    this.#waiters.close();
     await this.#indexing?.catch(() => {});
     await this.#housekeeper.idle();
     await this.indexed?.close();
