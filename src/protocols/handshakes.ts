@@ -6,6 +6,21 @@ import { closeQuietly, type Socket } from "../io/transport/socket.ts";
 /** TLS and WebSocket gather whole records and messages, which a stranger must not make large. */
 const BYTES_BEFORE_LOGIN = 64 << 10;
 
+/** A handshake that makes the socket that a protocol is spoken on: TLS, WebSocket, or both. */
+export interface Upgrade {
+  /** Whether NATS sends INFO in clear before it, as stock clients expect of TLS. */
+  readonly infoFirst?: boolean;
+  run(socket: Socket): Promise<Socket>;
+}
+
+/** Makes a connection of a socket that is ready, and adds it to the relay's. */
+export type Open<P extends Peer = Peer> = (socket: Socket, peer: P) => Connection;
+
+/** What a listener hands its sockets to. */
+export interface ProtocolServer {
+  accept(socket: Socket, address: Omit<Peer, "id">, upgrade?: Upgrade): void;
+}
+
 type Handshake = (socket: Socket) => Promise<Connection>;
 
 /** Bounds the time and input of the sockets that are still in a TLS or WebSocket handshake. */
@@ -21,7 +36,12 @@ export class Handshakes {
     return this.#running.size;
   }
 
-  start(socket: Socket, peer: Peer, handshake: Handshake): void {
+  /** `open` is given `peer` with the names in its certificate, by which `logIn` may know it. */
+  start<P extends Peer>(socket: Socket, peer: P, upgrade: Upgrade, open: Open<P>): void {
+    const handshake: Handshake = async (below) => {
+      const above = await upgrade.run(below), { certificateNames } = above;
+      return open(above, certificateNames ? { ...peer, certificateNames } : peer);
+    };
     const { maxControlLine } = this.#broker.limits;
     const rationed = new RationedSocket(socket, BYTES_BEFORE_LOGIN + maxControlLine);
     this.#running.set(rationed, this.#run(rationed, peer, handshake));

@@ -1,6 +1,6 @@
 import type { Logger } from "../core/logger.ts";
 import { formatAddress, TcpListener } from "../io/transport/tcp.ts";
-import type { NatsServer } from "../protocols/nats/server.ts";
+import type { ProtocolServer } from "../protocols/handshakes.ts";
 import type { Transport } from "./transports.ts";
 
 const LOOPBACK_OF = new Map([["0.0.0.0", "127.0.0.1"], ["::", "::1"]]);
@@ -34,7 +34,7 @@ export class ClientListener {
     return this.#urlAt(localHostname(this.#hostname));
   }
 
-  serve(server: Pick<NatsServer, "accept">): void {
+  serve(server: ProtocolServer): void {
     this.#tcp.accept((conn) => {
       const { name: transport, upgrade, checksCertificates: needsCertificate } = this.transport;
       const { hostname, port } = conn.remoteAddr;
@@ -43,7 +43,7 @@ export class ClientListener {
     this.#logger.info("Listening", { url: this.#urlAt(this.#hostname) });
   }
 
-  /** For a relay with no users. */
+  /** For a relay that lets anyone do everything. */
   warnIfOpen(): void {
     if (this.transport.checksCertificates || this.#tcp.isLoopback) return;
     this.#logger.warn("Anyone who can reach this address may publish and subscribe. Set auth", {
@@ -56,7 +56,6 @@ export class ClientListener {
   }
 
   #urlAt(hostname: string): string {
-    const { name } = this.transport;
-    return `${name === "tcp" ? "nats" : name}://${formatAddress(hostname, this.port)}`;
+    return `${this.transport.scheme}://${formatAddress(hostname, this.port)}`;
   }
 }

@@ -7,6 +7,7 @@ import { NatsServer } from "../protocols/nats/server.ts";
 import { ClientListener } from "./listeners.ts";
 import { LocalClients } from "./local_clients.ts";
 import { createLogger } from "./logger.ts";
+import { isOpenToAll } from "./options/auth.ts";
 import { toLimits } from "./options/limits.ts";
 import { plannedLimits } from "./options/memory_plan.ts";
 import { checkOptions } from "./options/options.ts";
@@ -106,7 +107,7 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
   }
   for (const listener of [websocket, main]) {
     listener?.serve(nats);
-    if (!users) listener?.warnIfOpen();
+    if (isOpenToAll(users)) listener?.warnIfOpen();
   }
 
   const running = starting.move(), closed = Promise.withResolvers<void>();
@@ -130,7 +131,11 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
     main.transport = transports.main;
     if (websocket) websocket.transport = transports.websocket!;
     await connections.setUsers(next.auth);
-    if (!next.auth) { for (const listener of [main, websocket]) listener?.warnIfOpen(); }
+    if (isOpenToAll(next.auth)) {
+      for (const listener of [main, websocket]) {
+        listener?.warnIfOpen();
+      }
+    }
     logger.info("Reloaded users, permissions and certificates");
   }
 

@@ -1,19 +1,20 @@
 import type { Logger } from "../core/logger.ts";
+import { FURTHER_LISTENERS } from "./options/listeners.ts";
 import { OptionError } from "./options/options.ts";
 import type { Settings } from "./options/schema.ts";
 
-const RELOADABLE = ["auth", "tls", "websocket"];
+const RELOADABLE = ["auth", "tls", ...FURTHER_LISTENERS];
 
 /** Refuses a reload that would leave clients on the wrong terms, and names what it will not apply. */
 export function checkReload(running: Settings, next: Settings, logger: Logger): void {
   if (!running.tls !== !next.tls) {
     throw new OptionError(["tls"], "turning it on or off needs a restart");
   }
-  if (websocketShape(running) !== websocketShape(next)) {
-    throw new OptionError(
-      ["websocket"],
-      "only its origins and certificates change without a restart",
-    );
+  for (const key of FURTHER_LISTENERS) {
+    if (shapeOf(running, key) === shapeOf(next, key)) continue;
+    const hasOrigins = "origins" in (running[key] ?? next[key]!);
+    const what = hasOrigins ? "origins and certificates" : "certificates";
+    throw new OptionError([key], `only its ${what} change without a restart`);
   }
   const options = (Object.keys({ ...running, ...next }) as (keyof Settings)[])
     .filter((key) => !RELOADABLE.includes(key))
@@ -22,6 +23,7 @@ export function checkReload(running: Settings, next: Settings, logger: Logger): 
   if (options) logger.warn("Some changed options need a restart", { options });
 }
 
-function websocketShape({ websocket, tls }: Settings): string | undefined {
-  return websocket && `${websocket.hostname} ${websocket.port} ${!(websocket.tls ?? tls)}`;
+function shapeOf(settings: Settings, key: typeof FURTHER_LISTENERS[number]): string | undefined {
+  const listener = settings[key];
+  return listener && `${listener.hostname} ${listener.port} ${!(listener.tls ?? settings.tls)}`;
 }

@@ -1,8 +1,8 @@
-// What each listener does with a socket before NATS is spoken on it.
+// What each listener does with a socket before its protocol is spoken on it.
 import type { Peer } from "../core/broker/connection.ts";
 import type { Socket } from "../io/transport/socket.ts";
-import type { Upgrade } from "../protocols/nats/server.ts";
-import type { TlsOptions } from "./options/listeners.ts";
+import type { Upgrade } from "../protocols/handshakes.ts";
+import type { FURTHER_LISTENERS, TlsOptions } from "./options/listeners.ts";
 import type { Settings } from "./options/schema.ts";
 
 /** After a reconnect, a stock client may send this much of its backlog as one WebSocket message. */
@@ -10,6 +10,8 @@ const CLIENT_BUFFER_BYTES = 8 << 20;
 
 export interface Transport {
   readonly name: Peer["transport"];
+  /** How the listener's URL begins. */
+  readonly scheme: string;
   readonly upgrade?: Upgrade;
   readonly checksCertificates?: boolean;
 }
@@ -19,45 +21,57 @@ interface Transports {
   readonly websocket: Transport | undefined;
 }
 
+/** The protocol's own words for a client whose certificate is refused. */
+type Refusal = (why: string) => string;
+
 /** Reads the certificates, and loads TLS and WebSocket only if they are used. */
 export async function prepareTransports(settings: Settings): Promise<Transports> {
-  const { tls, websocket, limits } = settings;
-  const secure = tls && await prepareTls(tls, []);
-  const main: Transport = secure
-    ? {
-      name: "tls",
-      upgrade: { infoFirst: !tls.first, run: (socket) => secure(socket, natsRefusal) },
-      checksCertificates: !!tls.caFile,
-    }
-    : { name: "tcp" };
-  if (!websocket) return { main, websocket };
-
-  const { acceptWebSocket, httpRefusal } = await import("../io/transport/websocket.ts");
-  const below = websocket.tls === undefined
-    ? secure
-    : websocket.tls && await prepareTls(websocket.tls, ["websocket"]);
-  const rules = {
-    origins: websocket.origins,
-    maxMessageBytes: limits.maxPayload + CLIENT_BUFFER_BYTES,
+  return {
+    main: await prepareMain(settings),
+    websocket: settings.websocket && await prepareWebSocket(settings, settings.websocket.origins),
   };
-  const refusal = (why: string): string => httpRefusal("403 Forbidden", why);
-  const run = async (socket: Socket): Promise<Socket> =>
-    await acceptWebSocket(below ? await below(socket, refusal) : socket, rules);
-  const checksCertificates = !!((websocket.tls ?? tls) || undefined)?.caFile;
-  const upgrade = { infoFirst: false, run };
-  return { main, websocket: { name: below ? "wss" : "ws", upgrade, checksCertificates } };
 }
 
-function natsRefusal(why: string): string {
-  return `-ERR '${why}'\r\n`;
+/**
+ * For a listener beside the main one, which has its own `tls`, or none, or follows the relay's.
+ * Nothing is sent before the handshake. With TLS, `scheme` gains an s.
+ */
+export async function prepareListener(
+  settings: Settings,
+  key: typeof FURTHER_LISTENERS[number],
+  scheme: string,
+  refusal: Refusal = () => "",
+): Promise<Transport> {
+  const own = settings[key]?.tls, tls = own ?? settings.tls;
+  if (!tls) return { name: "tcp", scheme };
+  const upgrade = await prepareTls(tls, own ? [key] : [], refusal);
+  return { name: "tls", scheme: `${scheme}s`, upgrade, checksCertificates: !!tls.caFile };
+}
+
+async function prepareMain({ tls }: Settings): Promise<Transport> {
+  if (!tls) return { name: "tcp", scheme: "nats" };
+  const { run } = await prepareTls(tls, [], (why) => `-ERR '${why}'\r\n`);
+  const upgrade = { infoFirst: !tls.first, run };
+  return { name: "tls", scheme: "tls", upgrade, checksCertificates: !!tls.caFile };
+}
+
+async function prepareWebSocket(settings: Settings, origins: string[]): Promise<Transport> {
+  const { acceptWebSocket, httpRefusal } = await import("../io/transport/websocket.ts");
+  const refusal: Refusal = (why) => httpRefusal("403 Forbidden", why);
+  const below = await prepareListener(settings, "websocket", "ws", refusal);
+  const rules = { origins, maxMessageBytes: settings.limits.maxPayload + CLIENT_BUFFER_BYTES };
+  const run = async (socket: Socket): Promise<Socket> =>
+    await acceptWebSocket(await below.upgrade?.run(socket) ?? socket, rules);
+  return { ...below, name: below.upgrade ? "wss" : "ws", upgrade: { run } };
 }
 
 async function prepareTls(
   files: TlsOptions,
   section: string[],
-): Promise<(socket: Socket, refusal: (why: string) => string) => Promise<Socket>> {
+  refusal: Refusal,
+): Promise<Upgrade> {
   const { loadCertificates } = await import("./certificates.ts");
   const material = await loadCertificates(files, "server", section);
   const { acceptTls } = await import("../io/transport/tls_acceptor.ts");
-  return (socket, refusal) => acceptTls(socket, material, refusal);
+  return { run: (socket) => acceptTls(socket, material, refusal) };
 }

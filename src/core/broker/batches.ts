@@ -2,13 +2,14 @@ import type { Logger } from "../logger.ts";
 import { Envelope } from "../message/batch/envelope.ts";
 import { describe, RelayError } from "../message/errors.ts";
 import type { MessageList, Run } from "../message/message_list.ts";
-import { fromWire } from "../message/text.ts";
+import { fromWire, type WireText } from "../message/text.ts";
 import type { Origin } from "../registry/origin.ts";
 import type { Registry } from "../registry/registry.ts";
 import { NOBODY, type Route, type RouteAt, type Tap } from "../registry/route.ts";
 import type { Subscription, Topic } from "../registry/topic.ts";
 import { yieldToEventLoop } from "../time/waiting.ts";
 import { type Publisher, violation } from "./publisher.ts";
+import type { OpenRequests } from "./responses.ts";
 import type { Counters, Limits } from "./settings.ts";
 
 /** A few bytes of input can be this much work, after which other connections get a turn. */
@@ -82,6 +83,7 @@ export class Batches {
   #judge(envelope: Envelope, routes: Route[], publisher: Publisher): void {
     const { carrier, subjects } = envelope, rule = publisher.user.publish;
     const isDenied = subjects.map((subject) => rule?.passes(subject) === false);
+    if (publisher.openRequests) allowResponses(envelope, isDenied, publisher.openRequests);
     const denied = subjects.filter((_, i) => isDenied[i]).map((each) => violation("Publish", each));
     if (denied.length === 0) return this.#route(envelope, routes, publisher);
     for (const each of denied) publisher.refuse(each);
@@ -150,6 +152,26 @@ export class Batches {
     }
     envelope.expansion!.free();
   }
+}
+
+/** Clears `isDenied` for each subject whose messages may all go as answers, and counts them. */
+function allowResponses(envelope: Envelope, isDenied: boolean[], requests: OpenRequests): void {
+  const { subjects, carrier } = envelope, counts = subjects.map(() => 0);
+  const left = subjects.map((subject, i) => isDenied[i] ? requests.left(subject) : 0);
+  const expansion = left.some(Boolean) && envelope.open();
+  if (!expansion) return;
+  // By name, since a table may list one subject twice.
+  const totals = new Map<WireText, number>();
+  expansion.forEach((_, i) => counts[i]++);
+  subjects.forEach((subject, i) => totals.set(subject, (totals.get(subject) ?? 0) + counts[i]));
+  const isAnswer = subjects.map((subject, i) => left[i] > 0 && totals.get(subject)! <= left[i]);
+  // A durable batch fails as a whole, which must use up no request.
+  const fails = carrier.hasReply && isDenied.some((denied, i) => denied && !isAnswer[i]);
+  subjects.forEach((subject, i) => {
+    if (!isAnswer[i]) return;
+    isDenied[i] = false;
+    if (!fails) requests.use(subject, counts[i]);
+  });
 }
 
 /** The routes as they are now, less those who have taken the envelope whole. */

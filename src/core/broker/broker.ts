@@ -154,10 +154,13 @@ export class Broker {
       route.narrow({ taps: [], remote: undefined });
   }
 
-  /** For an envelope, or a message that is refused. False means that it must wait. */
+  /** For an envelope, or a message that its user's rule refuses. False means that it must wait. */
   #publishOdd(messages: MessageList, index: number, publisher: Publisher): boolean {
     const message = messages.at(index), { traffic, user } = publisher;
     if (isEnvelope(message)) return this.batches.publish(new Run(messages, index), publisher);
+    const isResponse = publisher.openRequests?.left(message.subject()) &&
+      !isAckSubject(message.bytes, message.replyStart, message.replyEnd);
+    if (isResponse) return this.#respond(messages, index, publisher);
     traffic.inMsgs++;
     traffic.inBytes += message.size;
     publisher.refuse(
@@ -165,6 +168,22 @@ export class Broker {
         ? violation("Publish", message.subject())
         : `Permissions Violation for Publish with Reply of "${message.reply()}"` as WireText,
     );
+    return true;
+  }
+
+  /** It is routed with no rule, so the cache never remembers that the subject passed. */
+  #respond(messages: MessageList, index: number, publisher: Publisher): boolean {
+    const route = this.registry.route(messages, index)!, { congestion } = route;
+    if (congestion) {
+      publisher.hold(congestion);
+      return false;
+    }
+    const run = new Run(messages, index, route.audience), { traffic } = publisher;
+    publisher.openRequests!.use(messages.at(index).subject(), 1);
+    traffic.inMsgs++;
+    traffic.inBytes += run.bodyBytes;
+    if (publisher.isToldOfEach || !route.isLiteral) publisher.onAccepted(route.isLiteral);
+    this.#fanOut(route, run, publisher);
     return true;
   }
 }

@@ -1,6 +1,6 @@
 import type { LogFields } from "../logger.ts";
 import { describe, NotAuthorized, ProtocolError, type RelayError } from "../message/errors.ts";
-import { MessageList } from "../message/message_list.ts";
+import { MessageList, type Run } from "../message/message_list.ts";
 import type { MessageView } from "../message/message_view.ts";
 import { fromWire, type WireText } from "../message/text.ts";
 import { INTERNAL, type Origin } from "../registry/origin.ts";
@@ -11,11 +11,15 @@ import type { Broker } from "./broker.ts";
 import { MIN_CLAIMED_BYTES, type Sender } from "./input_budget.ts";
 import type { Lag } from "./lag.ts";
 import { type Publisher, violation } from "./publisher.ts";
+import { OpenRequests } from "./responses.ts";
 import { Traffic } from "./settings.ts";
 import { ANYONE, type Credentials, STRANGER, type User, type Users } from "./users.ts";
 
 /** A filter as wide as `>` or `_INBOX.>` is nobody's own inbox. */
 const CATCH_ALL = /^([^.]+\.)?>$/;
+
+/** Kept apart, so that other connections are no larger for it. */
+const openRequests = new WeakMap<Connection, OpenRequests>();
 
 /** Where a connection comes from. */
 export interface Peer {
@@ -25,6 +29,8 @@ export interface Peer {
   readonly port: number;
   /** Whether its listener admits only those who show a client certificate. */
   readonly needsCertificate?: boolean;
+  /** The names in the certificate that it showed. */
+  readonly certificateNames?: readonly string[];
 }
 
 /** What a connection needs of its read loop. */
@@ -116,7 +122,8 @@ export abstract class Connection implements Publisher, Consumer, Sender {
   protected logIn(credentials: Credentials, admit: (user: User) => void): void {
     this.credentials = credentials;
     const users = this.#roster.usersFor(this.peer);
-    const verdict = users ? users.identify(credentials, this.peer.hostname) : ANYONE;
+    const { hostname, certificateNames } = this.peer;
+    const verdict = users ? users.identify(credentials, hostname, certificateNames) : ANYONE;
     const conclude = (user: User | undefined): void => {
       // A reload during the check may have removed the user.
       if (users !== this.#roster.usersFor(this.peer)) return this.logIn(credentials, admit);
@@ -139,6 +146,7 @@ export abstract class Connection implements Publisher, Consumer, Sender {
     const { registry } = this.broker;
     this.#stopLoginTimer();
     this.isAdmitted = true;
+    if (!user.responses || user.name !== this.user.name) this.openRequests?.clear();
     this.user = user;
     for (const subscription of this.subscriptions.values()) {
       const { filter, queue } = subscription.topic!;
@@ -184,8 +192,26 @@ export abstract class Connection implements Publisher, Consumer, Sender {
 
   mayPublish(message: MessageView): boolean {
     if (this.user.publish?.passesMessage(message) ?? true) return true;
+    if (this.openRequests?.left(message.subject())) return true;
     this.refuse(violation("Publish", message.subject()));
     return false;
+  }
+
+  /** Call with each run that a subscription delivers, so that `allowResponses` lets it answer. */
+  noteRequests(run: Run): void {
+    if (this.user.responses) this.#noteRequests(run);
+  }
+
+  #noteRequests(run: Run): void {
+    const create = (): OpenRequests =>
+      new OpenRequests((bytes) =>
+        !(this.isClosing && bytes > 0) && this.#roster.charge(this, bytes)
+      );
+    openRequests.getOrInsertComputed(this, create).note(run, this.user.responses!);
+  }
+
+  get openRequests(): OpenRequests | undefined {
+    return this.user.responses && openRequests.get(this);
   }
 
   refuse(violation: WireText): void {
@@ -317,6 +343,7 @@ export abstract class Connection implements Publisher, Consumer, Sender {
     this.stopInput();
     this.#roster.onClosing(this, reason, this.#finish(reason));
     for (const subscription of this.subscriptions.values()) this.unsubscribe(subscription);
+    this.openRequests?.clear();
     this.#closed?.abort();
   }
 

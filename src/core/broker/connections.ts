@@ -129,7 +129,9 @@ export class Connections implements Roster {
     for (const connection of [...quick, ...slow]) {
       const { peer, credentials = {} } = connection;
       if (connection.isClosing) continue;
-      let user = this.usersFor(peer) ? users!.identify(credentials, RELOAD) : ANYONE;
+      let user = this.usersFor(peer)
+        ? users!.identify(credentials, RELOAD, peer.certificateNames)
+        : ANYONE;
       if (user instanceof Promise) user = await user.catch(() => undefined);
       // A later reload judges them all anew.
       if (users !== this.users) break;

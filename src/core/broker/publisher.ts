@@ -3,12 +3,15 @@ import type { RelayError } from "../message/errors.ts";
 import type { MessageView } from "../message/message_view.ts";
 import type { WireText } from "../message/text.ts";
 import type { Origin } from "../registry/origin.ts";
+import type { OpenRequests } from "./responses.ts";
 import type { Traffic } from "./settings.ts";
 import type { User } from "./users.ts";
 
 /** A client, as the broker needs it to judge a message and to say what became of it. */
 export interface Publisher extends Origin {
   readonly user: User;
+  /** What it may answer though its user may not publish there. */
+  readonly openRequests?: OpenRequests;
   readonly traffic: Traffic;
   readonly logFields: LogFields;
   /** Whether it has been asked to wait, or is closing. */

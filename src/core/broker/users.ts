@@ -1,5 +1,6 @@
 import { IMPORTED_REPLIES, SubjectRule, withReplies } from "../message/subject_rule.ts";
 import { type PasswordChecker, RELOAD } from "./password_checker.ts";
+import type { ResponseRule } from "./responses.ts";
 
 interface RuleSettings {
   readonly allow?: readonly string[];
@@ -14,6 +15,8 @@ export interface Credentials {
   readonly key?: string;
   /** Whether it has shown that it holds the private half of `key`, which is then a valid one. */
   readonly provesKey?: () => boolean;
+  /** Whether it offers a kind that the relay cannot check, and so is not without a login. */
+  readonly hasOther?: boolean;
 }
 
 export interface UserSettings {
@@ -21,7 +24,14 @@ export interface UserSettings {
   readonly password?: string;
   readonly token?: string;
   readonly nkey?: string;
-  readonly permissions?: { readonly publish?: RuleSettings; readonly subscribe?: RuleSettings };
+  readonly certificate?: string;
+  /** Whether it stands for the clients that give no login. */
+  readonly isAnonymous?: boolean;
+  readonly permissions?: {
+    readonly publish?: RuleSettings;
+    readonly subscribe?: RuleSettings;
+    readonly allowResponses?: ResponseRule;
+  };
 }
 
 /** Who a client proved to be. With no rule, everything is allowed. */
@@ -30,17 +40,25 @@ export interface User {
   readonly name: string | undefined;
   readonly publish: SubjectRule | undefined;
   readonly subscribe: SubjectRule | undefined;
+  /** Set if it may answer requests, whatever `publish` says. */
+  readonly responses?: ResponseRule;
 }
 
 type Verdict = User | undefined | Promise<User | undefined>;
 
-export const ANYONE: User = { name: undefined, publish: undefined, subscribe: undefined };
+export const ANYONE: User = {
+  name: undefined,
+  publish: undefined,
+  subscribe: undefined,
+  responses: undefined,
+};
 
 /** Whom a connection acts as until it is admitted. It may do nothing. */
 export const STRANGER: User = {
   name: undefined,
   publish: new SubjectRule([]),
   subscribe: new SubjectRule([]),
+  responses: undefined,
 };
 
 export function isBcryptHash(text: string): boolean {
@@ -53,23 +71,18 @@ export class Users {
   readonly #byName = new Map<string, { user: User; password: string }>();
   readonly #byTokenDigest = new Map<string, User>();
   readonly #byKey = new Map<string, User>();
+  readonly #byCertificate = new Map<string, User>();
+  #anonymous: User | undefined;
   /** A hash to check for an unknown name, so that time does not tell which names exist. */
   #decoy = "";
 
   constructor(users: readonly UserSettings[], checker: PasswordChecker) {
     this.#checker = checker;
-    for (const { user: name, password, token, nkey, permissions } of users) {
-      const user: User = {
-        name: name ?? nkey,
-        publish: permissions?.publish &&
-          new SubjectRule(
-            withReplies(permissions.publish.allow, [IMPORTED_REPLIES]),
-            permissions.publish.deny,
-          ),
-        subscribe: permissions?.subscribe &&
-          new SubjectRule(permissions.subscribe.allow, permissions.subscribe.deny),
-      };
-      if (nkey) this.#byKey.set(nkey, user);
+    for (const settings of users) {
+      const { user: name, password, token, nkey, certificate } = settings, user = toUser(settings);
+      if (settings.isAnonymous) this.#anonymous = user;
+      else if (certificate) this.#byCertificate.set(certificate, user);
+      else if (nkey) this.#byKey.set(nkey, user);
       else if (token) this.#byTokenDigest.set(digest(token), user);
       else this.#byName.set(name!, { user, password: password! });
       if (password && isBcryptHash(password)) this.#decoy = password;
@@ -87,8 +100,14 @@ export class Users {
   }
 
   /** Only a bcrypt password takes a promise, which rejects if too many are waiting. */
-  identify(credentials: Credentials, asker: string): Verdict {
+  identify(credentials: Credentials, asker: string, certificateNames?: readonly string[]): Verdict {
     const { key = "", provesKey, token = "", user: name, password: pass = "" } = credentials;
+    if (!key && !token && !pass && !credentials.hasOther) {
+      // Many devices send a name even when their certificate is their login.
+      const known = certificateNames?.find((each) => this.#byCertificate.has(each));
+      if (known) return this.#byCertificate.get(known);
+      if (!name) return this.#anonymous;
+    }
     if (this.#byKey.has(key)) return provesKey?.() ? this.#byKey.get(key) : undefined;
     const tokenUser = this.#byTokenDigest.get(digest(token));
     if (tokenUser || !name) return tokenUser;
@@ -99,6 +118,21 @@ export class Users {
     const verdict = (isRight: boolean): User | undefined => isRight ? user : undefined;
     return isRight instanceof Promise ? isRight.then(verdict) : verdict(isRight);
   }
+}
+
+function toUser({ user, nkey, certificate, permissions = {} }: UserSettings): User {
+  const { subscribe, allowResponses: responses } = permissions;
+  // As in nats-server, one who may respond may publish only what it is expressly allowed.
+  const publish = responses
+    ? { allow: permissions.publish?.allow ?? [], deny: permissions.publish?.deny }
+    : permissions.publish;
+  return {
+    name: user ?? nkey ?? certificate,
+    publish: publish &&
+      new SubjectRule(withReplies(publish.allow, [IMPORTED_REPLIES]), publish.deny),
+    subscribe: subscribe && new SubjectRule(subscribe.allow, subscribe.deny),
+    responses,
+  };
 }
 
 /** Keyed for each process, so that how far two digests agree says nothing about the secrets. */

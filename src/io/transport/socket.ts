@@ -1,5 +1,9 @@
 /** A two-way stream of bytes. `Deno.TcpConn` is one; TLS, WebSocket and the pipe are made to fit. */
 export interface Socket {
+  /** Set on the server's side of TLS: the names in the client's verified certificate. */
+  readonly certificateNames?: readonly string[];
+  /** Set on the server's side of a WebSocket, if the client offered any. */
+  readonly subprotocol?: string;
   /** Fills part of `buffer`, and gives the count, or null at the end of input. */
   read(buffer: Uint8Array): Promise<number | null>;
   /** May take only some of `bytes`, which it borrows until it resolves with the count. */

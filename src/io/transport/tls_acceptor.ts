@@ -1,5 +1,6 @@
 import type { X509Certificate } from "node:crypto";
 import { createServer, type TLSSocket } from "node:tls";
+import { certificateNames } from "./certificate_names.ts";
 import { DuplexAdapter } from "./duplex_adapter.ts";
 import type { TlsMaterial } from "./pem.ts";
 import type { Socket } from "./socket.ts";
@@ -32,7 +33,11 @@ export async function acceptTls(
   const secured = new Promise<Socket>((resolve, reject) => {
     server.on("tlsClientError", reject).on("secureConnection", (tls: TLSSocket) => {
       const above = adapter.aboveTls(tls), fault = authorities && faultOfClient(tls, authorities);
-      if (!fault) return resolve(above);
+      if (!authorities) return resolve(above);
+      if (!fault) {
+        const { raw } = tls.getPeerX509Certificate()!;
+        return resolve({ ...above, certificateNames: certificateNames(raw) });
+      }
       const why = `Client Certificate Refused: ${fault}`;
       // An answer would carry new tickets, and the client would never show its certificate again.
       if (tls.isSessionReused()) above.close();

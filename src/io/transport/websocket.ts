@@ -22,6 +22,9 @@ interface WebSocketSettings {
 /** Room beside a message for its frames' headers, and for control frames between them. */
 const FRAMING_BYTES = 1 << 20;
 
+/** Chosen in this order, before any other that a client offers. */
+const MQTT_SUBPROTOCOLS = ["mqtt", "mqttv3.1"];
+
 const SHARED = { perMessageDeflate: false, autoPong: false, skipUTF8Validation: true };
 
 export function httpRefusal(status: string, text: string = status.slice(4)): string {
@@ -38,7 +41,12 @@ export async function acceptWebSocket(
     const refuse = (status: string, why: string): void => {
       adapter.below.write(httpRefusal(status), () => reject(new Error(why)));
     };
-    const server = new WebSocketServer({ ...SHARED, noServer: true });
+    const server = new WebSocketServer({
+      ...SHARED,
+      noServer: true,
+      handleProtocols: (offered: Set<string>) =>
+        MQTT_SUBPROTOCOLS.find((name) => offered.has(name)) ?? [...offered][0],
+    });
     server.on("wsClientError", (error: Error) => refuse("400 Bad Request", error.message));
     createServer()
       .on("request", () => refuse("426 Upgrade Required", "it asked for a page, not a WebSocket"))
@@ -48,7 +56,10 @@ export async function acceptWebSocket(
         if (origin !== undefined && !isListed(String(origin), settings.origins)) {
           return refuse("403 Forbidden", `the origin ${origin} is not in websocket.origins`);
         }
-        server.handleUpgrade(request, below, head, (ws) => resolve(toSocket(ws, adapter)));
+        server.handleUpgrade(request, below, head, (ws) => {
+          const { certificateNames } = socket, subprotocol = ws.protocol || undefined;
+          resolve({ ...toSocket(ws, adapter), certificateNames, subprotocol });
+        });
       })
       .emit("connection", adapter.below);
   });

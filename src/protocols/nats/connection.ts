@@ -20,7 +20,7 @@ import { type FrameHandler, Parser } from "./wire/parser.ts";
 import { encodeRefusal } from "./wire/refusal.ts";
 
 const NO_RESPONDERS = utf8Encoder.encode("NATS/1.0 503\r\n\r\n");
-const CREDENTIALS = ["auth_token", "user", "pass", "nkey", "sig"] as const;
+const CREDENTIALS = ["auth_token", "user", "pass", "nkey", "sig", "jwt"] as const;
 
 export interface NatsPeer extends Peer {
   /** What it must sign to log in with an nkey. */
@@ -129,7 +129,8 @@ export class NatsConnection extends Connection implements FrameHandler {
     const { auth_token: token, user, pass: password, nkey: key, sig = "" } = request;
     const { nonce } = this.peer;
     const provesKey = key ? (): boolean => !!nonce && verifyNonce(key, nonce, sig) : undefined;
-    this.logIn({ token, user, password, key, provesKey }, (user) => this.#admit(request, user));
+    const credentials = { token, user, password, key, provesKey, hasOther: !!request.jwt };
+    this.logIn(credentials, (user) => this.#admit(request, user));
   }
 
   #admit(request: ConnectRequest, user: User): void {

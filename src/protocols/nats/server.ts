@@ -4,16 +4,9 @@ import type { Connections } from "../../core/broker/connections.ts";
 import { ENVELOPE_VERSION } from "../../core/message/batch/format.ts";
 import { utf8Encoder } from "../../core/message/text.ts";
 import { closeQuietly, type Socket, writeAll } from "../../io/transport/socket.ts";
-import { Handshakes } from "../handshakes.ts";
+import { Handshakes, type Open, type ProtocolServer, type Upgrade } from "../handshakes.ts";
 import { NatsConnection, type NatsPeer } from "./connection.ts";
 import { NATS_VERSION, type ServerInfo, VERSION } from "./wire/handshake.ts";
-
-/** A handshake that makes the socket that NATS is spoken on: TLS, WebSocket, or both. */
-export interface Upgrade {
-  /** Whether INFO goes out in clear before it, as stock clients expect of TLS. */
-  readonly infoFirst: boolean;
-  run(socket: Socket): Promise<Socket>;
-}
 
 interface Identity {
   readonly name: string | undefined;
@@ -22,12 +15,14 @@ interface Identity {
 }
 
 /** Greets NATS clients, whatever their transport, and makes connections of them. */
-export class NatsServer {
+export class NatsServer implements ProtocolServer {
   readonly id: string = crypto.randomUUID().replaceAll("-", "").toUpperCase();
   /** What INFO claims. The features that clients choose by it are the hub's, if there is one. */
   version: string = NATS_VERSION;
   /** What a JetStream of the relay's own adds to INFO, and changes there. */
   features: Partial<ServerInfo> | undefined;
+  /** The other protocols on the WebSocket listener, by the subprotocol that asks for each. */
+  readonly subprotocols: Map<string | undefined, Open> = new Map();
 
   readonly #identity: Identity;
   readonly #broker: Broker;
@@ -47,9 +42,13 @@ export class NatsServer {
     if (!this.#connections.hasRoom(this.#handshakes.size)) return closeQuietly(socket);
     if (!upgrade) return void this.#open(socket, peer, true);
     const { infoFirst } = upgrade;
-    this.#handshakes.start(socket, peer, async (socket) => {
+    const run = async (socket: Socket): Promise<Socket> => {
       if (infoFirst) await writeAll(socket, this.#infoLine(peer));
-      return this.#open(await upgrade.run(socket), peer, !infoFirst);
+      return await upgrade.run(socket);
+    };
+    this.#handshakes.start(socket, peer, { run }, (socket, peer) => {
+      const other = this.subprotocols.get(socket.subprotocol);
+      return other ? other(socket, peer) : this.#open(socket, peer, !infoFirst);
     });
   }
 

@@ -37,6 +37,7 @@ export class NatsSubscription extends ClientSubscription {
     // The client would expand it, though nobody has checked the subjects inside.
     if (owner.takesEnvelopes && isEnvelope(whole.messages.at(whole.from))) return 0;
     const run = max > 0 && left < whole.count ? whole.slice(0, left) : whole;
+    owner.noteRequests(run);
     this.#put(run, run.count, origin);
     if (this.delivered === max) owner.unsubscribe(this);
     return run.count;
@@ -45,7 +46,8 @@ export class NatsSubscription extends ClientSubscription {
   override deliverEnvelope({ run, count }: Envelope, origin: Origin): boolean {
     const { owner } = this;
     if (origin === owner && !owner.echo) return true;
-    if (this.max > 0 || !owner.takesEnvelopes) return false;
+    // One who may answer requests must be sent them as runs, so that they are noted.
+    if (this.max > 0 || !owner.takesEnvelopes || owner.user.responses) return false;
     this.#put(run, count, origin);
     return true;
   }

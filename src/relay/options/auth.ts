@@ -1,7 +1,16 @@
 import * as v from "valibot";
 import { isBcryptHash, type UserSettings } from "../../core/broker/users.ts";
 import { isUserKey } from "../../protocols/nats/wire/nkey.ts";
-import { filters, section, text } from "./values.ts";
+import {
+  count,
+  type Duration,
+  duration,
+  filters,
+  flagOr,
+  isObject,
+  section,
+  text,
+} from "./values.ts";
 
 /** Subjects that a user may and may not use. A deny wins. */
 export interface SubjectRule {
@@ -11,9 +20,9 @@ export interface SubjectRule {
   deny?: string[];
 }
 
-/** One user, known by a password, a token or an nkey. */
+/** One user, known by a password, a token, an nkey or a client certificate. */
 export interface UserOptions {
-  /** The name that goes with the password. Beside a token or an nkey it is only a label. */
+  /** The name that goes with the password. Beside any other login it is only a label. */
   user?: string;
   /** Plain, or a bcrypt hash. */
   password?: string;
@@ -21,8 +30,18 @@ export interface UserOptions {
   token?: string;
   /** A public user key, which starts with U. */
   nkey?: string;
+  /** The common name, or an alternative name, in its client certificate. It needs `tls.caFile`. */
+  certificate?: string;
   /** By default the user may do everything. */
-  permissions?: { publish?: SubjectRule; subscribe?: SubjectRule };
+  permissions?: {
+    publish?: SubjectRule;
+    subscribe?: SubjectRule;
+    /**
+     * Lets it answer the requests that it receives, by default once each and within two minutes.
+     * It may then publish nothing else that `publish.allow` does not list.
+     */
+    allowResponses?: boolean | { max?: number; expires?: Duration };
+  };
 }
 
 /** Who may connect. Give a token, or a user with a password, or a list of users. */
@@ -35,6 +54,8 @@ export interface AuthOptions {
   password?: string;
   /** Several users, each with permissions of its own. */
   users?: UserOptions[];
+  /** Lets in the clients that give no login. A wrong login is still refused. */
+  anonymous?: Pick<UserOptions, "permissions">;
 }
 
 const rule = section({
@@ -44,6 +65,27 @@ const rule = section({
   )),
   deny: v.optional(filters),
 });
+
+const responseLimits = section({
+  max: v.optional(count(1), 1),
+  expires: v.optional(duration(), "2m"),
+});
+const responseFlag = flagOr("give true, false, or an object with max and expires");
+
+const allowResponses = v.pipe(
+  v.lazy((input) => isObject(input) ? responseLimits : responseFlag),
+  v.transform((given) => {
+    if (given === false) return undefined;
+    const { max, expires } = given === true ? v.parse(responseLimits, {}) : given;
+    return { max, expiresMs: expires };
+  }),
+);
+
+const permissions = v.optional(section({
+  publish: v.optional(rule),
+  subscribe: v.optional(rule),
+  allowResponses: v.optional(allowResponses),
+}));
 
 const credentials = {
   token: v.optional(v.pipe(
@@ -67,11 +109,13 @@ const user = v.pipe(
     nkey: v.optional(
       v.pipe(text, v.check(isUserKey, "give a public user key, which starts with U")),
     ),
-    permissions: v.optional(section({ publish: v.optional(rule), subscribe: v.optional(rule) })),
+    certificate: v.optional(text),
+    permissions,
   }),
   v.check(
-    ({ user, password, token, nkey }) => isOneOf(password, token, nkey) && (!password || !!user),
-    "give one of a token, an nkey, or both a user and a password",
+    ({ user, password, token, nkey, certificate }) =>
+      isOneOf(password, token, nkey, certificate) && (!password || !!user),
+    "give one of a token, an nkey, a certificate, or both a user and a password",
   ),
 );
 
@@ -79,19 +123,36 @@ const users = v.pipe(
   v.array(user, "give a list of users"),
   v.minLength(1, "give at least one user"),
   v.check((list) => {
-    const keys = list.map(({ user, token, nkey }) => nkey ?? (token ? ` ${token}` : `:${user}`));
+    const keys = list.map(({ user, token, nkey, certificate }) =>
+      nkey ?? (token ? ` ${token}` : certificate ? `=${certificate}` : `:${user}`)
+    );
     return new Set(keys).size === keys.length;
-  }, "two users have the same name, token or nkey"),
+  }, "two users have the same name, token, nkey or certificate"),
 );
 
 export const authSchema = v.pipe(
-  section({ ...credentials, users: v.optional(users) }),
+  section({
+    ...credentials,
+    users: v.optional(users),
+    anonymous: v.optional(section({ permissions })),
+  }),
   v.check(
-    ({ token, user, password, users }) => isOneOf(token, user, users) && !user === !password,
+    ({ token, user, password, users, anonymous }) =>
+      isOneOf(token, user, users ?? (token || user ? undefined : anonymous)) && !user === !password,
     "give either a token, or both a user and a password, or a list of users",
   ),
-  v.transform((auth): UserSettings[] => auth.users ?? [auth]),
+  v.transform(({ anonymous, users, ...one }): UserSettings[] => [
+    ...users ?? (one.token || one.user ? [one] : []),
+    ...anonymous ? [{ ...anonymous, isAnonymous: true }] : [],
+  ]),
 );
+
+/** Whether a client with no login may do everything. */
+export function isOpenToAll(users: readonly UserSettings[] | undefined): boolean {
+  return users?.some(({ isAnonymous, permissions }) =>
+    isAnonymous && !Object.values(permissions ?? {}).some(Boolean)
+  ) ?? true;
+}
 
 function isOneOf(...values: unknown[]): boolean {
   return values.filter((value) => value !== undefined).length === 1;

@@ -43,9 +43,16 @@ const OWN_OR_NO_TLS = "give false, or certFile and keyFile";
 const ownTls = section(files);
 const noTls = v.pipe(flagOr(OWN_OR_NO_TLS), v.literal(false, OWN_OR_NO_TLS));
 
-export const websocketSchema = section({
+/** The options that open a port for clients beside the main one. Each has `listenerEntries`. */
+export const FURTHER_LISTENERS = ["websocket"] as const;
+
+export const listenerEntries = {
   port,
   hostname: v.optional(text, "127.0.0.1"),
-  origins: v.optional(v.array(origin, "give a list of origins"), []),
   tls: v.optional(v.lazy((input) => isObject(input) ? ownTls : noTls)),
+};
+
+export const websocketSchema = section({
+  ...listenerEntries,
+  origins: v.optional(v.array(origin, "give a list of origins"), []),
 });

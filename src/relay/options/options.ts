@@ -2,6 +2,7 @@ import * as v from "valibot";
 import { RelayError } from "../../core/message/errors.ts";
 import { printable } from "../../core/message/text.ts";
 import { jetstreamSchema } from "./jetstream.ts";
+import { FURTHER_LISTENERS } from "./listeners.ts";
 import { planMemory } from "./memory_plan.ts";
 import { optionsSchema, type RelayOptions, type Settings } from "./schema.ts";
 
@@ -74,6 +75,14 @@ function checkTogether(settings: Settings, given: RelayOptions): Settings {
   }
   if (settings.jetstream && !settings.jetstream.inMemory && !settings.dataDir) {
     throw new OptionError(["dataDir"], "JetStream needs a folder. Set this, or jetstream.inMemory");
+  }
+  const named = settings.auth?.findIndex(({ certificate }) => certificate) ?? -1;
+  const listeners = [settings, ...FURTHER_LISTENERS.map((key) => settings[key])];
+  if (named >= 0 && !listeners.some((each) => each?.tls && each.tls.caFile)) {
+    throw new OptionError(
+      ["auth", "users", named, "certificate"],
+      "no listener asks for client certificates. Set tls.caFile",
+    );
   }
   const need = settings.limits.memory === undefined ? undefined : planMemory(settings, given);
   if (need) throw new OptionError(["limits", "memory"], `it is too small, since ${need}`);

@@ -44,6 +44,7 @@ export interface ConnectRequest {
   pass?: string;
   nkey?: string;
   sig?: string;
+  jwt?: string;
   /** The newest envelope format that the client expands. */
   skerry_envelope?: number;
 }
@@ -63,6 +64,7 @@ const CONNECT_TYPES: Record<keyof ConnectRequest, string> = {
   pass: "string",
   nkey: "string",
   sig: "string",
+  jwt: "string",
   skerry_envelope: "number",
 };
 
