@@ -15,6 +15,7 @@ const ROUND_MS = 1000, MIN_GAP_MS = 100;
 export const ATTEMPT_MS = 10_000;
 const MAX_WAIT_MS = 30_000;
 const MAX_DISCOVERED = 32;
+const UNTRIED = "No answer yet";
 
 /** A connection to a hub, on which nothing has been said yet. */
 export interface Greeting {
@@ -30,6 +31,7 @@ interface Candidate {
   /** When it may next be tried, on the monotonic clock. */
   dueAt: number;
   readonly backoff: Backoff;
+  lastError?: string;
 }
 
 /** One proxy may lead to several hubs, each under its own path. */
@@ -80,11 +82,23 @@ export class HubDialer {
   }
 
   /** Puts an address last in line, and off for longer each time that it refuses the relay. */
-  failed(address: ServerAddress, { waitMs }: LinkFailure): void {
+  failed(address: ServerAddress, { waitMs, message }: LinkFailure): void {
     const candidate = this.#candidates.get(keyOf(address));
     if (!candidate) return;
+    candidate.lastError = message;
     const penaltyMs = waitMs && Math.max(waitMs, candidate.backoff.nextMs());
     candidate.dueAt = Math.max(candidate.dueAt, performance.now() + penaltyMs);
+  }
+
+  /** Why each address last failed, since `forgetErrors`. */
+  errors(): Record<string, string> {
+    return Object.fromEntries(
+      this.#candidates.values().map((each) => [labelOf(each.address), each.lastError ?? UNTRIED]),
+    );
+  }
+
+  forgetErrors(): void {
+    for (const candidate of this.#candidates.values()) candidate.lastError = undefined;
   }
 
   succeeded(address: ServerAddress): void {

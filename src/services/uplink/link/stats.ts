@@ -2,7 +2,7 @@
 export interface UplinkStats {
   /** Whether messages can cross now. While it is down, the relay keeps trying. */
   state: "up" | "down";
-  /** When the state last changed, in milliseconds since the epoch. */
+  /** When the state last changed, in ms since the epoch. With `dataDir`, an outage spans restarts. */
   since: number;
   /** The `host:port` that the link is up to. */
   address: string | undefined;
@@ -10,6 +10,8 @@ export interface UplinkStats {
   server: string | undefined;
   /** Why the link is down. */
   lastError: string | undefined;
+  /** While it is down, each `host:port` that is tried, with why it last failed. */
+  addressErrors: Record<string, string>;
   /** The time that the last ping took, with its wait behind other data. */
   rttMs: number | undefined;
   /** How often the link came up. */

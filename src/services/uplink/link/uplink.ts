@@ -15,6 +15,7 @@ import { labelOf } from "./hub_address.ts";
 import { Inbound, type Listener } from "./inbound.ts";
 import { LeafConnection, type LeafOwner } from "./leaf_connection.ts";
 import { OWN_PREFIX } from "./local_interest.ts";
+import type { OutageFile } from "./outage_file.ts";
 import type { SendOutcome } from "./outbound.ts";
 import { LinkCounters, type LinkSettings } from "./settings.ts";
 import type { UplinkStats } from "./stats.ts";
@@ -64,13 +65,18 @@ export class Uplink implements Remote<Route>, LeafOwner {
   readonly #running: Promise<void>;
   /** What was last logged about each address in this outage. */
   readonly #reported = new Map<string, { message: string; at: number }>();
+  readonly #outageFile: OutageFile | undefined;
   #leaf: LeafConnection | undefined;
-  #since = new Moment();
+  #changed = new Moment();
+  /** How long the outage had lasted when this relay started. */
+  #earlierMs: number;
   #lastError: string | undefined;
 
-  constructor(settings: LinkSettings, broker: Broker) {
+  constructor(settings: LinkSettings, broker: Broker, outageFile?: OutageFile) {
     this.settings = settings;
     this.broker = broker;
+    this.#outageFile = outageFile;
+    this.#earlierMs = Math.max(0, this.#changed.time - (outageFile?.since ?? Infinity));
     this.inbound = new Inbound(this);
     this.dialer = new HubDialer(this, (...args) => this.#reportAttempt(...args));
     this.#running = this.#run();
@@ -221,8 +227,11 @@ export class Uplink implements Remote<Route>, LeafOwner {
   onUp(): void {
     const { address, info } = this.#leaf!.greeting;
     this.counters.connects++;
-    this.#since = new Moment();
+    this.#changed = new Moment();
+    this.#earlierMs = 0;
+    this.#outageFile?.note(undefined);
     this.#lastError = undefined;
+    this.dialer.forgetErrors();
     this.#reported.clear();
     this.#applyMirrored();
     // Only now, so that a relay whose link is down routes as cheaply as one without a link.
@@ -254,10 +263,11 @@ export class Uplink implements Remote<Route>, LeafOwner {
     const leaf = this.#leaf, up = this.isUp ? leaf : undefined, { counters } = this;
     return {
       state: up ? "up" : "down",
-      since: this.#since.time,
+      since: this.#since,
       address: up && labelOf(up.greeting.address),
       server: up?.greeting.info.server_name ?? undefined,
       lastError: this.#lastError,
+      addressErrors: up ? {} : this.dialer.errors(),
       rttMs: up?.pacer.rttMs,
       ...counters,
       sentBytes: counters.sentBytes + (leaf?.outbox.sentBytes ?? 0),
@@ -272,6 +282,11 @@ export class Uplink implements Remote<Route>, LeafOwner {
     this.#closing.abort();
     await this.#leaf?.close();
     await this.#running;
+    await this.#outageFile?.close();
+  }
+
+  get #since(): number {
+    return this.#changed.time - this.#earlierMs;
   }
 
   async #run(): Promise<void> {
@@ -290,7 +305,8 @@ export class Uplink implements Remote<Route>, LeafOwner {
   }
 
   #reportLoss(address: ServerAddress, { message }: LinkFailure): void {
-    this.#since = new Moment();
+    this.#changed = new Moment();
+    this.#outageFile?.note(this.#since);
     this.#lastError = message;
     this.broker.logger.warn("The uplink is down", { address: labelOf(address), cause: message });
   }
@@ -298,6 +314,7 @@ export class Uplink implements Remote<Route>, LeafOwner {
   #reportAttempt(address: ServerAddress, { message }: LinkFailure): void {
     const label = labelOf(address), last = this.#reported.get(label), at = performance.now();
     this.counters.failedAttempts++;
+    this.#outageFile?.note(this.#since);
     this.#lastError = message;
     if (last?.message === message && at - last.at < REMINDER_MS) return;
     this.#reported.set(label, { message, at });
