@@ -1,4 +1,4 @@
-import { ENVELOPE_SUBJECT } from "../message/batch/format.ts";
+import { ENVELOPE_SUBJECT, isEnvelope } from "../message/batch/format.ts";
 import { COLUMNS, type MessageList } from "../message/message_list.ts";
 import type { MessageView } from "../message/message_view.ts";
 import {
@@ -23,12 +23,24 @@ const DOLLAR = 36, STAR = 42, DOT = 46, GREATER = 62, UNDERSCORE = 95;
 /** In place of the route of an inbox whose subjects do not all go the same way. */
 const SPLIT = new Route(NOBODY, true);
 
+/**
+ * Learns of messages as their routes are looked up. Unlike a tap it is on no route, so it splits no
+ * run, opens no batch and is nobody's interest. It may be told of one message more than once.
+ */
+export interface Observer {
+  /** The message's subject passes its publisher's rule, and starts with neither `_` nor `$`. */
+  onMessage(messages: MessageList, index: number): void;
+  /** `rule` has yet to be applied to the subjects inside. */
+  onEnvelope(messages: MessageList, index: number, rule: SubjectRule | undefined): void;
+}
+
 /** Knows who wants which subjects, and compiles that into routes. Everything is synchronous. */
 export class Registry {
   /** A route that was worked out before this last grew may name the wrong topics. */
   ruleChanges = 0;
   /** Called just before the receivers of a filter's subjects may change. */
   onChange: ((filter: WireText) => void) | undefined = undefined;
+  observer: Observer | undefined = undefined;
 
   readonly #trie = new SubjectTrie();
   readonly #subjects: RouteCache;
@@ -164,7 +176,11 @@ export class Registry {
     const start = rows[ROW * index + SUBJECT_START], end = rows[ROW * index + SUBJECT_END];
     const first = view.bytes[start];
     // Inboxes begin so by custom.
-    if (first === UNDERSCORE || first === DOLLAR) {
+    const isReserved = first === UNDERSCORE || first === DOLLAR;
+    if (isReserved) {
+      if (this.observer && first === DOLLAR && isEnvelope(messages.at(index))) {
+        this.observer.onEnvelope(messages, index, rule);
+      }
       if (rule?.passesMessage(messages.at(index)) === false) return undefined;
       const route = first === DOLLAR
         ? this.#routeOfStem(messages.at(index))
@@ -172,7 +188,9 @@ export class Registry {
       if (route) return route;
     }
     const id = cache.idOf(view, start, end);
-    return !rule || cache.passes(id, rule, messages, index) ? cache.routeAt(id) : undefined;
+    if (rule && !cache.passes(id, rule, messages, index)) return undefined;
+    if (this.observer !== undefined && !isReserved) this.observer.onMessage(messages, index);
+    return cache.routeAt(id);
   }
 
   routeOf(subject: WireText): Route {

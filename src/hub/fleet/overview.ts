@@ -2,7 +2,7 @@
 import { printable } from "../../core/message/text.ts";
 import { bytes, count, span } from "../../services/monitor/format.ts";
 import type { Overview } from "../../services/monitor/overview.ts";
-import type { Table } from "../../services/monitor/tables.ts";
+import type { Table } from "../../services/monitor/table.ts";
 import { MAX_SITES } from "./fleet.ts";
 import type { Site } from "./site.ts";
 

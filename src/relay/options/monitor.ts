@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { port, section, text } from "./values.ts";
+import { flag, port, section, text } from "./values.ts";
 
 /** A read-only HTTP server with a dashboard, JSON endpoints and Prometheus metrics. */
 export interface MonitorOptions {
@@ -11,6 +11,8 @@ export interface MonitorOptions {
   token?: string;
   /** Further names by which it may be reached, such as `"relay.shop.example"`. */
   hosts?: string[];
+  /** Lets the dashboard show any subject's messages, whatever users' permissions. Default false. */
+  payloads?: boolean;
 }
 
 const token = v.pipe(
@@ -28,4 +30,5 @@ export const monitorSchema = section({
   hostname: v.optional(text, "127.0.0.1"),
   token: v.optional(token),
   hosts: v.optional(v.array(host, "give a list of host names"), []),
+  payloads: v.optional(flag, false),
 });

@@ -1,4 +1,5 @@
 import type { Connections } from "../../core/broker/connections.ts";
+import type { Clock } from "../../io/storage/clock.ts";
 import { VERSION } from "../../protocols/nats/wire/handshake.ts";
 import { Clients } from "../../services/monitor/clients.ts";
 import { Monitor } from "../../services/monitor/monitor.ts";
@@ -11,6 +12,7 @@ export function startSampler(
   connections: Connections,
   views: Pick<Source, "stats" | "jetstream">,
   clientPort: number,
+  clock?: Clock,
 ): Monitor {
   const identity: Source["identity"] = () => ({
     id: nats.id,
@@ -22,7 +24,8 @@ export function startSampler(
     tlsRequired: settings.tls !== undefined,
     limits,
   });
-  const monitor = new Monitor({ identity, ...views, clients: new Clients(connections) });
+  const clients = new Clients(connections);
+  const monitor = new Monitor({ identity, ...views, clients, logs: settings.logs }, clock);
   monitor.start();
   return monitor;
 }

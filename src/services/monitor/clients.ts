@@ -6,6 +6,8 @@ import { fromWire, toWire } from "../../core/message/text.ts";
 
 /** For all the clients of one page together. */
 const MAX_LISTED_SUBSCRIPTIONS = 4096;
+/** Of one client. */
+const MAX_SEARCHED_SUBSCRIPTIONS = 32;
 /** Closed connections that are remembered. */
 const MAX_CLOSED = 256;
 
@@ -23,16 +25,19 @@ interface Listing<Item> {
 }
 
 interface ClientQuery extends Page {
-  order: keyof typeof ORDERS;
+  order: keyof typeof ORDERS | "behind";
   state: "open" | "closed" | "all";
   cid?: number;
   user?: string;
+  /** Only those for which it is true. It is also shown their subscriptions' filters. */
+  where?(client: ClientInfo, filters: Iterable<string>): boolean;
   /** How many subscriptions to list for one client. */
   maxListedEach: number;
 }
 
 export interface ClientInfo extends Traffic {
   cid: number;
+  protocol: Connection["protocol"];
   transport: string;
   ip: string;
   port: number;
@@ -81,6 +86,10 @@ function largest(rank: (info: ClientInfo) => number): (a: Row, b: Row) => number
 
 const oldest = largest(({ cid }) => -cid);
 
+const lagging = largest(({ isLagging, pendingBytes }) => isLagging ? pendingBytes : 0);
+const behind = (a: Row, b: Row): number =>
+  a.info.isLagging || b.info.isLagging ? lagging(a, b) : oldest(a, b);
+
 const ORDERS = {
   cid: oldest,
   pending: largest(({ pendingBytes }) => pendingBytes),
@@ -121,6 +130,12 @@ export class Clients {
     return this.#connections.open.values().filter(({ lag }) => lag?.isOverdue).toArray().length;
   }
 
+  get byProtocol(): Record<Connection["protocol"], number> {
+    const counts = { nats: 0, mqtt: 0, http: 0 };
+    for (const { protocol } of this.#connections.open) counts[protocol]++;
+    return counts;
+  }
+
   get recentCutOffs(): readonly CutOff[] {
     return this.#connections.recentCutOffs;
   }
@@ -136,11 +151,17 @@ export class Clients {
     const open = state === "closed" ? [] : [...this.#connections.open].map((connection): Row => (
       { info: describeClient(connection), activeAt: this.#activeAt(connection, now), connection }
     ));
-    const wanted = [...open, ...state === "open" ? [] : this.#closed].filter(({ info }) =>
-      (cid ?? info.cid) === info.cid && (user ?? info.user) === info.user
+    const wanted = [...open, ...state === "open" ? [] : this.#closed].filter((
+      { info, connection },
+    ) =>
+      (cid ?? info.cid) === info.cid && (user ?? info.user) === info.user &&
+      (query.where?.(info, filtersOf(connection)) ?? true)
     );
     let room = MAX_LISTED_SUBSCRIPTIONS;
-    const page = wanted.sort(ORDERS[order]).slice(offset, offset + limit);
+    const page = wanted.sort(order === "behind" ? behind : ORDERS[order]).slice(
+      offset,
+      offset + limit,
+    );
     const items = page.map(({ info, connection }) => {
       const listed = Iterator.from(connection?.subscriptions.values() ?? [])
         .take(Math.min(room, query.maxListedEach))
@@ -179,10 +200,16 @@ export class Clients {
   }
 }
 
+function filtersOf(connection: Connection | undefined): Iterable<string> {
+  return Iterator.from(connection?.subscriptions.values() ?? []).take(MAX_SEARCHED_SUBSCRIPTIONS)
+    .map(({ topic }) => fromWire(topic!.filter));
+}
+
 function describeClient(connection: Connection): ClientInfo {
   const { peer, about, traffic, lag } = connection;
   return {
     cid: peer.id,
+    protocol: connection.protocol,
     transport: peer.transport,
     ip: peer.hostname,
     port: peer.port,

@@ -75,16 +75,16 @@ export function connz(snapshot: Snapshot, query: Query, clients: Clients): objec
   if ((order === "stop" || order === "reason") && state !== "closed") {
     throw new BadQuery(`Give state=closed for sort=${order}`);
   }
-  const { items, total } = !isOurAccount(query) || query.text("mqtt_client")
-    ? NOTHING
-    : clients.list({
-      ...page,
-      order,
-      state: state === "any" ? "all" : state,
-      cid: query.id("cid"),
-      user: query.text("user"),
-      maxListedEach: subs ? Infinity : 0,
-    });
+  const mqttId = query.text("mqtt_client");
+  const { items, total } = !isOurAccount(query) ? NOTHING : clients.list({
+    ...page,
+    order,
+    state: state === "any" ? "all" : state,
+    cid: query.id("cid"),
+    user: query.text("user"),
+    where: mqttId ? ({ protocol, name }) => protocol === "mqtt" && name === mqttId : undefined,
+    maxListedEach: subs ? Infinity : 0,
+  });
   const connections = items.map(({ listed, stop, ...client }) => ({
     cid: client.cid,
     ip: client.ip,
@@ -104,6 +104,7 @@ export function connz(snapshot: Snapshot, query: Query, clients: Clients): objec
       ? listed.map(({ subject }) => subject)
       : undefined,
     subscriptions_list_detail: subs === "detail" && listed[0] ? listed : undefined,
+    protocol: client.protocol,
     transport: client.transport,
     lagging: client.isLagging,
   }));

@@ -2,14 +2,19 @@
 
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
 const TIME_UNITS = [["d", 86_400], ["h", 3600], ["m", 60], ["s", 1]] as const;
+const RATE_UNITS = [["s", 1], ["min", 60], ["h", 3600], ["day", 86_400]] as const;
 
 /** By hand, because `Intl` would load megabytes of locale data into the relay. */
 export function count(value: number): string {
   return String(Math.round(value)).replace(/\B(?=(\d{3})+$)/g, ",");
 }
 
+/** In the shortest unit of time that holds about one, so that a slow sensor does not read as 0. */
 export function rate(perSecond: number): string {
-  return perSecond > 0 && perSecond < 10 ? perSecond.toFixed(1) : count(perSecond);
+  const [unit, seconds] = RATE_UNITS.find(([, seconds]) => perSecond * seconds >= 0.5) ??
+    RATE_UNITS.at(perSecond > 0 ? -1 : 0)!;
+  const value = perSecond * seconds;
+  return `${value < 10 ? Number(value.toFixed(1)) : count(value)}/${unit}`;
 }
 
 export function bytes(value: number): string {

@@ -1,5 +1,6 @@
 import type { Level } from "./catalogue.ts";
-import { count, span } from "./format.ts";
+import { bytes, count, span } from "./format.ts";
+import type { FullLog } from "./full_logs.ts";
 import type { Drop, Snapshot } from "./monitor.ts";
 
 /** How long a drop counter that has grown counts as trouble. */
@@ -17,14 +18,20 @@ export function dropLevel({ drop, grewMsAgo = Infinity }: Drop): Level {
 }
 
 /** What is wrong now, the errors first. An error makes the relay unhealthy, and a warning does not. */
-export function problemsOf({ stats, drops, laggingClients, now }: Snapshot): Problem[] {
+export function problemsOf(snapshot: Snapshot): Problem[] {
+  const { stats, drops, laggingClients, now, pace, fullLogs } = snapshot;
   const problems: Problem[] = [], { uplink, logs = {}, forward = {} } = stats;
   const add = (level: Problem["level"], text: string, remote = false): void =>
     void problems.push({ level, text, remote });
 
   if (uplink?.state === "down") {
-    const cause = uplink.lastError ? `: ${uplink.lastError}` : "";
-    add("error", `The uplink has been down for ${span(now - uplink.since)}${cause}`, true);
+    const causes = causesOf(uplink.addressErrors);
+    add("error", `The uplink has been down for ${span(now - uplink.since)}: ${causes}`, true);
+  }
+  for (const [name, { stalledMs }] of pace.logs) {
+    if (stalledMs === undefined) continue;
+    const silence = `has confirmed nothing of log "${name}" for ${span(stalledMs)}`;
+    add("warning", `The hub at ${uplink?.address} ${silence}. It or the link may be stuck`, true);
   }
   for (const [name, { state, problem, leaving }] of Object.entries(forward)) {
     const what = leaving === "none" ? "Nothing is forwarded from" : "The hub does not take";
@@ -46,11 +53,26 @@ export function problemsOf({ stats, drops, laggingClients, now }: Snapshot): Pro
   if (laggingClients > 0) add("warning", `Clients that are falling behind: ${laggingClients}`);
   for (const drop of drops) {
     const level = dropLevel(drop);
-    if (level === "ok") continue;
+    const full = drop.metric === "skerry_log_refused_total" && fullLogs.get(drop.log!);
+    if (full) add(level === "ok" ? "warning" : level, fullText(drop, full));
+    if (full || level === "ok") continue;
     const when = `the last ${span(drop.grewMsAgo!)} ago`;
     add(level, `${drop.part}: ${drop.meaning} (${count(drop.value)} in all, ${when})`);
   }
   return problems.sort((a, b) => Number(b.level === "error") - Number(a.level === "error"));
+}
+
+/** Addresses that fail alike share one sentence. */
+function causesOf(errors: Record<string, string>): string {
+  const alike = Map.groupBy(Object.keys(errors), (address) => errors[address]);
+  return [...alike].map(([cause, addresses]) => `${cause} (${addresses.join(", ")})`).join("; ");
+}
+
+function fullText({ part, value }: Drop, { maxBytes, isForwarded }: FullLog): string {
+  const remedy = isForwarded
+    ? "It has room again once the hub takes its backlog. To hold more, raise its maxBytes"
+    : 'Raise its maxBytes, or set its whenFull to "drop"';
+  return `${part} is full at ${bytes(maxBytes)}, and has turned away ${count(value)}. ${remedy}`;
 }
 
 export function levelOf(problems: Problem[]): Level {

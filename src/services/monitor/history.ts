@@ -9,12 +9,13 @@ const TIERS = [
   { range: "24h", ms: 480_000, points: 180 },
 ];
 export const RANGES: string[] = TIERS.map(({ range }) => range);
+const MINUTE_MS = 60_000, FEW_MESSAGES = 2.5;
 
 const RATES = ["inMsgs", "outMsgs", "inBytes", "outBytes"] as const;
 /** Rates are kept as counts beside the seconds that they took, so late samples do not skew them. */
 const FIELDS = ["seconds", ...RATES, "backlog"] as const;
 
-/** One closed window: its end, its mean rates per second, and its largest backlog. */
+/** One window: its end, its mean rates per second, and its largest backlog. */
 export type Point = Record<"time" | typeof FIELDS[number], number>;
 
 interface Plot {
@@ -58,7 +59,23 @@ export class History {
   /** `range` is one of `RANGES`. */
   plot(range: string, now: number): Plot {
     const tier = RANGES.indexOf(range), from = now - TIERS[tier].ms * TIERS[tier].points;
-    return { from, to: now, points: this.#tiers[tier].filter(({ time }) => time >= from) };
+    const points = this.#pointsOf(tier).filter(({ time }) => time >= from);
+    return { from, to: now, points: points.slice(-TIERS[tier].points) };
+  }
+
+  /** The mean over the last minute, or over as much more as it takes to see a few messages. */
+  recent(key: "inMsgs" | "outMsgs"): Point | undefined {
+    const [finest] = this.#tiers, messagesIn = (point: Point): number => point[key] * point.seconds;
+    if (finest.length === 0) return undefined;
+    const spans = [finest.slice(-MINUTE_MS / TIERS[0].ms), finest, this.#pointsOf(1)].map(merged);
+    return spans.find((span) => messagesIn(span) > FEW_MESSAGES) ?? spans.at(-1);
+  }
+
+  /** The last is the window that is still open, or a young relay's long ranges would be empty. */
+  #pointsOf(tier: number): Point[] {
+    const closed = this.#tiers[tier], end = closed.at(-1)?.time ?? 0;
+    const open = tier > 0 ? this.#pointsOf(tier - 1).filter(({ time }) => time > end) : [];
+    return open.length > 0 ? [...closed, merged(open)] : closed;
   }
 
   /** The cascade gives the fields of one window in order. */
@@ -72,6 +89,16 @@ export class History {
     const point = points.at(-1)!;
     point[key] = key === "backlog" ? data[cell + MAX] : data[cell + SUM] / point.seconds;
   }
+}
+
+function merged(points: Point[]): Point {
+  const seconds = points.reduce((sum, point) => sum + point.seconds, 0);
+  const backlog = Math.max(...points.map((point) => point.backlog));
+  const all = { ...points.at(-1)!, seconds, backlog };
+  for (const key of RATES) {
+    all[key] = points.reduce((sum, point) => sum + point[key] * point.seconds, 0) / seconds;
+  }
+  return all;
 }
 
 export function backlogOf({ forward = {} }: Stats): number {

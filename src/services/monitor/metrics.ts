@@ -1,10 +1,11 @@
 import { Counter, Gauge, Registry } from "prom-client";
 import { CONSUMER, STREAM } from "./catalogue.ts";
+import type { Clients } from "./clients.ts";
 import { levelOf, problemsOf } from "./health.ts";
 import type { Snapshot } from "./monitor.ts";
 
-/** The snapshot in Prometheus's text format. Labels name logs, streams and consumers. */
-export async function metrics(snapshot: Snapshot): Promise<Response> {
+/** The snapshot in Prometheus's text format. No label names a client or a subject. */
+export async function metrics(snapshot: Snapshot, clients: Clients): Promise<Response> {
   const registry = new Registry(), { identity, stats } = snapshot;
   function put(name: string, help: string, value: number, labels: Record<string, string> = {}) {
     const options = { name, help, labelNames: Object.keys(labels), registers: [registry] };
@@ -19,6 +20,9 @@ export async function metrics(snapshot: Snapshot): Promise<Response> {
   put("skerry_start_timestamp_seconds", "When the relay started", snapshot.startedAt / 1000);
   put("skerry_lagging_connections", "Clients that are falling behind", snapshot.laggingClients);
   put("process_resident_memory_bytes", "Resident memory", snapshot.memoryBytes);
+  for (const [protocol, count] of Object.entries(clients.byProtocol)) {
+    put("skerry_protocol_connections", "Clients connected, by protocol", count, { protocol });
+  }
   if (stats.uplink) {
     put("skerry_uplink_up", "1 while the link is up", Number(stats.uplink.state === "up"));
   }

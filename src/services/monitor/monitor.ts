@@ -1,7 +1,9 @@
 import { type Clock, Moment, systemClock } from "../../io/storage/clock.ts";
 import { Timeline } from "../rollup/timeline.ts";
 import { type Level, type Reading, readings } from "./catalogue.ts";
+import { type FullLog, FullLogs } from "./full_logs.ts";
 import { History } from "./history.ts";
+import { type Pace, Progress } from "./progress.ts";
 import type { Identity, Source, Stats } from "./source.ts";
 
 const SAMPLE_MS = 1000;
@@ -23,22 +25,28 @@ export interface Snapshot {
   stats: Stats;
   readings: Reading[];
   drops: Drop[];
+  pace: Pace;
+  fullLogs: ReadonlyMap<string, FullLog>;
 }
 
-/** Reads the relay's counters once a second and when asked. No message passes through here. */
+/** Reads the relay's counters once a second and when asked. */
 export class Monitor {
   readonly source: Source;
+  readonly clock: Clock;
   history: History = new History();
+  /** Called at each sample, for whatever else goes by seconds. */
+  onSample: (() => void) | undefined = undefined;
 
-  readonly #clock: Clock;
   readonly #time: Timeline;
   readonly #started: Moment;
   readonly #growth = new Map<string, { value: number; elapsed: number }>();
+  readonly #progress = new Progress();
+  readonly #fullLogs = new FullLogs();
   #timer: ReturnType<typeof setInterval> | undefined;
 
   constructor(source: Source, clock: Clock = systemClock) {
     this.source = source;
-    this.#clock = clock;
+    this.clock = clock;
     this.#time = new Timeline(clock);
     this.#started = new Moment(clock);
   }
@@ -64,6 +72,9 @@ export class Monitor {
     if (this.#time.rewindIfFarAhead()) this.history = new History();
     this.#drops(readings(stats));
     this.history.add(this.#time.now, this.#time.elapsed, stats);
+    this.#progress.add(this.#time.elapsed, stats);
+    this.#fullLogs.update(stats, this.source);
+    this.onSample?.();
   }
 
   snapshot(): Snapshot {
@@ -71,7 +82,7 @@ export class Monitor {
     this.#time.update();
     return {
       identity: this.source.identity(),
-      now: this.#clock.wall(),
+      now: this.clock.wall(),
       startedAt: this.#started.time,
       uptimeMs: this.#started.ageMs,
       memoryBytes: Deno.memoryUsage().rss,
@@ -79,6 +90,8 @@ export class Monitor {
       stats,
       readings: all,
       drops: this.#drops(all),
+      pace: this.#progress.pace(this.#time.elapsed, stats, this.source.logs),
+      fullLogs: this.#fullLogs.update(stats, this.source),
     };
   }
 

@@ -31,6 +31,11 @@ export class Query {
     return this.#params.get(name) || undefined;
   }
 
+  /** Every value of a parameter that is repeated. */
+  texts(name: string): string[] {
+    return this.#params.getAll(name);
+  }
+
   flag(name: string): boolean {
     return YES.includes(this.choice(name, [...NO, ...YES]));
   }

@@ -4,6 +4,7 @@ import { describe } from "../../core/message/errors.ts";
 import { type Gate, refusal } from "./gate.ts";
 import style from "./page/dashboard.css" with { type: "text" };
 import pollScript from "./page/poll.js" with { type: "text" };
+import tablesStyle from "./page/tables.css" with { type: "text" };
 import viewScript from "./page/view.js" with { type: "text" };
 import { BadQuery, Query } from "./query.ts";
 
@@ -18,6 +19,7 @@ export interface Routes {
 
 const SHARED_FILES: Record<string, File> = {
   "/dashboard.css": ["text/css", style],
+  "/tables.css": ["text/css", tablesStyle],
   "/poll.js": ["text/javascript", pollScript],
   "/view.js": ["text/javascript", viewScript],
 };

@@ -7,15 +7,26 @@ import { overview } from "./overview.ts";
 import chartsScript from "./page/charts.js" with { type: "text" };
 import script from "./page/dashboard.js" with { type: "text" };
 import page from "./page/index.html" with { type: "text" };
+import overviewScript from "./page/overview.js" with { type: "text" };
+import subjectScript from "./page/subject.js" with { type: "text" };
+import subjectsStyle from "./page/subjects.css" with { type: "text" };
+import subjectsScript from "./page/subjects.js" with { type: "text" };
+import tablesScript from "./page/tables.js" with { type: "text" };
 import type { Routes } from "./respond.ts";
+import type { Subjects } from "./subjects/subjects.ts";
 
-export function routesOf(monitor: Monitor): Routes {
+export function routesOf(monitor: Monitor, subjects: Subjects): Routes {
   const { clients, jetstream } = monitor.source;
   return {
     files: {
       "/": ["text/html", page],
       "/dashboard.js": ["text/javascript", script],
       "/charts.js": ["text/javascript", chartsScript],
+      "/overview.js": ["text/javascript", overviewScript],
+      "/subject.js": ["text/javascript", subjectScript],
+      "/subjects.js": ["text/javascript", subjectsScript],
+      "/subjects.css": ["text/css", subjectsStyle],
+      "/tables.js": ["text/javascript", tablesScript],
       "/uplot.js": ["text/javascript", uplotScript],
       "/uplot.css": ["text/css", uplotStyle],
     },
@@ -27,8 +38,10 @@ export function routesOf(monitor: Monitor): Routes {
       "/leafz": (query) => leafz(monitor.snapshot(), query),
       "/jsz": (query) => jsz(monitor.snapshot(), query, jetstream),
       // Loaded at first use, since its library takes 4 MiB.
-      "/metrics": async () => (await import("./metrics.ts")).metrics(monitor.snapshot()),
-      "/overview": () => overview(monitor),
+      "/metrics": async () => (await import("./metrics.ts")).metrics(monitor.snapshot(), clients),
+      "/overview": (query) => overview(monitor, query),
+      "/subjects": (query) => subjects.tree(query),
+      "/subject": (query) => subjects.detail(query),
       "/history": (query) => monitor.history.plot(query.choice("range", RANGES), monitor.plotTime),
     },
   };

@@ -12,6 +12,14 @@ export interface Source {
   stats(isBrief?: boolean): Stats;
   readonly clients: Clients;
   readonly jetstream?: JetStreamSource;
+  readonly logs?: Record<string, LogTerms>;
+}
+
+/** What the options say of a log. */
+export interface LogTerms {
+  readonly maxBytes: number;
+  readonly whenFull: string;
+  readonly forward?: { readonly linger?: number };
 }
 
 /** JetStream in the words of its API. */
@@ -55,6 +63,7 @@ interface UplinkState extends Numbers<"sentMessages" | "receivedMessages" | "hub
   address: string | undefined;
   server: string | undefined;
   lastError: string | undefined;
+  addressErrors: Record<string, string>;
   rttMs: number | undefined;
   sentBytes: number;
   receivedBytes: number;
@@ -64,6 +73,7 @@ interface ForwardState extends Numbers<"backlogMessages" | "backlogBytes" | "old
   state: string;
   problem: string | undefined;
   leaving: string;
+  confirmedOffset: number;
   forwarded: number;
   withheld: number;
   setAside: number;

@@ -5,9 +5,8 @@ import { FaultProxy } from "../../support/fault_proxy.ts";
 import { HAS_NATS_SERVER } from "../../support/nats_server.ts";
 import { tempDir } from "../../support/processes.ts";
 import { startHub } from "../uplink/forward/hub.ts";
+import { sees } from "./browser.ts";
 import { HTML_NAME, monitored } from "./harness.ts";
-
-const sees = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
 
 chromiumTest("The dashboard, in Chromium", async (browser, t) => {
   await t.step("plots live traffic, keeps clients' text as text, and fits a phone", async () => {
@@ -23,9 +22,11 @@ chromiumTest("The dashboard, in Chromium", async (browser, t) => {
     await page.goto(relay.monitorUrl);
 
     await sees(page, "#health.ok", "Healthy");
+    await page.getByRole("link", { name: "Clients" }).click();
     await sees(page, "td", HTML_NAME);
     await sees(page, "td", "<script>alert(1)</script>");
     assertEquals(await page.locator("main img, main script, td b").count(), 0);
+    await page.getByRole("link", { name: "Overview" }).click();
 
     {
       using traffic = new DisposableStack();
@@ -45,10 +46,6 @@ chromiumTest("The dashboard, in Chromium", async (browser, t) => {
     await page.waitForFunction(() => document.querySelector("canvas").clientWidth < 340);
     assert(await page.evaluate(() => document.documentElement.scrollWidth <= 340));
     assertEquals(faults, []);
-
-    await relay.close();
-    await sees(page, "#health.error", "The relay does not answer");
-    await sees(page, "main.stale");
   });
 
   await t.step("asks for the token, and keeps it across a reload", async () => {

@@ -20,6 +20,7 @@ natsTest("The same traffic gives the same fields as in nats-server", async () =>
     );
     const subscription = subsz.subscriptions_list.find(({ subject }) => subject === "a.*");
     const [connection] = connz.connections;
+    assertEquals(connection.protocol, port === relay.port ? "nats" : undefined);
     assertEquals(subscription.cid, connection.cid);
     return [
       pick(varz, `${TRAFFIC} connections slow_consumers max_payload max_control_line leafnodes`),

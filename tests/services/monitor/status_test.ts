@@ -15,7 +15,10 @@ Deno.test("skerry status shows a healthy relay, and a client cannot steer the te
   const { code, stdout } = await status([new URL(relay.monitorUrl).port, "--all"]);
   assertEquals(code, 0);
   assertMatch(stdout, /^shop: Healthy\n/);
-  assertMatch(stdout, /#1 till\\u001b\[2J\\nUnhealthy +127\.0\.0\.1 tcp +a\.\\u001b\[31m +0 B/);
+  assertMatch(
+    stdout,
+    /#1 till\\u001b\[2J\\nUnhealthy +NATS +127\.0\.0\.1 tcp +a\.\\u001b\[31m +0 B/,
+  );
   assertMatch(stdout, /Logins refused +0/);
   assertNotMatch(stdout.replaceAll("\n", ""), /\p{Cc}/u);
 });

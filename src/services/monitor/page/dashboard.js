@@ -1,41 +1,55 @@
-// Draws what /overview and /history say.
-import { drawCharts } from "./charts.js";
+// The frame of the dashboard: the name, the health, and the view that the address names.
+import { overviewView } from "./overview.js";
 import { poll } from "./poll.js";
-import { $, card, element, figure, showHealth, table, update } from "./view.js";
+import { subjectsView } from "./subjects.js";
+import { tablesView } from "./tables.js";
+import { $, showHealth } from "./view.js";
 
-let range = "5m";
+const context = { refresh: () => refresh() };
 
-/** Many short rows, which read better as one list for each part. */
-function counters({ title, rows }) {
-  const lists = [...Map.groupBy(rows, ({ cells }) => cells[0])].map(([part, rows]) => {
-    const items = rows.map(({ cells: [, meaning, count, last], level, quiet }) => {
-      const label = element("span", "", meaning, element("small", "", quiet ? "" : last));
-      return element("li", quiet ? "quiet" : level, label, element("b", "", count));
-    });
-    return element("div", "", element("h3", "", part), element("ul", "", ...items));
-  });
-  return card(title, "Since the start", element("div", "counters", ...lists));
+/**
+ * Each has a link and a section of its name in index.html. `paths()` gives what it needs, the
+ * overview first, and `show` gets the answers.
+ */
+const VIEWS = {
+  overview: overviewView(context),
+  subjects: subjectsView(context),
+  clients: tablesView("clients", context),
+  streams: tablesView("streams", context),
+};
+
+/** A tab that nobody sees only keeps its title true. */
+const UNSEEN = { paths: () => ["overview?view=none"], show() {} };
+
+let view;
+
+function chosenName() {
+  const [name] = location.hash.slice(1).split("/");
+  return Object.hasOwn(VIEWS, name) ? name : "overview";
 }
 
-function show(overview, history) {
-  $("#name").textContent = overview.name;
-  $("#about").textContent = overview.about;
-  showHealth(overview.level, overview.headline, overview.problems);
-  update($("#figures"), overview.figures.map(figure));
-  update($("#tables"), [...overview.tables.map(table), counters(overview.drops)]);
-  drawCharts($("#charts"), history, overview.forwards);
+function reveal() {
+  const chosen = chosenName();
+  for (const name in VIEWS) {
+    $(`#${name}-view`).hidden = name !== chosen;
+    $(`nav [href="#${name}"]`).ariaCurrent = name === chosen ? "page" : null;
+  }
 }
 
 const refresh = poll({
-  paths: () => ["overview", `history?range=${range}`],
-  show,
+  paths: () => (view = document.hidden ? UNSEEN : VIEWS[chosenName()]).paths(),
+  show(overview, ...rest) {
+    $("#name").textContent = overview.name;
+    $("#about").textContent = overview.about;
+    showHealth(overview.level, overview.headline, overview.problems);
+    view.show(overview, ...rest);
+  },
   silence: "The relay does not answer",
   tokenHint: "Enter the relay's monitor.token.",
 });
 
-$("#ranges").addEventListener("click", ({ target }) => {
-  if (!target.value) return;
-  range = target.value;
-  for (const button of $("#ranges").children) button.ariaPressed = String(button === target);
+addEventListener("hashchange", () => {
+  reveal();
   refresh();
 });
+reveal();

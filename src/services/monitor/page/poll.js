@@ -10,6 +10,13 @@ async function get(path) {
   throw Object.assign(new Error(`HTTP status ${response.status}`), { status: response.status });
 }
 
+/** Each browser has its own words for a failed fetch, and none is of use to a reader. */
+function causeOf({ name, status }) {
+  if (status) return `The answer was an error, with HTTP status ${status}.`;
+  if (name === "TimeoutError") return `Nothing came back within ${TIMEOUT_MS / 1000} seconds.`;
+  return "It may have stopped, or the network to it may be down.";
+}
+
 /**
  * Gives `show` the answers at `paths()`, again and again. `silence` is the headline for no answer,
  * and `tokenHint` says which token is wanted. Returns a function that refreshes at once.
@@ -23,7 +30,7 @@ export function poll({ paths, show, silence, tokenHint, pausesUnseen = false }) 
       return showHealth("warning", "A token is needed", [{ text }]);
     }
     const age = lastAnswer ? ` The figures below are from ${lastAnswer.toLocaleTimeString()}.` : "";
-    showHealth("error", silence, [{ text: `${error.message}.${age}` }]);
+    showHealth("error", silence, [{ text: `${causeOf(error)} This page keeps trying.${age}` }]);
   }
 
   async function refresh() {
@@ -45,7 +52,7 @@ export function poll({ paths, show, silence, tokenHint, pausesUnseen = false }) 
 
   $("#login").addEventListener("submit", (event) => {
     event.preventDefault();
-    sessionStorage.token = $("#token").value;
+    sessionStorage.token = $("#token").value.trim();
     refresh();
   });
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
