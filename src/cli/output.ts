@@ -18,3 +18,12 @@ export function writeOut(data: string | Uint8Array): void {
 export function note(text: string): void {
   console.error("%s", printable(text));
 }
+
+/** Writes a result to standard output, in one line whatever `text` holds. */
+export function writeLine(text: string): void {
+  writeOut(`${printable(text)}\n`);
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}

@@ -2,14 +2,17 @@
 import { Command } from "commander";
 import { printable } from "../core/message/text.ts";
 import { VERSION } from "../protocols/nats/wire/handshake.ts";
+import { addBackupCommands } from "./backup.ts";
 import { addBenchCommand } from "./bench.ts";
 import { addFleetCommand } from "./fleet.ts";
 import { addLastCommand } from "./last.ts";
 import { writeOut } from "./output.ts";
 import { addPubCommand } from "./pub.ts";
+import { addPurgeCommand } from "./purge.ts";
 import { addReplayCommand } from "./replay.ts";
 import { addRequestCommand } from "./request.ts";
 import { addServeCommand } from "./serve_command.ts";
+import { addSetAsideCommand } from "./set_aside.ts";
 import { addStatusCommand } from "./status.ts";
 import { addSubCommand } from "./sub.ts";
 import { addUnpackCommand } from "./unpack.ts";
@@ -21,6 +24,7 @@ const REMEDY_FOR_EXCESS: Record<string, string> = {
   serve: `Give a file with --config, and put ${QUOTE_FILTER}`,
   sub: `Give one subject, and put ${QUOTE_FILTER}`,
   last: `Give one filter, and put ${QUOTE_FILTER}`,
+  purge: `Give one log, and after --subject put ${QUOTE_FILTER}`,
   pub: "Put a payload that has blanks in quotes",
   request: "Put a payload that has blanks in quotes",
 };
@@ -50,6 +54,9 @@ export function createProgram(): Command {
   addRequestCommand(program);
   addReplayCommand(program);
   addLastCommand(program);
+  addPurgeCommand(program);
+  addSetAsideCommand(program);
+  addBackupCommands(program);
   addUnpackCommand(program);
   addFleetCommand(program);
   addStatusCommand(program);

@@ -1,6 +1,7 @@
 import { RelayError } from "../core/message/errors.ts";
 import { printable } from "../core/message/text.ts";
 import { pause } from "../core/time/waiting.ts";
+import { PURGE_PREFIX } from "../protocols/nats/wire/admin.ts";
 import {
   decodePage,
   FETCH_PREFIX,
@@ -11,14 +12,17 @@ import {
 } from "../protocols/nats/wire/log_page.ts";
 import { warnOfUnknown } from "./call_options.ts";
 import { DEFAULT_TIMEOUT_MS, readAnswer } from "./log_api.ts";
+import { PURGE_TIMEOUT_MS, purgeRequest, readPurgeResult } from "./log_purge.ts";
 import { batchesOf, recordsOf } from "./log_records.ts";
-import { LOG_START_FORMS, type LogStart, readLogStart } from "./log_start.ts";
+import { startOf } from "./log_start.ts";
 import type {
   LogBatch,
   LogInfo,
   LogReader,
   LogReadOptions,
   LogRecord,
+  PurgeOptions,
+  PurgeResult,
   ReplayOptions,
 } from "./log_types.ts";
 import type { Requests } from "./requests.ts";
@@ -106,6 +110,11 @@ export class RemoteLog implements LogReader {
     return { firstOffset, nextOffset, bytes: Number(bytes) };
   }
 
+  async purge(options: PurgeOptions = {}): Promise<PurgeResult> {
+    const body = JSON.stringify(purgeRequest(options)), { timeoutMs = PURGE_TIMEOUT_MS } = options;
+    return readPurgeResult(readAnswer(await this.#ask(PURGE_PREFIX, body, timeoutMs)));
+  }
+
   /** Each fetch names the offset where the last ended, so that asking again can repeat nothing. */
   async *#pages(
     position: Position,
@@ -145,7 +154,7 @@ export class RemoteLog implements LogReader {
   /** Where `options.from` points. It asks the relay only about a number that could be a time. */
   async #position({ from, signal, timeoutMs }: LogReadOptions): Promise<Position> {
     if (from === undefined) return {};
-    const { offset, time } = startOf(from);
+    const { offset, time } = startOf("from", from);
     if (!time) return { from: offset };
     if (typeof offset === "number") {
       const { value: last } = await this.#pages({ from: "end" }, { signal, timeoutMs }).next();
@@ -172,14 +181,6 @@ export class RemoteLog implements LogReader {
       );
     }
   }
-}
-
-function startOf(from: number | Date | string): LogStart {
-  if (from instanceof Date && !Number.isNaN(from.getTime())) return { time: from };
-  if (typeof from === "number" && Number.isSafeInteger(from) && from >= 1) return { offset: from };
-  const start = typeof from === "string" && readLogStart(from);
-  if (start) return start;
-  throw new RelayError("invalid_options", `Option from: give a Date, ${LOG_START_FORMS}`);
 }
 
 function warnIfPastEnd(log: string, { from }: Position, { epoch, end }: Page): void {

@@ -1,4 +1,5 @@
 // Reads where to start in a log, as a person types it.
+import { RelayError } from "../core/message/errors.ts";
 import { TimeZone } from "../core/time/time_zone.ts";
 import { readTimestamp, readUnixTime } from "../core/time/timestamp.ts";
 
@@ -23,6 +24,17 @@ export function readLogStart(typed: string): LogStart | undefined {
   const offset = OFFSET.test(text) ? Number(text) : undefined, time = new Date(readTime(text));
   if (!Number.isNaN(time.getTime())) return { offset, time };
   return offset === undefined ? undefined : { offset };
+}
+
+/** Reads the option `name` of a call, and throws if it is none of the forms. */
+export function startOf(name: string, value: number | Date | string): LogStart {
+  if (value instanceof Date && !Number.isNaN(value.getTime())) return { time: value };
+  if (typeof value === "number" && Number.isSafeInteger(value) && value >= 1) {
+    return { offset: value };
+  }
+  const start = typeof value === "string" && readLogStart(value);
+  if (start) return start;
+  throw new RelayError("invalid_options", `Option ${name}: give a Date, ${LOG_START_FORMS}`);
 }
 
 function readTime(text: string): number {

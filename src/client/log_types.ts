@@ -104,6 +104,26 @@ export interface LogInfo {
   readonly bytes: number;
 }
 
+/** The options of `log.purge`. With none, it removes all that the log holds. */
+export interface PurgeOptions {
+  /** An offset or a time of arrival, from which on messages stay. Text is read as for `from`. */
+  before?: number | Date | string;
+  /** Removes only the messages whose subjects match this filter. */
+  subject?: string;
+  /** Also gives up the messages that the hub has not confirmed. */
+  force?: boolean;
+  /** How long to wait for the relay. Default 2 minutes. */
+  timeoutMs?: number;
+}
+
+/** What a purge has removed. */
+export interface PurgeResult {
+  /** How many messages. */
+  readonly purged: number;
+  /** How many of those the hub had not confirmed. */
+  readonly unconfirmed: number;
+}
+
 /**
  * Reads one of a relay's logs or streams.
  *
@@ -133,4 +153,6 @@ export interface LogReader {
   last(filter?: string): Promise<LogRecord[]>;
   /** Asks for the log's range of offsets and its size. */
   info(): Promise<LogInfo>;
+  /** Removes messages from a log for good. The user needs the permission `$SKERRY.ADMIN.>`. */
+  purge(options?: PurgeOptions): Promise<PurgeResult>;
 }

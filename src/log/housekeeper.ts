@@ -3,7 +3,7 @@ import { compact } from "./compaction.ts";
 import type { LogContext } from "./context.ts";
 import type { DedupeWindow } from "./dedupe.ts";
 import { LatestSieve } from "./latest.ts";
-import type { Recovered } from "./recovery.ts";
+import { type Recovered, saveState } from "./recovery.ts";
 import type { Target } from "./segment.ts";
 import { Serial } from "./serial.ts";
 import type { Writer } from "./writer.ts";
@@ -73,6 +73,23 @@ export class Housekeeper {
   /** Only the part of a round that goes by age. */
   expire(): Promise<void> {
     return this.#turns.run(() => this.#attempt(() => this.#releaseAndExpire()));
+  }
+
+  /** Gives how many messages that were. The files go first, since the disk may be full. */
+  cutBefore(offset: number): Promise<number> {
+    const log = this.#log, chain = this.#chain;
+    // Appends go on meanwhile.
+    const gone = (): number => log.counters.appended - chain.messages;
+    return this.#turns.run(async () => {
+      const before = gone();
+      if (offset > chain.firstOffset) await chain.advance({ offset });
+      const messages = gone() - before;
+      await this.#attempt(() => chain.sweep());
+      await this.#attempt(() => this.#retireActive(THOROUGH));
+      await this.#attempt(() => chain.sweep());
+      await saveState(log, chain.firstOffset, chain.lastOffset + 1);
+      return messages;
+    });
   }
 
   /** Runs `task` while no segment is removed or replaced. */

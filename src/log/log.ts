@@ -5,14 +5,14 @@ import { unlessMissing } from "../io/storage/disk.ts";
 import type { Chain, ReadResult } from "./chain.ts";
 import type { LogContext } from "./context.ts";
 import { type DedupeWindow, keyOf } from "./dedupe.ts";
-import { encodeJson, JOURNAL_FILE } from "./folder.ts";
+import { JOURNAL_FILE } from "./folder.ts";
 import { ENVELOPE, recordSize, type StoredRecord } from "./format.ts";
 import { Housekeeper, THOROUGH, URGENT, WORTHWHILE } from "./housekeeper.ts";
 import type { IndexedLog, IndexOptions } from "./index/indexed_log.ts";
 import { TIME_FILE } from "./log_time.ts";
+import { noteFile, Notes } from "./notes.ts";
 import { type Recovered, saveState } from "./recovery.ts";
 import { Refusals } from "./refusals.ts";
-import { Serial } from "./serial.ts";
 import type { LogStats } from "./stats.ts";
 import {
   type CommitWatcher,
@@ -51,7 +51,7 @@ export class LogStorage {
   readonly #refusals: Refusals;
   readonly #watchers = new Set<CommitWatcher>();
   readonly #waiters = new Waiters();
-  readonly #notes = new Serial();
+  readonly #notes: Notes;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #isDozing = false;
   #hasStirred = false;
@@ -63,6 +63,7 @@ export class LogStorage {
     this.name = log.name;
     this.epoch = log.identity.epoch;
     this.#log = log;
+    this.#notes = new Notes(log.folder);
     this.#refusals = new Refusals(log);
     this.#chain = recovered.chain;
     this.#ids = recovered.ids;
@@ -88,9 +89,9 @@ export class LogStorage {
   }
 
   async #saveTime(): Promise<void> {
-    const { time, folder } = this.#log, bytes = encodeJson(time.save(this.#chain.oldestTime));
+    const { time } = this.#log, saved = time.save(this.#chain.oldestTime);
     this.#timeSavedAt = time.now();
-    await this.#notes.run(() => folder.replace(TIME_FILE, bytes));
+    await this.#notes.save(TIME_FILE, saved);
     time.mustSave = false;
   }
 
@@ -307,6 +308,16 @@ export class LogStorage {
     return housekeeper.request(URGENT);
   }
 
+  /** Durably removes the records that end before `offset`, owed or not, and counts their messages. */
+  cutBefore(offset: number): Promise<number> {
+    return this.#guarded("be purged", () => this.#housekeeper.cutBefore(offset));
+  }
+
+  /** For messages that were purged while they were owed. */
+  countDropped(messages: number): void {
+    this.#log.counters.dropped += messages;
+  }
+
   /** Applies retention and compaction now, as a timer otherwise does. */
   tidy(): Promise<void> {
     return this.#closed ? Promise.resolve() : this.#housekeeper.request(THOROUGH);
@@ -314,20 +325,12 @@ export class LogStorage {
 
   /** Atomically and durably keeps a small JSON value, such as a checkpoint. `name` is `[a-z-]+`. */
   saveNote(name: string, value: unknown): Promise<void> {
-    return this.#guarded(`save its ${name}`, () => {
-      const file = noteFile(name), bytes = encodeJson(value);
-      return this.#notes.run(() => this.#log.folder.replace(file, bytes));
-    });
+    return this.#guarded(`save its ${name}`, () => this.#notes.save(noteFile(name), value));
   }
 
   /** Undefined if there is none. Rejects with `storage_failed` if it is damaged. */
   loadNote(name: string): Promise<unknown> {
-    return this.#guarded(`load its ${name}`, async () => {
-      const file = noteFile(name);
-      const note = await this.#notes.run(() => this.#log.folder.readJson(file));
-      if (note && note.value === undefined) throw new Error(`the file ${file} is damaged`);
-      return note?.value;
-    });
+    return this.#guarded(`load its ${name}`, () => this.#notes.load(noteFile(name)));
   }
 
   async #guarded<T>(doing: string, task: () => Promise<T>): Promise<T> {
@@ -383,9 +386,4 @@ export class LogStorage {
         this.#log.report("warn", "A log could not save its state", { error: describe(error) })
       );
   }
-}
-
-function noteFile(name: string): string {
-  if (/^[a-z-]+$/.test(name)) return `${name}.note`;
-  throw new RelayError("invalid_options", "Name a note with small letters and hyphens only");
 }

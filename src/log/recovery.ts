@@ -1,9 +1,9 @@
 // Opening a log in whatever state it was left: first a look that changes nothing, then the repairs.
 import { inspectEnvelope, MAX_MESSAGES } from "../core/message/batch/format.ts";
 import { wordsOf } from "../core/message/block.ts";
-import { RelayError } from "../core/message/errors.ts";
 import { TEMPORARY } from "../io/storage/directory.ts";
 import { type AppendFile, unlessMissing } from "../io/storage/disk.ts";
+import { refuseIfNewer } from "../io/storage/versions.ts";
 import { Chain } from "./chain.ts";
 import { type LogContext, randomWord } from "./context.ts";
 import { DedupeWindow } from "./dedupe.ts";
@@ -27,7 +27,7 @@ import { Segment } from "./segment.ts";
 
 const STATE_FILE = "state";
 
-/** As of the log's creation or its last orderly close, so the offsets are only lower bounds. */
+/** As of the log's creation, its last orderly close or a purge, so the offsets are only lower bounds. */
 interface State extends Identity {
   firstOffset: number;
   nextOffset: number;
@@ -52,7 +52,7 @@ export async function survey(folder: Folder): Promise<Survey> {
   const { disk } = folder;
   const names = await unlessMissing(disk.list(folder.path)) ?? [];
   const stateFile = await folder.readJson<State>(STATE_FILE), state = stateFile?.value;
-  refuseIfNewer(folder.pathOf(STATE_FILE), stateFile?.version ?? 0);
+  refuseIfNewer(folder.pathOf(STATE_FILE), stateFile?.version, FORMAT_VERSION);
   const files: Survey["files"] = [];
   for (const base of basesOf(names, "log")) {
     const path = folder.pathOf(fileName(base, "log"));
@@ -60,7 +60,7 @@ export async function survey(folder: Folder): Promise<Survey> {
       disk.size(path),
       disk.read(path, 0, SEGMENT_HEADER_BYTES),
     ]);
-    refuseIfNewer(path, segmentVersion(bytes));
+    refuseIfNewer(path, segmentVersion(bytes), FORMAT_VERSION);
     files.push({ base, size, header: decodeSegmentHeader(bytes) });
   }
   // With no segment left, offsets may repeat, which a new epoch makes harmless.
@@ -72,15 +72,6 @@ export async function survey(folder: Folder): Promise<Survey> {
 function newIdentity(): Identity {
   const epoch = crypto.getRandomValues(new Uint8Array(8)).toHex();
   return { epoch, marker: (randomWord() | 1) >>> 0 }; // Never 0, which a crash can leave anywhere.
-}
-
-function refuseIfNewer(path: string, version: number): void {
-  if (version <= FORMAT_VERSION) return;
-  throw new RelayError(
-    "storage_failed",
-    `${path} has format version ${version}, newer than the ${FORMAT_VERSION} that this release ` +
-      "reads: upgrade Skerry, or use another data directory",
-  );
 }
 
 export function saveState(log: LogContext, firstOffset: number, nextOffset: number): Promise<void> {

@@ -20,7 +20,7 @@ export interface LogStats {
   appended: number;
   /** Syncs of the disk, each of which covers all that had gathered. */
   syncs: number;
-  /** Given up to `maxBytes` or `maxAge`. */
+  /** Given up to `maxBytes` or `maxAge`, or purged before the hub had confirmed them. */
   dropped: number;
   /** Turned away, mostly because the log was full. */
   refused: number;

@@ -1,11 +1,11 @@
 import { crc32 } from "node:zlib";
-import { RelayError } from "../../core/message/errors.ts";
 import { utf8Decoder, utf8Encoder } from "../../core/message/text.ts";
 import type { AppendFile } from "../../io/storage/disk.ts";
+import { refuseIfNewer } from "../../io/storage/versions.ts";
 import type { LogContext } from "../context.ts";
 import { JOURNAL_FILE } from "../folder.ts";
+import { JOURNAL_VERSION as VERSION } from "../versions.ts";
 
-const VERSION = 1;
 /** The file is written anew once it is this much larger than twice its first entry. */
 const SLACK_BYTES = 256 << 10;
 
@@ -32,10 +32,7 @@ export class JournalFile<Entry> {
     if (!bytes) return [];
     const [title, ...lines] = utf8Decoder.decode(bytes).split("\n");
     const [, version, epoch] = /^skerry-journal (\d+) (\w+)/.exec(title) ?? [];
-    if (Number(version) > VERSION) {
-      const path = log.folder.pathOf(JOURNAL_FILE), remedy = "upgrade Skerry";
-      throw new RelayError("storage_failed", `${path} has the newer version ${version}: ${remedy}`);
-    }
+    refuseIfNewer(log.folder.pathOf(JOURNAL_FILE), Number(version), VERSION);
     const bodies = lines.slice(0, -1).map(bodyOf), bad = bodies.indexOf(undefined);
     // A crash can spoil only the last line, and never the first, which is renamed into place.
     if (epoch !== log.identity.epoch || bad === 0 || (bad > 0 && bodies.slice(bad).some(Boolean))) {

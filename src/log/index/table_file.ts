@@ -2,10 +2,10 @@
 import { crc32 } from "node:zlib";
 import { Block, free, wordsOf } from "../../core/message/block.ts";
 import type { Segment } from "../segment.ts";
+import { TABLE_VERSION as VERSION } from "../versions.ts";
 import { CELLS, Rows, SUBJECT } from "./rows.ts";
 import { NONE, type Subjects } from "./subjects.ts";
 
-const VERSION = 1;
 const FIELDS = [
   "version",
   "stamp",

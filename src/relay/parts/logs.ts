@@ -1,4 +1,6 @@
 import { toWire } from "../../core/message/text.ts";
+import { checkDataFolder } from "../../data_folder/formats.ts";
+import { Directory } from "../../io/storage/directory.ts";
 import { type Disk, realDisk } from "../../io/storage/disk.ts";
 import type { LogStorage } from "../../log/log.ts";
 import type { LogsStats } from "../../log/stats.ts";
@@ -29,9 +31,19 @@ export async function startLogs(context: PartContext): Promise<LogsPart> {
     maxPendingBytes: limits.memory && 4 * (limits.shares.logBacklogBytes + limits.maxPayload),
     compactionBytes: limits.shares.compactionBytes,
   }]);
-  const store = options.length === 0 && settings.jetstream?.inMemory
-    ? undefined
-    : await openStore(settings.dataDir!, Object.fromEntries(storageSettings), { logger, disk });
+  const isOnDisk = options.length > 0 || !settings.jetstream?.inMemory;
+  if (isOnDisk) {
+    await checkDataFolder(disk, settings.dataDir!, {
+      logs: options.map(([name]) => name),
+      forwarded: options.filter(([, log]) => log.forward).map(([name]) => name),
+      streams: Boolean(settings.jetstream && !settings.jetstream.inMemory),
+      rollups: Boolean(settings.rollups),
+      mqtt: "mqtt" in settings && Boolean(settings.mqtt),
+    });
+  }
+  const store = isOnDisk
+    ? await openStore(settings.dataDir!, Object.fromEntries(storageSettings), { logger, disk })
+    : undefined;
   const logs = store?.logs ?? new Map<string, LogStorage>();
   for (const [name] of options.filter(([, log]) => log.compact && log.forward)) {
     logger.info("A forwarded log is not compacted: the hub is owed all that it holds", {
@@ -43,6 +55,7 @@ export async function startLogs(context: PartContext): Promise<LogsPart> {
     broker,
     options.map(([name, log]) => [logs.get(name)!, log.subjects.map(toWire)]),
     settings.jetstream,
+    store && new Directory(disk, settings.dataDir!),
   );
   const close = (): Promise<void> => service.close().then(() => store?.close());
   try {

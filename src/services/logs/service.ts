@@ -1,9 +1,14 @@
 import type { Broker } from "../../core/broker/broker.ts";
+import { RelayError } from "../../core/message/errors.ts";
 import type { MessageView } from "../../core/message/message_view.ts";
 import type { WireText } from "../../core/message/text.ts";
+import type { Directory } from "../../io/storage/directory.ts";
 import type { IndexedLog } from "../../log/index/indexed_log.ts";
 import type { ReadCache } from "../../log/index/read_cache.ts";
 import type { LogStorage } from "../../log/log.ts";
+import type { Creditor } from "../../log/purge.ts";
+import { PURGE_PREFIX } from "../../protocols/nats/wire/admin.ts";
+import { type AdminRequest, AdminService } from "./admin.ts";
 import { Answers } from "./answers.ts";
 import { FetchService } from "./fetch_service.ts";
 import { Log } from "./log.ts";
@@ -24,6 +29,9 @@ export class LogService {
   readonly logs: readonly Log[];
   readonly tap: LogTap;
   readonly fetches: FetchService;
+  readonly admin: AdminService;
+  /** Whom a purge must ask, by the name of the log. */
+  readonly creditors: Map<string, Creditor> = new Map();
 
   readonly #broker: Broker;
   readonly #untap: (() => void)[];
@@ -33,6 +41,7 @@ export class LogService {
     broker: Broker,
     logs: readonly [LogStorage, readonly WireText[]][],
     jetstream: { domain?: string } | undefined,
+    dataDir?: Directory,
   ) {
     const { registry, limits, logger } = this.#broker = broker;
     const answers = this.answers = new Answers(broker, jetstream?.domain);
@@ -40,7 +49,9 @@ export class LogService {
     this.tap = new LogTap(this.logs, answers, jetstream !== undefined);
     const index = (log: Log): Promise<IndexedLog> => this.openIndex(log.storage);
     this.fetches = new FetchService(this.logs, answers, limits.maxPayload, logger, index);
-    this.#untap = [registry.tap(this.tap), registry.tap(this.fetches)];
+    this.admin = new AdminService(answers, logger, dataDir);
+    this.admin.handle(PURGE_PREFIX, (request) => this.#purge(request));
+    this.#untap = [registry.tap(this.tap), registry.tap(this.fetches), registry.tap(this.admin)];
   }
 
   /** Messages count for what they do in nats-server, so that a limit means the same here. */
@@ -56,8 +67,22 @@ export class LogService {
     return await storage.openIndex({ cache, isDurable, maxBytes, sizeOf, lifetimeOf });
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
     for (const untap of this.#untap) untap();
-    return this.fetches.close();
+    await Promise.all([this.fetches.close(), this.admin.close()]);
+  }
+
+  async #purge({ name, body, by }: AdminRequest): Promise<object> {
+    const storage = this.logs.find((log) => log.name === name)?.storage;
+    if (!storage) {
+      const remedy = "name one of the relay's logs option. A stream is purged through JetStream";
+      throw new RelayError("no_such_log", `There is no log "${name}": ${remedy}`);
+    }
+    const { purgeLog } = await import("./purge.ts"), creditor = this.creditors.get(name);
+    const openIndex = (): Promise<IndexedLog> => this.openIndex(storage);
+    const result = await purgeLog({ storage, creditor, openIndex }, body);
+    const fields = { log: name, ...result, request: JSON.stringify(body), ...by };
+    this.#broker.logger[result.unconfirmed > 0 ? "warn" : "info"]("Purged a log", fields);
+    return result;
   }
 }

@@ -3,6 +3,7 @@
 import { zlib } from "../../core/message/batch/format.ts";
 import { RelayError } from "../../core/message/errors.ts";
 import { utf8Decoder, utf8Encoder, type WireText } from "../../core/message/text.ts";
+import { refuseIfNewer } from "../../io/storage/versions.ts";
 import type { Shape } from "./rule.ts";
 
 const FORMAT = "skerry-rollups", VERSION = 1;
@@ -44,6 +45,13 @@ export function* encodeState(state: SavedState): Generator<Uint8Array> {
   }
   yield takeChunk();
   yield utf8Encoder.encode(trailer(crc32));
+}
+
+/** Needs no checksum, since a later format may keep that elsewhere. */
+export function refuseNewerHead(path: string, head: Uint8Array): void {
+  const [, version] = new RegExp(`^{"format":"${FORMAT}","version":(\\d+)[,}]`)
+    .exec(utf8Decoder.decode(head)) ?? [];
+  refuseIfNewer(path, Number(version), VERSION);
 }
 
 /** Throws unless the file is whole and of this version. Series are parsed as they are used. */

@@ -2,7 +2,7 @@ import type { Logger } from "../../core/logger.ts";
 import { describe, RelayError } from "../../core/message/errors.ts";
 import { Directory } from "../../io/storage/directory.ts";
 import { realDisk, unlessMissing } from "../../io/storage/disk.ts";
-import { decodeState, encodeState, type SavedState } from "./state_format.ts";
+import { decodeState, encodeState, refuseNewerHead, type SavedState } from "./state_format.ts";
 
 /**
  * The state's name tells how its relay stopped. Starting renames it, which needs no free space, so
@@ -10,6 +10,15 @@ import { decodeState, encodeState, type SavedState } from "./state_format.ts";
  */
 const CLEAN = "clean.jsonl", RUNNING = "running.jsonl";
 const UNFINISHED = "unfinished.jsonl", DAMAGED = "damaged.jsonl";
+const HEAD_BYTES = 64;
+
+/** Throws if the file is a state that a later release has saved. `recover` reports any other fault. */
+export async function refuseNewerState(directory: Directory, name: string): Promise<void> {
+  if (name !== CLEAN && name !== RUNNING) return;
+  const path = directory.pathOf(name);
+  const head = await directory.disk.read(path, 0, HEAD_BYTES).catch(() => undefined);
+  if (head) refuseNewerHead(path, head);
+}
 
 /** What the last run left. */
 interface Recovered {
@@ -30,8 +39,10 @@ export class StateStore {
   }
 
   static async open(path: string): Promise<StateStore> {
+    const directory = new Directory(realDisk, path);
+    for (const name of [CLEAN, RUNNING]) await refuseNewerState(directory, name);
     try {
-      const directory = new Directory(realDisk, path), unlock = await directory.lock();
+      const unlock = await directory.lock();
       if (!unlock) throw new Error("another relay is using it");
       return new StateStore(directory, unlock);
     } catch (cause) {

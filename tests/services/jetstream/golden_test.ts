@@ -84,9 +84,9 @@ Deno.test("A stream of a newer format stops the start by name, and a damaged one
     const body = text.replace(/^.*\n/, "").replace('"version":1', '"version":2');
     return `skerry-log 1 ${crc32(body)}\n${body}`;
   });
-  await assertRejects(() => startSite(newerNote), Error, "stream.note is of a newer format");
+  await assertRejects(() => startSite(newerNote), Error, "stream.note has format version 2");
   const newerJournal = rewrite("journal", (text) => text.replace("journal 1", "journal 2"));
-  await assertRejects(() => startSite(newerJournal), Error, "journal has the newer version 2");
+  await assertRejects(() => startSite(newerJournal), Error, "journal has format version 2");
   const damaged = rewrite("stream.note", (text) => text.replace("s.*", "s.x")),
     files = damaged.disk.paths();
   await using site = await startSite(damaged);

@@ -1,5 +1,4 @@
 import { Buffer } from "node:buffer";
-import { crc32 } from "node:zlib";
 import { RelayError } from "../../../src/core/message/errors.ts";
 import { RollupService } from "../../../src/services/rollup/service.ts";
 import { decodeState, encodeState } from "../../../src/services/rollup/state_format.ts";
@@ -98,10 +97,6 @@ const DAMAGE = {
   "is empty": (path) => Deno.truncate(path),
   "is cut short": (path) => Deno.truncate(path, 120),
   "is a folder": (path) => Deno.remove(path).then(() => Deno.mkdir(path)),
-  "is from a later release": async (path) => {
-    const body = '{"format":"skerry-rollups","version":2}\n';
-    await Deno.writeTextFile(path, `${body}{"crc32":${crc32(body)}}\n`);
-  },
 };
 
 for (const [what, damage] of Object.entries(DAMAGE)) {

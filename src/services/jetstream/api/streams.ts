@@ -1,5 +1,6 @@
 import { isValidFilter, overlaps } from "../../../core/message/subject.ts";
 import { fromWire, toWire } from "../../../core/message/text.ts";
+import { purge } from "../../../log/index/purge.ts";
 import type { MessageIndex } from "../../../log/index/message_index.ts";
 import { Search } from "../../../log/index/search.ts";
 import {
@@ -15,7 +16,6 @@ import {
 import * as json from "../json.ts";
 import { completeConfig, type StreamConfig, streamRequest } from "../stream/config.ts";
 import { contradictsItself, findOne, getRequest, isEmpty } from "../stream/lookup.ts";
-import { purge } from "../stream/purge.ts";
 import { type Call, INFOS_PER_PAGE, NAMES_PER_PAGE, type Operation, pageOf } from "./call.ts";
 import { type Json, streamInfo } from "./info.ts";
 

@@ -1,12 +1,14 @@
 // Where streams are kept. A folder holds a stream from when its note is in place until it is renamed.
 import { join } from "node:path";
 import type { Logger } from "../../../core/logger.ts";
-import { describe, RelayError } from "../../../core/message/errors.ts";
+import { describe } from "../../../core/message/errors.ts";
 import { type Disk, unlessMissing } from "../../../io/storage/disk.ts";
+import { refuseIfNewer } from "../../../io/storage/versions.ts";
 import { encodeJson, Folder } from "../../../log/folder.ts";
 import type { StreamNote } from "./stream.ts";
 
-const NOTE = "stream.note", DELETED = "deleted", VERSION = 1;
+export const NOTE = "stream.note";
+const DELETED = "deleted", VERSION = 1;
 const FOLDER_NAME = /^[\w-]*-[\da-f]{12}$/;
 
 /** A name may be too long for a folder, or differ from another only in case. */
@@ -49,13 +51,7 @@ export async function findFolders(
     if (!FOLDER_NAME.test(name)) continue;
     const folder = new Folder(disk, join(root, name)), files = await disk.list(folder.path);
     const file = await folder.readJson<StreamNote & { version: number }>(NOTE), note = file?.value;
-    if (Math.max(file?.version ?? 0, note?.version ?? 0) > VERSION) {
-      const why = `${folder.pathOf(NOTE)} is of a newer format than this release reads`;
-      throw new RelayError(
-        "storage_failed",
-        `${why}: upgrade Skerry, or use another data directory`,
-      );
-    }
+    refuseIfNewer(folder.pathOf(NOTE), Math.max(file?.version ?? 0, note?.version ?? 0), VERSION);
     if (files.includes(DELETED) || (!file && !files.some((each) => each.endsWith(".log")))) {
       leftovers.push(folder);
     } else if (note && !found.some(([, other]) => isSamePlace(other, note))) {

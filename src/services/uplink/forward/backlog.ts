@@ -1,11 +1,15 @@
 import { inspectEnvelope } from "../../../core/message/batch/format.ts";
 import { withSubjects } from "../../../core/message/batch/renaming.ts";
 import { describe, RelayError } from "../../../core/message/errors.ts";
+import { matches } from "../../../core/message/subject.ts";
 import type { WireText } from "../../../core/message/text.ts";
 import type { ReadResult } from "../../../log/chain.ts";
+import type { StoredRecord } from "../../../log/format.ts";
 import type { LogStorage } from "../../../log/log.ts";
+import type { PurgeRange } from "../../../log/purge.ts";
 import type { Uplink } from "../link/uplink.ts";
 import { type Entry, NO_BYTES, openEnvelope, subjectDefect } from "./entry.ts";
+import type { Purged } from "./purged.ts";
 
 /** With one opened envelope and one flight, this is all of a backlog that is ever in memory. */
 export const CHUNK_BYTES = 512 << 10;
@@ -45,12 +49,14 @@ export class Backlog {
   withheld = 0;
   readonly #log: ForwardedLog;
   readonly #link: Exit;
+  readonly #purged: Purged;
   /** Subjects that may go, and their one string at the hub, which a flight can keep for free. */
   readonly #cleared = new Map<WireText, WireText>();
   /** An offset is read again after a failure, but counted once. */
   #countedUpTo: number;
 
-  constructor(log: ForwardedLog, link: Exit, confirmed: number) {
+  constructor(log: ForwardedLog, link: Exit, confirmed: number, purged: Purged) {
+    this.#purged = purged;
     this.#countedUpTo = confirmed;
     this.#log = log;
     this.#link = link;
@@ -78,6 +84,42 @@ export class Backlog {
     }
   }
 
+  /** How many messages of `range` past `offset` are still to leave, or to be judged for that. */
+  async count(
+    offset: number,
+    { before, filter }: PurgeRange,
+    signal: AbortSignal,
+  ): Promise<number> {
+    let count = 0;
+    while (offset < before - 1) {
+      signal.throwIfAborted();
+      const { first, last, read } = await this.chunkAfter(offset, before - 1);
+      for (const record of read.each()) {
+        if (!record.fromHub) count += this.#countIn(record, first, last, filter);
+      }
+      read.free();
+      offset = last;
+    }
+    return count;
+  }
+
+  #countIn(record: StoredRecord, first: number, last: number, filter?: WireText): number {
+    const { offset } = record;
+    const start = Math.max(offset, first), end = Math.min(offset + record.count, last + 1);
+    if (start >= end) return 0;
+    if (filter === undefined && start >= this.#purged.end) return end - start;
+    let subjects = [record.subject];
+    try {
+      if (record.isEnvelope) subjects = openEnvelope(record.payload).map(({ subject }) => subject);
+    } catch {
+      // A batch that does not open has no subjects to go by, and is set aside in its turn.
+      return filter === undefined ? end - start : 0;
+    }
+    return subjects.slice(start - offset, end - offset).filter((subject, i) =>
+      (filter === undefined || matches(filter, subject)) && !this.#purged.has(start + i, subject)
+    ).length;
+  }
+
   /** A compressed envelope stays whole, as one entry with a `last`, if `mayStayWhole` agrees. */
   *entriesOf(chunk: Chunk, mayStayWhole?: (envelope: Entry) => boolean): Generator<Entry> {
     for (const record of chunk.read.each()) {
@@ -101,6 +143,7 @@ export class Backlog {
       for (const entry of entries) {
         if (entry.offset < chunk.first || entry.offset > chunk.last) continue;
         if (chunk.leftOut?.has(entry.offset)) continue;
+        if (this.#purged.has(entry.offset, entry.subject)) continue;
         const leaving = this.#leaving(entry);
         if (leaving) yield leaving;
       }
@@ -128,6 +171,7 @@ export class Backlog {
     for (let at = offset; chunk.leftOut && at <= last!; at++) {
       if (chunk.leftOut.has(at)) return undefined;
     }
+    if (offset < this.#purged.end) return undefined;
     if (!header.subjects.every((subject) => link.mayLeave(subject))) return undefined;
     const subjects = header.subjects.map((subject) => link.atHub(subject));
     if (subjects.some(subjectDefect)) return undefined;

@@ -22,6 +22,7 @@ const savedSchema = v.object({
     }),
   ),
   withoutId: v.optional(v.object({ offset: whole, afterSeq: whole })),
+  copiedUpTo: v.optional(whole),
 });
 
 type SavedCheckpoint = v.InferOutput<typeof savedSchema>;
@@ -49,6 +50,7 @@ export class Checkpoint {
 
   readonly #store: (saved: SavedCheckpoint) => Promise<void>;
   readonly #onFailure: ((error: unknown) => void) | undefined;
+  #copiedUpTo = 0;
   #reservedUpTo = 0;
   #savedText = "";
   #saving: Promise<void> = Promise.resolve();
@@ -73,11 +75,29 @@ export class Checkpoint {
     }
     ({ confirmed: this.confirmed, sentUpTo: this.sentUpTo, packed: this.packed } = saved);
     this.withoutId = saved.withoutId;
+    this.#copiedUpTo = saved.copiedUpTo ?? 0;
     for (const { name, ...mark } of saved.streams) this.marks.set(name as WireText, mark);
   }
 
   get inDoubt(): boolean {
     return this.sentUpTo > this.confirmed;
+  }
+
+  /** The offset up to which the original of a restored log may have sent to any stream, or 0. */
+  get copiedUpTo(): number {
+    return this.#copiedUpTo > this.confirmed ? this.#copiedUpTo : 0;
+  }
+
+  /** For a copy of a relay that was sending, and went on to streams that have no mark here. */
+  markCopied(): void {
+    this.#copiedUpTo = Math.max(this.#copiedUpTo, this.sentUpTo);
+  }
+
+  /** What is past the log's end was never sent, and its offsets go to new messages. */
+  endAt(lastOffset: number): void {
+    this.sentUpTo = Math.min(this.sentUpTo, lastOffset);
+    this.#copiedUpTo = Math.min(this.#copiedUpTo, lastOffset);
+    if ((this.withoutId?.offset ?? 0) > lastOffset) this.withoutId = undefined;
   }
 
   /** Makes the next `reserve` save, after a change that must be durable before the next send. */
@@ -111,6 +131,7 @@ export class Checkpoint {
         sentUpTo: Math.max(this.sentUpTo, this.#reservedUpTo),
         streams: [...this.marks].map(([name, mark]) => ({ name, ...mark })),
         ...this.withoutId && { withoutId: this.withoutId },
+        ...this.copiedUpTo > 0 && { copiedUpTo: this.copiedUpTo },
       };
       const text = JSON.stringify(saved);
       if (text === this.#savedText) return;

@@ -6,6 +6,7 @@ import type { WireText } from "../../../core/message/text.ts";
 import { pause } from "../../../core/time/waiting.ts";
 import { systemClock } from "../../../io/storage/clock.ts";
 import { type Backoff, gentleBackoff } from "../../../io/transport/backoff.ts";
+import { Serial } from "../../../log/serial.ts";
 import { REFUSALS } from "../../../protocols/nats/jetstream/pub_ack.ts";
 import { JetStreamRequester, linkLost } from "../../../protocols/nats/jetstream/requester.ts";
 import { countMessages, noStream, type Stream } from "../../../protocols/nats/jetstream/streams.ts";
@@ -62,6 +63,8 @@ export class Forwarder {
   readonly #leaving: Extent;
   readonly #slow = new SlowUploads();
   readonly #counts = { forwarded: 0, setAside: 0, unverified: 0 };
+  readonly #turns = new Serial();
+  readonly #closing = new AbortController();
   readonly #unwatch: () => void;
   readonly #done: Promise<void>;
   #hub: JetStreamRequester | undefined;
@@ -70,7 +73,7 @@ export class Forwarder {
   #news = new AbortController();
   #problem: { text: string; backoff: Backoff } | undefined;
   #saveTimer: ReturnType<typeof setTimeout> | undefined;
-  #closing = false;
+  #interruptions = 0;
 
   constructor(settings: ForwarderSettings, parts: ForwarderParts) {
     const { log, link, logger } = parts;
@@ -125,13 +128,31 @@ export class Forwarder {
     };
   }
 
+  get closing(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  /** Ends a pause after a failure. */
+  wake(): void {
+    this.#news.abort();
+  }
+
+  /** Runs `task` while nothing is sent. What was under way is in doubt, as after a cut link. */
+  interrupt(task: () => Promise<void>): Promise<void> {
+    this.#interruptions++;
+    this.#hub?.fail(linkLost());
+    return this.#turns.run(() => task().finally(() => this.#interruptions--))
+      .finally(() => this.wake());
+  }
+
   /** Does not wait for the hub: what is unconfirmed is looked for at the next start. */
   async close(): Promise<void> {
-    this.#closing = true;
+    this.#closing.abort(new RelayError("closed", "The relay is shutting down"));
     this.#unwatch();
     this.#hub?.[Symbol.dispose]();
     this.#news.abort();
     await this.#done;
+    await this.#turns.idle();
     clearTimeout(this.#saveTimer);
     await this.#parts.checkpoint.settle();
     await this.#parts.changes?.save();
@@ -139,7 +160,7 @@ export class Forwarder {
 
   async #run(): Promise<void> {
     const { link, checkpoint } = this.#parts;
-    while (!this.#closing) {
+    while (!this.closing.aborted) {
       this.#news = new AbortController();
       if (!link.isUp) {
         this.#problem = undefined;
@@ -148,11 +169,14 @@ export class Forwarder {
         continue;
       }
       try {
-        using hub = this.#hub = new JetStreamRequester(link, this.#settings.ackTimeout);
-        await this.#forward(hub);
+        await this.#turns.run(async () => {
+          if (this.#interruptions > 0 || this.closing.aborted || !link.isUp) return;
+          using hub = this.#hub = new JetStreamRequester(link, this.#settings.ackTimeout);
+          await this.#forward(hub);
+        });
       } catch (error) {
         this.#sender = undefined;
-        if (this.#closing || hasCode(error, "connection_lost")) continue;
+        if (this.closing.aborted || hasCode(error, "connection_lost")) continue;
         await pause(this.#report(describe(error)), this.#news.signal);
       }
     }
@@ -204,7 +228,8 @@ export class Forwarder {
         });
       });
     if (isCopy) logger.info("The hub has some of the backlog from a copy of this log", fields);
-    const copiedUpTo = isCopy ? inheritedUpTo : 0, last = Math.max(checkpoint.sentUpTo, copiedUpTo);
+    const copiedUpTo = isCopy ? inheritedUpTo : checkpoint.copiedUpTo;
+    const last = Math.max(checkpoint.sentUpTo, copiedUpTo);
     if (last > checkpoint.confirmed) await sender.recover(entriesUpTo(last), copiedUpTo);
   }
 

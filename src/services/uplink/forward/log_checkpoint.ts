@@ -3,7 +3,7 @@ import { describe } from "../../../core/message/errors.ts";
 import type { ForwardedLog } from "./backlog.ts";
 import { Checkpoint } from "./checkpoint.ts";
 
-const NOTE = "forward";
+export const NOTE = "forward";
 
 /**
  * The checkpoint that is kept beside a log. Forwarding goes on when it cannot be read or saved: it
@@ -30,7 +30,6 @@ export async function loadCheckpoint(log: ForwardedLog, logger: Logger): Promise
   }
   // The log frees only what is done with, and knows of more than a lagging checkpoint does.
   checkpoint.confirmed = Math.max(checkpoint.confirmed, log.firstOffset - 1);
-  checkpoint.sentUpTo = Math.min(checkpoint.sentUpTo, log.lastOffset);
-  if ((checkpoint.withoutId?.offset ?? 0) > log.lastOffset) checkpoint.withoutId = undefined;
+  checkpoint.endAt(log.lastOffset);
   return checkpoint;
 }

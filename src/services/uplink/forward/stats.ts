@@ -16,7 +16,7 @@ export interface ForwardedLogStats {
   confirmedOffset: number;
   /** Confirmed by the hub. */
   forwarded: number;
-  /** Lost to the log's `maxAge`, to `whenFull: "drop"` or to damage on disk. */
+  /** Lost to the log's `maxAge`, to `whenFull: "drop"`, to a forced purge or to damage on disk. */
   dropped: number;
   /** Turned away by the log, as when it is full. */
   refused: number;

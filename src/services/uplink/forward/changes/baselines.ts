@@ -20,6 +20,8 @@ export interface Verdict {
  * alone, so after any failure the same messages are left out as before it.
  */
 export class Baselines {
+  /** In a restored log: past this offset, the hub may have newer readings from its original. */
+  staleAfter: number | undefined;
   offset = 0;
   readonly readings: Map<WireText, Reading> = new Map();
   /** Nobody knows which messages up to here the hub has. All are sent, and none is a baseline. */

@@ -85,6 +85,10 @@ export class ChangeFilter {
       this.#heldFrom = saved.offset + 1;
       checkpoint.confirmed = Math.max(checkpoint.confirmed, saved.offset);
     } else this.#discard(checkpoint.confirmed);
+    if ((saved?.staleAfter ?? 0) > log.lastOffset) {
+      this.#baselines.staleAfter = log.lastOffset;
+      this.#savedOffset = undefined;
+    }
     try {
       while (this.#baselines.offset < checkpoint.confirmed) {
         const chunk = await this.#judgeNext(checkpoint.confirmed);
@@ -101,8 +105,13 @@ export class ChangeFilter {
 
   /** The next chunk past the checkpoint and up to `limit`, with what it leaves out. */
   async nextChunk(limit: number): Promise<Chunk> {
-    this.#confirm(this.#parts.checkpoint.confirmed);
-    const chunk = await this.#judgeNext(limit);
+    const { confirmed } = this.#parts.checkpoint, baselines = this.#baselines;
+    this.#confirm(confirmed);
+    if (confirmed >= (baselines.staleAfter ?? Infinity)) {
+      baselines.staleAfter = undefined;
+      this.#discard(confirmed);
+    }
+    const chunk = await this.#judgeNext(Math.min(limit, baselines.staleAfter ?? Infinity));
     if (this.#savedOffset === undefined) await this.save();
     return chunk;
   }
@@ -146,6 +155,15 @@ export class ChangeFilter {
     }
     this.#savedOffset = undefined;
     await this.save();
+  }
+
+  /** Discards the baselines. Call it while nothing is being sent. */
+  reset(): Promise<void> {
+    const { confirmed } = this.#parts.checkpoint;
+    this.#confirm(confirmed);
+    this.#verdicts = [];
+    this.#discard(confirmed);
+    return this.save();
   }
 
   /** It never rejects. After a failure the log is freed all the same, as the disk may be full. */

@@ -16,6 +16,7 @@ const noteSchema = v.object({
     rule: v.string(),
     offset: whole,
     unsureUpTo: whole,
+    staleAfter: v.optional(whole),
     unsure: v.array(v.tuple([v.string(), whole])),
     readings: v.array(v.tuple([v.string(), v.union([v.number(), v.string()]), v.number()])),
   })),
@@ -23,12 +24,19 @@ const noteSchema = v.object({
 
 /** `rule` stands for all the settings that the verdicts depend on. */
 export function toNote(baselines: Baselines, rule: string): v.InferOutput<typeof noteSchema> {
-  const { offset, unsureUpTo } = baselines;
+  const { offset, unsureUpTo, staleAfter } = baselines;
   const readings = [...baselines.readings].map(
     ([subject, { value, time }]): [string, number | string, number] => [subject, value, time],
   );
   const unsure = [...baselines.unsure];
-  return { version: VERSION, held: { rule, offset, unsureUpTo, unsure, readings } };
+  const held = { rule, offset, unsureUpTo, unsure, readings };
+  return { version: VERSION, held: staleAfter === undefined ? held : { ...held, staleAfter } };
+}
+
+/** The note for a restored log, if it needs another. The next start finds where its backlog ends. */
+export function asRestored(note: unknown): unknown {
+  if (!v.is(noteSchema, note) || !note.held) return undefined;
+  return { ...note, held: { ...note.held, staleAfter: Number.MAX_SAFE_INTEGER } };
 }
 
 /** Undefined if it has none for `rule`. Throws if it is not understood. */
@@ -43,6 +51,7 @@ export function fromNote(note: unknown, rule: string): Baselines | undefined {
   const { held } = note, baselines = new Baselines();
   if (held?.rule !== rule) return undefined;
   baselines.discard(held.offset, held.unsureUpTo);
+  baselines.staleAfter = held.staleAfter;
   for (const [subject, upTo] of held.unsure) baselines.unsure.set(subject as WireText, upTo);
   for (const [subject, value, time] of held.readings) {
     baselines.readings.set(subject as WireText, { value, time });

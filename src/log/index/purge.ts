@@ -1,6 +1,6 @@
-import { toWire } from "../../../core/message/text.ts";
-import type { MessageIndex } from "../../../log/index/message_index.ts";
-import { Search } from "../../../log/index/search.ts";
+import { toWire } from "../../core/message/text.ts";
+import type { MessageIndex } from "./message_index.ts";
+import { Search } from "./search.ts";
 
 export interface Purge {
   readonly filter?: string;
