@@ -235,3 +235,28 @@ Deno.test("Streams, buckets, mirrors, compacted logs and rollups are whole in ea
     assertEquals(errors, []);
   }
 });
+
+natsTest(
+  "A mirror of the hub that was copied while it filled catches up after a restore",
+  async () => {
+    await using hub = await startHub();
+    await hub.addStream({ name: "CMD", subjects: ["cmd"] });
+    await using site = await startSite(hub, { mirrors: [{ stream: "CMD" }] });
+    await using copy = await tempDir();
+    const copied = async () =>
+      (await Array.fromAsync(site.client.log("CMD").replay())).map((record) => record.text());
+    let count = 0;
+    const publish = () => hub.js.publish("cmd", `reading ${count++}`);
+    await underLoad(publish, async () => {
+      await until(async () => (await copied()).length > 20);
+      await backUpNow(site.dir, copy.path);
+    });
+    await publish();
+    await site.stop();
+    rmSync(site.dir, { recursive: true });
+    await restoreNow(site.dir, copy.path);
+    await site.start();
+    await until(async () => (await copied()).length >= count);
+    assertEquals(await copied(), readings(0, count));
+  },
+);
