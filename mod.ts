@@ -5,7 +5,7 @@
  */
 export { type ErrorCode, RelayError } from "./src/core/message/errors.ts";
 export type { AuthOptions, SubjectRule, UserOptions } from "./src/relay/options/auth.ts";
-export type { TlsOptions, WebSocketOptions } from "./src/relay/options/listeners.ts";
+export type { RestOptions, TlsOptions, WebSocketOptions } from "./src/relay/options/listeners.ts";
 export type { LimitOptions } from "./src/relay/options/limits.ts";
 export type { LoggingOptions } from "./src/relay/options/logging.ts";
 export type { MonitorOptions } from "./src/relay/options/monitor.ts";

@@ -26,6 +26,9 @@ const MAY_IMPORT = {
   "protocols/nats/dialing": [...BASE, "io", "protocols/nats/wire"],
   "protocols/nats/jetstream": [...BASE, "io", "protocols/nats/wire"],
   "protocols/nats": [...CORE, "io", "protocols/handshakes.ts"],
+  "protocols/rest/wire": ["core/message"],
+  // It reads logs by the requests that NATS clients use.
+  "protocols/rest": [...CORE, "io", "protocols/handshakes.ts", "protocols/nats/wire"],
   "protocols/handshakes.ts": [...CORE, "io"],
   "services/logs": SERVICE,
   // A stream is a log with more rules.

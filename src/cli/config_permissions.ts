@@ -1,3 +1,4 @@
+import { FURTHER_LISTENERS } from "../relay/options/listeners.ts";
 import { OptionError } from "../relay/options/options.ts";
 import type { Settings } from "../relay/options/schema.ts";
 
@@ -12,7 +13,7 @@ const WS_VARIABLES = ["WS_NO_BUFFER_UTIL", "WS_NO_UTF_8_VALIDATE"];
  * one question for each file of the data folder, and a refusal might show only at the first login.
  */
 export function checkPermissions(settings: Settings, method: Method): void {
-  const { dataDir, auth, tls, websocket, uplink } = settings;
+  const { dataDir, auth, tls, uplink } = settings;
   const grants = (descriptor: Deno.PermissionDescriptor): boolean =>
     Deno.permissions[method](descriptor).state === "granted";
   const allows = (name: "read" | "write", path: string | URL): boolean => grants({ name, path });
@@ -26,7 +27,7 @@ export function checkPermissions(settings: Settings, method: Method): void {
   }
   const sections: [string[], unknown][] = [
     [["tls"], tls],
-    [["websocket", "tls"], websocket?.tls],
+    ...FURTHER_LISTENERS.map((key): [string[], unknown] => [[key, "tls"], settings[key]?.tls]),
     [["uplink"], uplink],
     [["uplink", "tls"], uplink?.tls],
   ];

@@ -20,6 +20,7 @@ export interface ServeFlags {
   mirror?: string[];
   mirrorBucket?: string[];
   http_port?: number;
+  rest_port?: number;
   memory?: string;
   config?: string;
   check?: boolean;
@@ -46,6 +47,11 @@ export const SERVE_FLAGS: Record<string, Flag> = {
     short: "m",
     value: "port",
     help: "port of the monitor and its dashboard",
+    parse: parsePort,
+  },
+  rest_port: {
+    value: "port",
+    help: "port for publishing and subscribing over HTTP",
     parse: parsePort,
   },
   name: { short: "n", value: "name", help: "name of this relay" },

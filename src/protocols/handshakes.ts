@@ -18,10 +18,13 @@ export type Open<P extends Peer = Peer> = (socket: Socket, peer: P) => Connectio
 
 /** What a listener hands its sockets to. */
 export interface ProtocolServer {
-  accept(socket: Socket, address: Omit<Peer, "id">, upgrade?: Upgrade): void;
+  accept(socket: Socket, address: Address, upgrade?: Upgrade): void;
 }
 
-type Handshake = (socket: Socket) => Promise<Connection>;
+/** What a handshake needs of whoever takes its socket over. */
+type Client = Pick<Connection, "isAdmitted" | "needsLogin" | "onAdmitted">;
+type Address = Omit<Peer, "id">;
+type Handshake = (socket: Socket) => Promise<Client>;
 
 /** Bounds the time and input of the sockets that are still in a TLS or WebSocket handshake. */
 export class Handshakes {
@@ -37,7 +40,12 @@ export class Handshakes {
   }
 
   /** `open` is given `peer` with the names in its certificate, by which `logIn` may know it. */
-  start<P extends Peer>(socket: Socket, peer: P, upgrade: Upgrade, open: Open<P>): void {
+  start<P extends Address>(
+    socket: Socket,
+    peer: P,
+    upgrade: Upgrade,
+    open: (socket: Socket, peer: P) => Client,
+  ): void {
     const handshake: Handshake = async (below) => {
       const above = await upgrade.run(below), { certificateNames } = above;
       return open(above, certificateNames ? { ...peer, certificateNames } : peer);
@@ -52,7 +60,7 @@ export class Handshakes {
     await Promise.all(this.#running.values());
   }
 
-  async #run(socket: RationedSocket, peer: Peer, handshake: Handshake): Promise<void> {
+  async #run(socket: RationedSocket, peer: Address, handshake: Handshake): Promise<void> {
     const { limits, counters, logger } = this.#broker;
     let timedOut = false;
     const timer = setTimeout(() => {

@@ -4,15 +4,18 @@ import { Connections } from "../core/broker/connections.ts";
 import type { Disk } from "../io/storage/disk.ts";
 import { limitReadBuffers } from "../io/transport/read_buffer.ts";
 import { NatsServer } from "../protocols/nats/server.ts";
+import type { RestListener } from "../protocols/rest/listener.ts";
 import { ClientListener } from "./listeners.ts";
 import { LocalClients } from "./local_clients.ts";
 import { createLogger } from "./logger.ts";
 import { isOpenToAll } from "./options/auth.ts";
 import { toLimits } from "./options/limits.ts";
+import { FURTHER_LISTENERS } from "./options/listeners.ts";
 import { plannedLimits } from "./options/memory_plan.ts";
 import { checkOptions } from "./options/options.ts";
-import type { RelayOptions } from "./options/schema.ts";
+import type { RelayOptions, Settings } from "./options/schema.ts";
 import { Parts } from "./parts/parts.ts";
+import type { RestPart } from "./parts/rest.ts";
 import { checkReload } from "./reload.ts";
 import { brokerStats, type RelayStats } from "./stats.ts";
 import { prepareTransports } from "./transports.ts";
@@ -25,12 +28,19 @@ export interface Relay extends AsyncDisposable {
   readonly url: string;
   /** The URL of the WebSocket listener, if there is one. */
   readonly websocketUrl: string | undefined;
+  /** The URL of the HTTP listener, if there is one. */
+  readonly restUrl: string | undefined;
   /** The URL of the dashboard, if there is a monitor. */
   readonly monitorUrl: string | undefined;
   /** Resolves once the relay has shut down. */
   readonly closed: Promise<void>;
   /** Connects a client with no socket and no credentials. It is closed with the relay. */
   connect(options?: ConnectOptions): Promise<Client>;
+  /**
+   * Answers a request as the HTTP listener would, logins included, and needs no `rest` option. It
+   * can be given to `Deno.serve` as it is, whose `info` tells the client's address.
+   */
+  fetch(request: Request, info?: { readonly remoteAddr: Deno.Addr }): Promise<Response>;
   /** A snapshot of its counters. */
   stats(): RelayStats;
   /**
@@ -66,12 +76,21 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
 
   // Undone in reverse, also when a later step of the start fails.
   await using starting = new AsyncDisposableStack();
-  const closeListener = (listener?: ClientListener): Promise<void> | undefined => listener?.close();
-  const main = starting.adopt(new ClientListener(settings, transports.main, logger), closeListener);
-  const websocket = starting.adopt(
-    settings.websocket && new ClientListener(settings.websocket, transports.websocket!, logger),
-    closeListener,
-  );
+  const listeners = new Map<keyof typeof transports, ClientListener>();
+  for (const key of ["main", ...FURTHER_LISTENERS] as const) {
+    const transport = transports[key], address = key === "main" ? settings : settings[key];
+    if (!transport) continue;
+    const listener = new ClientListener(
+      { hostname: address!.hostname, port: address!.port! },
+      transport,
+      logger,
+    );
+    listeners.set(key, starting.adopt(listener, () => listener.close()));
+  }
+  const main = listeners.get("main")!;
+  const warnIfOpen = ({ auth }: Settings): void => {
+    if (isOpenToAll(auth)) listeners.forEach((listener) => listener.warnIfOpen());
+  };
   const connections = new Connections(broker, users);
   const nats = new NatsServer({ name, hostname, port: main.port }, broker, connections);
   const parts = new Parts(), localClients = new LocalClients(nats);
@@ -85,13 +104,23 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
     logger.info("Divided the memory budget", plannedLimits(settings));
     starting.defer(limitReadBuffers(settings.limits.shares.readBytes));
   }
+  const context = { settings, broker, logger, nats, disk };
+  let closing: Promise<void> | undefined, restPart: Promise<RestPart> | undefined;
+  let pageRules = settings.rest ?? { origins: [] };
+  const live = { pageRules: () => pageRules, isClosing: () => closing !== undefined };
+  const loadRest = (): Promise<RestPart> =>
+    restPart ??= import("./parts/rest.ts").then((part) =>
+      part.startRest(context, connections, live)
+    );
+  // Its sockets outlast the connections, whose last responses they carry.
+  let http: RestListener | undefined = undefined;
+  starting.defer(() => http?.close());
   starting.defer(() => connections.close());
   starting.defer(() => nats.close());
   starting.defer(() => parts.close());
   starting.defer(() => connections.stopInput());
   starting.defer(() => localClients.close());
 
-  const context = { settings, broker, logger, nats, disk };
   await parts.start(context);
   const views = { stats, jetstream: parts.jetstream };
   const sampler = settings.monitor || settings.uplink?.status
@@ -105,15 +134,14 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
     const reporter = (await import("./parts/status.ts")).startStatus(parts.uplink!, sampler!);
     starting.defer(() => reporter.close());
   }
-  for (const listener of [websocket, main]) {
-    listener?.serve(nats);
-    if (isOpenToAll(users)) listener?.warnIfOpen();
-  }
+  if (listeners.has("rest")) listeners.get("rest")!.serve(http = await (await loadRest()).listen());
+  listeners.get("websocket")?.serve(nats);
+  main.serve(nats);
+  warnIfOpen(settings);
 
   const running = starting.move(), closed = Promise.withResolvers<void>();
-  let closing: Promise<void> | undefined;
   const close = (): Promise<void> =>
-    closing ??= Promise.all([main.close(), websocket?.close()])
+    closing ??= Promise.all(listeners.values().map((listener) => listener.close()))
       .then(() => running.disposeAsync()).finally(closed.resolve);
 
   // One at a time, or an earlier call that reads its files slowly could undo a later one.
@@ -128,24 +156,22 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
     const next = checkOptions(options);
     const transports = await prepareTransports({ ...next, limits: settings.limits });
     checkReload(settings, next, logger);
-    main.transport = transports.main;
-    if (websocket) websocket.transport = transports.websocket!;
+    for (const [key, listener] of listeners) listener.transport = transports[key]!;
+    pageRules = next.rest ?? { origins: [] };
     await connections.setUsers(next.auth);
-    if (isOpenToAll(next.auth)) {
-      for (const listener of [main, websocket]) {
-        listener?.warnIfOpen();
-      }
-    }
+    warnIfOpen(next);
     logger.info("Reloaded users, permissions and certificates");
   }
 
   return {
     port: main.port,
     url: main.url,
-    websocketUrl: websocket?.url,
+    websocketUrl: listeners.get("websocket")?.url,
+    restUrl: listeners.get("rest")?.url,
     monitorUrl: monitor?.url,
     closed: closed.promise,
     connect: (options) => localClients.connect(options),
+    fetch: async (request, info) => (await loadRest()).fetch(request, info?.remoteAddr),
     stats: () => stats(),
     reload,
     close,

@@ -25,5 +25,6 @@ export function checkReload(running: Settings, next: Settings, logger: Logger): 
 
 function shapeOf(settings: Settings, key: typeof FURTHER_LISTENERS[number]): string | undefined {
   const listener = settings[key];
-  return listener && `${listener.hostname} ${listener.port} ${!(listener.tls ?? settings.tls)}`;
+  if (listener?.port === undefined) return undefined;
+  return `${listener.hostname} ${listener.port} ${!(listener.tls ?? settings.tls)}`;
 }

@@ -19,6 +19,7 @@ export interface Transport {
 interface Transports {
   readonly main: Transport;
   readonly websocket: Transport | undefined;
+  readonly rest: Transport | undefined;
 }
 
 /** The protocol's own words for a client whose certificate is refused. */
@@ -29,6 +30,9 @@ export async function prepareTransports(settings: Settings): Promise<Transports>
   return {
     main: await prepareMain(settings),
     websocket: settings.websocket && await prepareWebSocket(settings, settings.websocket.origins),
+    rest: settings.rest?.port === undefined
+      ? undefined
+      : await prepareListener(settings, "rest", "http", restRefusal),
   };
 }
 
@@ -63,6 +67,11 @@ async function prepareWebSocket(settings: Settings, origins: string[]): Promise<
   const run = async (socket: Socket): Promise<Socket> =>
     await acceptWebSocket(await below.upgrade?.run(socket) ?? socket, rules);
   return { ...below, name: below.upgrade ? "wss" : "ws", upgrade: { run } };
+}
+
+function restRefusal(message: string): string {
+  const head = "HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Type: application/json";
+  return `${head}\r\n\r\n${JSON.stringify({ code: "auth_failed", message })}\n`;
 }
 
 async function prepareTls(

@@ -4,7 +4,7 @@ import type { ReadLoop } from "./read_loop.ts";
 import { closeQuietly, type Socket } from "./socket.ts";
 
 /** How long a peer may take to accept its last bytes, and then to hang up. */
-const FLUSH_MS = 5000, LINGER_MS = 250;
+export const FLUSH_MS = 5000, LINGER_MS = 250;
 
 /**
  * Closes a socket whose input is being discarded, and tells whether the peer took its last bytes.

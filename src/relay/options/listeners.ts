@@ -25,6 +25,18 @@ export interface WebSocketOptions {
   tls?: false | Omit<TlsOptions, "first">;
 }
 
+/** HTTP for scripts, webhooks and pages, with the same users and limits as the main listener. */
+export interface RestOptions {
+  /** With 0, the system picks a free one. Leave it out to give `origins` for `relay.fetch` alone. */
+  port?: number;
+  /** Default 127.0.0.1. */
+  hostname?: string;
+  /** The pages that may call, and further names of the relay, as URLs, or `"*"` for all. Default none. */
+  origins?: string[];
+  /** Certificates of its own, or false for plain `http://`. By default it follows the relay's `tls`. */
+  tls?: false | Omit<TlsOptions, "first">;
+}
+
 const files = { certFile: text, keyFile: text, caFile: v.optional(text) };
 
 export const tlsSchema = section({ ...files, first: v.optional(flag, false) });
@@ -44,7 +56,7 @@ const ownTls = section(files);
 const noTls = v.pipe(flagOr(OWN_OR_NO_TLS), v.literal(false, OWN_OR_NO_TLS));
 
 /** The options that open a port for clients beside the main one. Each has `listenerEntries`. */
-export const FURTHER_LISTENERS = ["websocket"] as const;
+export const FURTHER_LISTENERS = ["websocket", "rest"] as const;
 
 export const listenerEntries = {
   port,
@@ -52,7 +64,14 @@ export const listenerEntries = {
   tls: v.optional(v.lazy((input) => isObject(input) ? ownTls : noTls)),
 };
 
-export const websocketSchema = section({
-  ...listenerEntries,
-  origins: v.optional(v.array(origin, "give a list of origins"), []),
-});
+const origins = v.optional(v.array(origin, "give a list of origins"), []);
+
+export const websocketSchema = section({ ...listenerEntries, origins });
+
+export const restSchema = v.pipe(
+  section({ ...listenerEntries, port: v.optional(port), origins }),
+  v.check(
+    ({ port, origins }) => port !== undefined || origins.length > 0,
+    "give a port, or origins for relay.fetch",
+  ),
+);

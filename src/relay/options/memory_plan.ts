@@ -67,10 +67,11 @@ export function plannedLimits(
 }
 
 function fixedClaims(settings: Settings): Claim[] {
-  const { tls, websocket, monitor, logs, jetstream, uplink, rollups, auth } = settings;
+  const { tls, websocket, rest, monitor, logs, jetstream, uplink, rollups, auth } = settings;
   const code = {
     "the runtime": 54,
-    "TLS and WebSocket": (tls || websocket) && 6,
+    "TLS and WebSocket": (tls || websocket || rest?.tls) && 6,
+    HTTP: rest && 4,
     "the monitor": monitor && 4,
     "the logs' code": (logs || jetstream) && 4,
     "JetStream's code": jetstream && 4,
@@ -84,7 +85,7 @@ function fixedClaims(settings: Settings): Claim[] {
   );
 }
 
-function clientClaims({ limits, tls, websocket }: Settings, given: RelayOptions): Claim[] {
+function clientClaims({ limits, tls, websocket, rest }: Settings, given: RelayOptions): Claim[] {
   const { maxPayload, maxPending, shares } = limits, hasPending = !!given.limits?.maxPending;
   const output = option("limits.maxTotalPending", limits, "maxTotalPending", given.limits, {
     weight: 30,
@@ -102,7 +103,7 @@ function clientClaims({ limits, tls, websocket }: Settings, given: RelayOptions)
     option("limits.maxConnections", limits, "maxConnections", given.limits, {
       weight: 25,
       least: 32,
-      bytesEach: tls || websocket ? SECURE_CONNECTION_BYTES : CONNECTION_BYTES,
+      bytesEach: tls || websocket || rest ? SECURE_CONNECTION_BYTES : CONNECTION_BYTES,
     }),
     share("partial input", shares, "inputBytes", 8, 2 * maxPayload),
     share("opened batches", shares, "batchBytes", 2, 2 * MIB),

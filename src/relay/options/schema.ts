@@ -2,7 +2,14 @@ import * as v from "valibot";
 import { type AuthOptions, authSchema } from "./auth.ts";
 import { type JetStreamOptions, jetstreamSchema } from "./jetstream.ts";
 import { type LimitOptions, limitsSchema } from "./limits.ts";
-import { type TlsOptions, tlsSchema, type WebSocketOptions, websocketSchema } from "./listeners.ts";
+import {
+  type RestOptions,
+  restSchema,
+  type TlsOptions,
+  tlsSchema,
+  type WebSocketOptions,
+  websocketSchema,
+} from "./listeners.ts";
 import { type LoggingOptions, loggingSchema } from "./logging.ts";
 import { type LogOptions, logsSchema } from "./logs.ts";
 import { type MirrorOptions, mirrorsSchema } from "./mirrors.ts";
@@ -37,6 +44,8 @@ export interface RelayOptions {
   tls?: TlsOptions;
   /** A listener for browsers. */
   websocket?: WebSocketOptions;
+  /** A listener for HTTP: publishing, requests, server-sent events and last values. */
+  rest?: RestOptions;
   /** A dashboard, JSON endpoints and Prometheus metrics, over HTTP. */
   monitor?: MonitorOptions;
   /** Bounds on what clients may ask. */
@@ -61,6 +70,7 @@ export const optionsSchema = section({
   auth: v.optional(authSchema),
   tls: v.optional(tlsSchema),
   websocket: v.optional(websocketSchema),
+  rest: v.optional(restSchema),
   monitor: v.optional(monitorSchema),
   limits: v.optional(limitsSchema, {}),
   logging: v.optional(loggingSchema, {}),
