@@ -26,6 +26,8 @@ const MAY_IMPORT = {
   "protocols/nats/dialing": [...BASE, "io", "protocols/nats/wire"],
   "protocols/nats/jetstream": [...BASE, "io", "protocols/nats/wire"],
   "protocols/nats": [...CORE, "io", "protocols/handshakes.ts"],
+  "protocols/mqtt/wire": ["core/message"],
+  "protocols/mqtt": [...CORE, "io", "log", "protocols/handshakes.ts"],
   "protocols/rest/wire": ["core/message"],
   // It reads logs by the requests that NATS clients use.
   "protocols/rest": [...CORE, "io", "protocols/handshakes.ts", "protocols/nats/wire"],
@@ -54,8 +56,17 @@ const MAY_IMPORT = {
   // Its page is served as the monitor's is.
   "hub/fleet": [...BASE, "io", ...NATS, "client", "services/status/format.ts", "services/monitor"],
   hub: [...BASE, "io", ...NATS, "client", "services/uplink/forward"],
-  relay: [...CORE, "io", "log", "protocols", "services", "client"],
-  cli: [...CORE, "../mod.ts", "io", "protocols/nats/wire", "client", "hub", "relay"],
+  // It copies what each of these keeps.
+  data_folder: [
+    ...BASE,
+    "io/storage",
+    "log",
+    "services/jetstream/stream",
+    "services/rollup",
+    "services/uplink/forward",
+  ],
+  relay: [...CORE, "io", "log", "data_folder", "protocols", "services", "client"],
+  cli: [...CORE, "../mod.ts", "io", "protocols/nats/wire", "client", "hub", "relay", "data_folder"],
 };
 
 const SOURCES = readdirSync(`${ROOT}src`, { recursive: true })
