@@ -8,6 +8,9 @@ export type { AuthOptions, SubjectRule, UserOptions } from "./src/relay/options/
 export type { RestOptions, TlsOptions, WebSocketOptions } from "./src/relay/options/listeners.ts";
 export type { LimitOptions } from "./src/relay/options/limits.ts";
 export type { LoggingOptions } from "./src/relay/options/logging.ts";
+export type { MqttOptions } from "./src/relay/options/mqtt.ts";
+export type { MqttStats } from "./src/protocols/mqtt/stats.ts";
+export type { PurgeOptions, PurgeResult } from "./src/client/log_types.ts";
 export type { MonitorOptions } from "./src/relay/options/monitor.ts";
 export type { RelayOptions } from "./src/relay/options/schema.ts";
 export type { Duration, Size } from "./src/relay/options/values.ts";

@@ -48,10 +48,13 @@ Deno.test("The package exports the pinned values, types and members", async () =
 
 Deno.test("The commands have the pinned arguments and flags", async () => {
   const helpOf = (...command) => outputOf(skerry([...command, "--help"]));
-  const main = await helpOf();
-  const commands = main.split("Commands:")[1].match(/(?<=^ {2})(?!help)\w+/gm);
-  const helps = [main, ...await Promise.all(commands.map((command) => helpOf(command)))];
-  const names = helps.flatMap((help) => {
+  async function helpsUnder(...command) {
+    const help = await helpOf(...command);
+    const inner =
+      help.split("Commands:")[1]?.split("\n\n")[0].match(/(?<=^ {2})(?!help)[\w-]+/gm) ?? [];
+    return [help, ...await Promise.all(inner.map((name) => helpsUnder(...command, name)))].flat();
+  }
+  const names = (await helpsUnder()).flatMap((help) => {
     const [, usage, command] = /^Usage: ((.+?) \[options\].*)/.exec(help);
     const flags = help.match(/(?<=^ {2})-\S+( \S+)*/gm);
     return [usage, ...flags.map((flag) => `${command} ${flag}`)];
@@ -80,6 +83,7 @@ natsTest("A relay with every part shows the pinned names", async (t) => {
     uplink: { urls: [`nats-leaf://127.0.0.1:${hub.leafPort}`] },
     rollups: [{ subjects: ["sensor.>"], windows: ["10m"] }],
     auth: { user: "till", password: "secret" },
+    mqtt: { port: 0 },
     monitor: { port: 0 },
     logging: { level: "off" },
   });
@@ -103,10 +107,11 @@ natsTest("A relay with every part shows the pinned names", async (t) => {
 
   // The stats are spread from internal counters, which the compiler lets have more fields.
   await t.step("in its stats, which have the fields of their types and no others", () => {
-    const { logs, jetstream, uplink, forward, mirrors, rollups, ...own } = relay.stats();
+    const { logs, jetstream, mqtt, uplink, forward, mirrors, rollups, ...own } = relay.stats();
     const types = {
       RelayStats: own,
       LogStats: logs.data,
+      MqttStats: mqtt,
       UplinkStats: uplink,
       ForwardedLogStats: forward.data,
       MirrorStats: mirrors.KV_prices,

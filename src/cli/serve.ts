@@ -99,6 +99,7 @@ function toOptions(flags: ServeFlags): RelayOptions {
       : { urls: flags.uplink!, prefix: flags.prefix },
     mirrors: mirrors.length > 0 ? mirrors : undefined,
     monitor: flags.http_port === undefined ? undefined : { port: flags.http_port },
+    mqtt: flags.mqtt_port === undefined ? undefined : { port: flags.mqtt_port },
     rest: flags.rest_port === undefined ? undefined : { port: flags.rest_port },
     limits: flags.memory === undefined ? undefined : { memory: flags.memory },
     logging: { level: flags.logLevel, format: flags.logFormat },

@@ -20,6 +20,7 @@ export interface ServeFlags {
   mirror?: string[];
   mirrorBucket?: string[];
   http_port?: number;
+  mqtt_port?: number;
   rest_port?: number;
   memory?: string;
   config?: string;
@@ -49,6 +50,7 @@ export const SERVE_FLAGS: Record<string, Flag> = {
     help: "port of the monitor and its dashboard",
     parse: parsePort,
   },
+  mqtt_port: { value: "port", help: "port for MQTT clients", parse: parsePort },
   rest_port: {
     value: "port",
     help: "port for publishing and subscribing over HTTP",

@@ -15,6 +15,7 @@ export const NOTE_VERSIONS: Readonly<Record<string, number>> = {
   "epochs.note": 1,
   "forward.note": 1,
   "purged.note": 1,
+  "start.note": 1,
   "stream.note": 1,
 };
 

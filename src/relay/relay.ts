@@ -28,6 +28,8 @@ export interface Relay extends AsyncDisposable {
   readonly url: string;
   /** The URL of the WebSocket listener, if there is one. */
   readonly websocketUrl: string | undefined;
+  /** The URL of the MQTT listener, if there is one. */
+  readonly mqttUrl: string | undefined;
   /** The URL of the HTTP listener, if there is one. */
   readonly restUrl: string | undefined;
   /** The URL of the dashboard, if there is a monitor. */
@@ -118,10 +120,11 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
   starting.defer(() => connections.close());
   starting.defer(() => nats.close());
   starting.defer(() => parts.close());
+  starting.defer(() => parts.mqtt?.stop());
   starting.defer(() => connections.stopInput());
   starting.defer(() => localClients.close());
 
-  await parts.start(context);
+  await parts.start(context, connections);
   const views = { stats, jetstream: parts.jetstream };
   const sampler = settings.monitor || settings.uplink?.status
     ? (await import("./parts/sampler.ts")).startSampler(context, connections, views, main.port)
@@ -135,6 +138,8 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
     starting.defer(() => reporter.close());
   }
   if (listeners.has("rest")) listeners.get("rest")!.serve(http = await (await loadRest()).listen());
+  parts.mqtt?.start();
+  listeners.get("mqtt")?.serve(parts.mqtt!);
   listeners.get("websocket")?.serve(nats);
   main.serve(nats);
   warnIfOpen(settings);
@@ -167,6 +172,7 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
     port: main.port,
     url: main.url,
     websocketUrl: listeners.get("websocket")?.url,
+    mqttUrl: listeners.get("mqtt")?.url,
     restUrl: listeners.get("rest")?.url,
     monitorUrl: monitor?.url,
     closed: closed.promise,

@@ -3,7 +3,7 @@ import { FURTHER_LISTENERS } from "./options/listeners.ts";
 import { OptionError } from "./options/options.ts";
 import type { Settings } from "./options/schema.ts";
 
-const RELOADABLE = ["auth", "tls", ...FURTHER_LISTENERS];
+const RELOADABLE = ["auth", "tls", "websocket", "rest"];
 
 /** Refuses a reload that would leave clients on the wrong terms, and names what it will not apply. */
 export function checkReload(running: Settings, next: Settings, logger: Logger): void {
@@ -18,9 +18,13 @@ export function checkReload(running: Settings, next: Settings, logger: Logger): 
   }
   const options = (Object.keys({ ...running, ...next }) as (keyof Settings)[])
     .filter((key) => !RELOADABLE.includes(key))
-    .filter((key) => JSON.stringify(running[key]) !== JSON.stringify(next[key]))
+    .filter((key) => lastingPart(running, key) !== lastingPart(next, key))
     .join(", ");
   if (options) logger.warn("Some changed options need a restart", { options });
+}
+
+function lastingPart(settings: Settings, key: keyof Settings): string {
+  return JSON.stringify(key === "mqtt" ? { ...settings.mqtt, tls: undefined } : settings[key]);
 }
 
 function shapeOf(settings: Settings, key: typeof FURTHER_LISTENERS[number]): string | undefined {

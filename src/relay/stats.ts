@@ -1,6 +1,7 @@
 import type { Broker } from "../core/broker/broker.ts";
 import type { Connections } from "../core/broker/connections.ts";
 import type { LogsStats } from "../log/stats.ts";
+import type { MqttStats } from "../protocols/mqtt/stats.ts";
 import type { JetStreamStats } from "../services/jetstream/stats.ts";
 import type { RollupStats } from "../services/rollup/stats.ts";
 import type { ForwardStats } from "../services/uplink/forward/stats.ts";
@@ -13,6 +14,8 @@ export interface PartStats {
   logs?: LogsStats;
   /** The relay's own JetStream. */
   jetstream?: JetStreamStats;
+  /** MQTT's sessions and retained messages. */
+  mqtt?: MqttStats;
   /** The link to the hub. */
   uplink?: UplinkStats;
   /** The logs that are forwarded to the hub. */

@@ -19,6 +19,7 @@ export interface Transport {
 interface Transports {
   readonly main: Transport;
   readonly websocket: Transport | undefined;
+  readonly mqtt: Transport | undefined;
   readonly rest: Transport | undefined;
 }
 
@@ -30,6 +31,7 @@ export async function prepareTransports(settings: Settings): Promise<Transports>
   return {
     main: await prepareMain(settings),
     websocket: settings.websocket && await prepareWebSocket(settings, settings.websocket.origins),
+    mqtt: settings.mqtt && await prepareListener(settings, "mqtt", "mqtt"),
     rest: settings.rest?.port === undefined
       ? undefined
       : await prepareListener(settings, "rest", "http", restRefusal),

@@ -82,7 +82,7 @@ Deno.test("A key is suggested only when it is near", async () => {
     assertMatch(await refusal({ [given]: 1 }), new RegExp(`unknown\\. .*"${meant}"`));
   }
   assertMatch(await refusal({ limits: { timeout: 1 } }), /"connectTimeout"/);
-  for (const given of ["mqtt", "rest", "cluster", "transport", "a", ""]) {
+  for (const given of ["cluster", "transport", "a", ""]) {
     const message = await refusal({ [given]: 1 });
     assertMatch(message, /it is unknown/);
     assertNotMatch(message, /"/);

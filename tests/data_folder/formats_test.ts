@@ -35,6 +35,7 @@ const KINDS = [
   [/^set-aside.*\.json$/, ofJson],
   [/^set-aside.*\.retry\.note$/, ofLine, ofValue],
   [/^rollups\/clean/, ofJson],
+  [/^mqtt\/start/, ofLine, ofValue],
 ];
 
 natsTest("Each newer file stops a start and a backup by name, and nothing is changed", async () => {
@@ -47,6 +48,7 @@ natsTest("Each newer file stops a start and a backup by name, and nothing is cha
     log: { maxBytes: "16KiB" },
     mirrors: [{ stream: "COPY" }],
     rollups,
+    mqtt: { port: 0 },
   });
   const { client } = site,
     ask = async (subject, body) => (await client.request(subject, body)).json();
@@ -81,7 +83,7 @@ natsTest("Each newer file stops a start and a backup by name, and nothing is cha
     }
     writeAll(site.dir, { [path]: sound[path] });
   }
-  const notes = paths.filter((path) => /^(logs|streams).*\.note$/.test(path))
+  const notes = paths.filter((path) => /^(logs|streams|mqtt).*\.note$/.test(path))
     .map((path) => [basename(path), valueOf(sound[path]).version]);
   assertEquals(Object.fromEntries(notes), NOTE_VERSIONS);
   await site.start();

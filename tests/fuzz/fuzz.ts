@@ -5,6 +5,7 @@ import { assert } from "../support/assert.ts";
 import { seededRandom } from "../support/random.ts";
 import { envelopeTarget } from "./envelope.ts";
 import { CLIENT_FRAMES, HUB_FRAMES, SERVER_FRAMES } from "./frames.ts";
+import { mqttTarget } from "./mqtt.ts";
 import { rollupValuesTarget } from "./rollup_values.ts";
 import { segmentTarget } from "./segment.ts";
 import { wireTarget } from "./wire.ts";
@@ -14,6 +15,7 @@ export const TARGETS = {
   client: wireTarget(FROM_CLIENT, CLIENT_FRAMES, { CONNECT: parseConnect }),
   leaf: wireTarget(FROM_HUB, HUB_FRAMES, { INFO: parseHubInfo }),
   server: wireTarget(FROM_SERVER, SERVER_FRAMES, {}),
+  mqtt: mqttTarget,
   envelope: envelopeTarget,
   segment: segmentTarget,
   rollup: rollupValuesTarget,

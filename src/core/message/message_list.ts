@@ -18,6 +18,8 @@ export const COLUMNS = {
   VERBATIM: 1,
   /** A flag that a parser may set: nothing that decides a route differs from the row before. */
   SAME_WAY: 2,
+  /** A flag by which the monitor counts a row once. Whoever fills a row writes all its flags anew. */
+  COUNTED: 4,
 } as const;
 
 const { SUBJECT_START, SUBJECT_END, REPLY_START, REPLY_END, FLAGS, ROW, VERBATIM } = COLUMNS;

@@ -56,7 +56,7 @@ const ownTls = section(files);
 const noTls = v.pipe(flagOr(OWN_OR_NO_TLS), v.literal(false, OWN_OR_NO_TLS));
 
 /** The options that open a port for clients beside the main one. Each has `listenerEntries`. */
-export const FURTHER_LISTENERS = ["websocket", "rest"] as const;
+export const FURTHER_LISTENERS = ["websocket", "mqtt", "rest"] as const;
 
 export const listenerEntries = {
   port,

@@ -26,7 +26,11 @@ interface Claim {
  */
 export function planMemory(settings: Settings, given: RelayOptions): string | undefined {
   const claims = [...fixedClaims(settings), ...clientClaims(settings, given)]
-    .concat(serviceClaims(settings, given), jetstreamClaims(settings, given));
+    .concat(
+      serviceClaims(settings, given),
+      jetstreamClaims(settings, given),
+      mqttClaims(settings, given),
+    );
   const sum = (key: "least" | "weight", some: Claim[] = claims): number =>
     some.reduce((sum, claim) => sum + claim[key], 0);
   let spare = settings.limits.memory! - sum("least"), weights = sum("weight");
@@ -51,7 +55,7 @@ export function planMemory(settings: Settings, given: RelayOptions): string | un
 
 /** The options that `planMemory` may have lowered. */
 export function plannedLimits(
-  { limits, logs = {}, jetstream, uplink, rollups }: Settings,
+  { limits, logs = {}, jetstream, mqtt, uplink, rollups }: Settings,
 ): LogFields {
   const { maxConnections, maxPending, maxTotalPending } = limits;
   return {
@@ -61,19 +65,22 @@ export function plannedLimits(
     duplicateIds: Object.values(logs).map((log) => log.duplicateIds).join() || undefined,
     jetstreamMaxMemory: jetstream?.maxMemory,
     jetstreamBookkeeping: jetstream && limits.shares.bookkeepingBytes,
+    mqttMaxQueuedBytes: mqtt?.maxQueuedBytes,
+    mqttMaxRetainedBytes: mqtt?.maxRetainedBytes,
     maxSeries: rollups?.map((rule) => rule.maxSeries).join(),
     uplinkMaxPending: uplink?.maxPending,
   };
 }
 
 function fixedClaims(settings: Settings): Claim[] {
-  const { tls, websocket, rest, monitor, logs, jetstream, uplink, rollups, auth } = settings;
+  const { tls, websocket, mqtt, rest, monitor, logs, jetstream, uplink, rollups, auth } = settings;
   const code = {
     "the runtime": 54,
-    "TLS and WebSocket": (tls || websocket || rest?.tls) && 6,
+    "TLS and WebSocket": (tls || websocket || mqtt?.tls || rest?.tls) && 6,
+    MQTT: mqtt && 2,
     HTTP: rest && 4,
     "the monitor": monitor && 4,
-    "the logs' code": (logs || jetstream) && 4,
+    "the logs' code": (logs || jetstream || (mqtt && settings.dataDir)) && 4,
     "JetStream's code": jetstream && 4,
     "the uplink's code": uplink && 4,
     "the rollups' code": rollups && 1,
@@ -85,7 +92,8 @@ function fixedClaims(settings: Settings): Claim[] {
   );
 }
 
-function clientClaims({ limits, tls, websocket, rest }: Settings, given: RelayOptions): Claim[] {
+function clientClaims(settings: Settings, given: RelayOptions): Claim[] {
+  const { limits, tls, websocket, mqtt, rest } = settings;
   const { maxPayload, maxPending, shares } = limits, hasPending = !!given.limits?.maxPending;
   const output = option("limits.maxTotalPending", limits, "maxTotalPending", given.limits, {
     weight: 30,
@@ -103,7 +111,7 @@ function clientClaims({ limits, tls, websocket, rest }: Settings, given: RelayOp
     option("limits.maxConnections", limits, "maxConnections", given.limits, {
       weight: 25,
       least: 32,
-      bytesEach: tls || websocket || rest ? SECURE_CONNECTION_BYTES : CONNECTION_BYTES,
+      bytesEach: tls || websocket || mqtt?.tls || rest ? SECURE_CONNECTION_BYTES : CONNECTION_BYTES,
     }),
     share("partial input", shares, "inputBytes", 8, 2 * maxPayload),
     share("opened batches", shares, "batchBytes", 2, 2 * MIB),
@@ -171,6 +179,13 @@ function jetstreamClaims({ limits, jetstream }: Settings, given: RelayOptions): 
       bytesEach: jetstream.inMemory ? 6 : 3,
     }),
   ];
+}
+
+function mqttClaims({ mqtt }: Settings, given: RelayOptions): Claim[] {
+  // The journal's buffers and the collector's copies need as much again.
+  const terms = { weight: 20, least: MIB / 2, bytesEach: 2 };
+  return (["maxQueuedBytes", "maxRetainedBytes"] as const)
+    .flatMap((key) => mqtt ? option(`mqtt.${key}`, mqtt, key, given.mqtt, terms) : []);
 }
 
 function share(

@@ -14,6 +14,7 @@ import { type LoggingOptions, loggingSchema } from "./logging.ts";
 import { type LogOptions, logsSchema } from "./logs.ts";
 import { type MirrorOptions, mirrorsSchema } from "./mirrors.ts";
 import { type MonitorOptions, monitorSchema } from "./monitor.ts";
+import { type MqttOptions, mqttSchema } from "./mqtt.ts";
 import { type RollupOptions, rollupsSchema } from "./rollups.ts";
 import { type UplinkOptions, uplinkSchema } from "./uplink.ts";
 import { port, section, text } from "./values.ts";
@@ -44,6 +45,8 @@ export interface RelayOptions {
   tls?: TlsOptions;
   /** A listener for browsers. */
   websocket?: WebSocketOptions;
+  /** A listener for MQTT. With `dataDir`, its sessions and retained messages are stored. */
+  mqtt?: MqttOptions;
   /** A listener for HTTP: publishing, requests, server-sent events and last values. */
   rest?: RestOptions;
   /** A dashboard, JSON endpoints and Prometheus metrics, over HTTP. */
@@ -70,6 +73,7 @@ export const optionsSchema = section({
   auth: v.optional(authSchema),
   tls: v.optional(tlsSchema),
   websocket: v.optional(websocketSchema),
+  mqtt: v.optional(mqttSchema),
   rest: v.optional(restSchema),
   monitor: v.optional(monitorSchema),
   limits: v.optional(limitsSchema, {}),

@@ -31,14 +31,15 @@ export async function startLogs(context: PartContext): Promise<LogsPart> {
     maxPendingBytes: limits.memory && 4 * (limits.shares.logBacklogBytes + limits.maxPayload),
     compactionBytes: limits.shares.compactionBytes,
   }]);
-  const isOnDisk = options.length > 0 || !settings.jetstream?.inMemory;
+  const isOnDisk = options.length > 0 || !settings.jetstream?.inMemory ||
+    Boolean(settings.mqtt && settings.dataDir);
   if (isOnDisk) {
     await checkDataFolder(disk, settings.dataDir!, {
       logs: options.map(([name]) => name),
       forwarded: options.filter(([, log]) => log.forward).map(([name]) => name),
       streams: Boolean(settings.jetstream && !settings.jetstream.inMemory),
       rollups: Boolean(settings.rollups),
-      mqtt: "mqtt" in settings && Boolean(settings.mqtt),
+      mqtt: Boolean(settings.mqtt),
     });
   }
   const store = isOnDisk

@@ -1,3 +1,5 @@
+import type { Connections } from "../../core/broker/connections.ts";
+import type { MqttServer } from "../../protocols/mqtt/server.ts";
 import type { JetStreamService } from "../../services/jetstream/service.ts";
 import type { Uplink } from "../../services/uplink/link/uplink.ts";
 import type { PartStats } from "../stats.ts";
@@ -6,19 +8,24 @@ import type { Part, PartContext } from "./part.ts";
 /** The optional parts of one relay. Each is imported only if its option is set. */
 export class Parts {
   jetstream: JetStreamService | undefined;
+  mqtt: MqttServer | undefined;
   uplink: Uplink | undefined;
 
   readonly #running: [name: keyof PartStats, part: Part<unknown>][] = [];
 
-  async start(context: PartContext): Promise<void> {
+  async start(context: PartContext, connections: Connections): Promise<void> {
     const { settings, broker } = context, { rollups, dataDir } = settings;
     const logOptions = Object.values(settings.logs ?? {});
-    const logs = (logOptions.length > 0 || settings.jetstream) &&
+    // That part also checks and locks the data folder.
+    const logs = (logOptions.length > 0 || settings.jetstream || (settings.mqtt && dataDir)) &&
       this.#add("logs", await (await import("./logs.ts")).startLogs(context));
     if (logs && settings.jetstream) {
       const { startJetStream } = await import("./jetstream.ts");
       this.jetstream = this.#add("jetstream", await startJetStream(context, logs));
     }
+    // Before the uplink, so that stored sessions get what it brings from the first moment.
+    this.mqtt = settings.mqtt &&
+      this.#add("mqtt", await (await import("./mqtt.ts")).startMqtt(context, connections));
     const uplink = this.uplink = settings.uplink &&
       this.#add("uplink", await (await import("./uplink.ts")).startUplink(context));
     if (logs && uplink && logOptions.some((log) => log.forward)) {

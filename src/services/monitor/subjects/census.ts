@@ -10,9 +10,7 @@ import type { LastValues } from "./last_values.ts";
 import { MAX_SUBJECT_BYTES, SubjectTable } from "./subject_table.ts";
 import type { Watches } from "./watches.ts";
 
-const { ROW, SUBJECT_START, SUBJECT_END, FLAGS, SAME_WAY } = COLUMNS;
-/** A flag of a row, since a route may be looked up twice. Whoever fills a row anew clears it. */
-const COUNTED = 1 << 16;
+const { ROW, SUBJECT_START, SUBJECT_END, FLAGS, SAME_WAY, COUNTED } = COLUMNS;
 /** A full table forgets what was heard just once and not lately, and what has been gone for long. */
 const FORGET_EVERY_MS = 60_000, ONE_OFF_MS = 300_000, GONE_MS = 7 * 86_400_000;
 
