@@ -1,11 +1,12 @@
 // Loads as sites really run them. Each is bounded in count and time, and throws at a wrong delivery.
 import { Buffer } from "node:buffer";
 import type { ServerProcess } from "../support/servers.ts";
-import { supervise, WARM_UP_SHARE } from "./loads.ts";
+import { supervise } from "./loads.ts";
 import { type Expectation, Peer, type Target } from "./peer.ts";
+import { PER_WRITE, Window } from "./window.ts";
 import { Frames, Ledger } from "./wire.ts";
 
-const SIZE = 128, PER_WRITE = 64, MAX_MESSAGES = 100_000_000, READ_BYTES = 512 << 10;
+const SIZE = 128, READ_BYTES = 512 << 10;
 /** Reply subjects come again only after more than either server caches. */
 const CYCLE = 1 << 18;
 const INBOX = "_INBOX.Zq3kVb8TmWc1Yx7RfLp2Ha";
@@ -25,41 +26,6 @@ const framesOf = (line: (i: number) => string): Frames => new Frames(line, CYCLE
 
 function expecting(frames: Frames, onDelivered: (count: number) => void): Expectation {
   return { frames, ledger: new Ledger(1), onDelivered };
-}
-
-/** Sends while fewer than `inFlight` are not yet done. */
-class Window {
-  #sent = 0;
-  #wake = (): void => {};
-
-  constructor(readonly inFlight: number, readonly done: () => number) {}
-
-  readonly onProgress = (): void => this.#wake();
-
-  async measure(server: ServerProcess, peers: Peer[], frames: Frames, seconds: number) {
-    const run = (ms: number) => supervise(this.#sendFor(peers[0], frames, ms), peers, ms + 10_000);
-    await run(WARM_UP_SHARE * seconds * 1000);
-    const before = { sent: this.#sent, at: performance.now(), cpu: server.cpuSeconds() };
-    await run(seconds * 1000);
-    const count = this.#sent - before.sent;
-    return {
-      perSecond: count / (performance.now() - before.at) * 1000,
-      perCpuSecond: count / (server.cpuSeconds() - before.cpu),
-    };
-  }
-
-  async #sendFor(peer: Peer, frames: Frames, ms: number): Promise<void> {
-    const progress = (): Promise<void> => new Promise((resolve) => this.#wake = resolve);
-    for (
-      const end = performance.now() + ms;
-      performance.now() < end && this.#sent < MAX_MESSAGES;
-    ) {
-      while (this.#sent - this.done() + PER_WRITE > this.inFlight) await progress();
-      await peer.write(frames.stamp(0, this.#sent, PER_WRITE));
-      this.#sent += PER_WRITE;
-    }
-    while (this.done() < this.#sent) await progress();
-  }
 }
 
 /** Requests as stock clients make them, to a queue group. It gives answers per CPU second. */

@@ -30,7 +30,11 @@ export interface Flow {
 type Server = Pick<ServerProcess, "port" | "cpuSeconds">;
 
 /** Fails as soon as a peer does, or when `work` takes longer than `limitMs`. */
-export async function supervise<T>(work: Promise<T>, peers: Peer[], limitMs: number): Promise<T> {
+export async function supervise<T>(
+  work: Promise<T>,
+  peers: Pick<Peer, "done">[],
+  limitMs: number,
+): Promise<T> {
   const { promise: overdue, reject } = Promise.withResolvers<never>();
   const timer = setTimeout(() => reject(new Error("Some messages never arrived")), limitMs);
   try {

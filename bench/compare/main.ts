@@ -1,20 +1,25 @@
-// Runs the same loads on Skerry and on nats-server, in turns, and checks every delivery.
+// Runs the same loads on Skerry and on nats-server or Mosquitto, in turns, and checks every delivery.
+import { userInfo } from "node:os";
 import { parseArgs } from "node:util";
 import { makeCertificates } from "../../tests/support/certificates.ts";
 import { tempDir } from "../../tests/support/processes.ts";
 import { positive, printComparison, printRow } from "../support/report.ts";
-import { type ServerProcess, SKERRY, startServer } from "../support/servers.ts";
+import { HOSTNAME, type ServerProcess, SKERRY, startServer } from "../support/servers.ts";
 import { runRequests, runSite, USER } from "./deployed.ts";
+import { runLookups, runStored } from "./jetstream.ts";
+import { type MqttFlow, runMqtt } from "./mqtt.ts";
 import { type Flow, runFlow, runIdle, runLatency } from "./loads.ts";
 
 interface Scenario {
   name: string;
   unit: string;
-  /** How many times better than nats-server Skerry aims to be. */
+  /** How many times better than its peer Skerry aims to be. */
   target: number;
   lowerIsBetter?: boolean;
   /** The config of Skerry and of nats-server. */
   configs?(dir: string): [object, object];
+  /** Set if the peer is Mosquitto. */
+  mqtt?: MqttFlow;
   run(server: ServerProcess): Promise<number>;
 }
 
@@ -22,6 +27,7 @@ const { values: flags } = parseArgs({
   args: Deno.args,
   options: {
     peer: { type: "string", default: "nats-server" },
+    "mqtt-peer": { type: "string", default: "mosquitto" },
     only: { type: "string" },
     rounds: { type: "string", default: "1" },
     seconds: { type: "string", default: "1" },
@@ -42,6 +48,22 @@ function cost(name: string, target: number, flow: Flow): Scenario {
   const run: Scenario["run"] = async (server) =>
     (await runFlow(server, flow, seconds)).perCpuSecond;
   return { name, unit: "deliveries/CPU s", target, run };
+}
+
+function jetstream(name: string, unit: string, run: typeof runStored): Scenario {
+  const configs: Scenario["configs"] = (dir) => [
+    { dataDir: `${dir}/data`, jetstream: true },
+    { jetstream: { store_dir: `${dir}/data` } },
+  ];
+  return { name, unit, target: 4, configs, run: (server) => run(server, seconds) };
+}
+
+/** What is stored is judged by its rate, since the wait for the disk costs no CPU. */
+function mqtt(name: string, target: number, flow: MqttFlow): Scenario {
+  const run: Scenario["run"] = async (server) =>
+    (await runMqtt(server, flow, seconds))[flow.isPersistent ? "perSecond" : "perCpuSecond"];
+  const unit = flow.isPersistent ? "deliveries/s" : "deliveries/CPU s";
+  return { name, unit, target, mqtt: flow, run };
 }
 
 await using pki = await makeCertificates();
@@ -99,51 +121,97 @@ const SCENARIOS: Scenario[] = [
     lowerIsBetter: true,
     run: (server) => runIdle(server, connections),
   },
+  jetstream("js-stored", "acknowledged/s", runStored),
+  jetstream("js-lookups", "answers/CPU s", runLookups),
+  mqtt("mqtt-qos0", 20, { qos: 0 }),
+  mqtt("mqtt-fan-50", 30, { qos: 0, subscribers: 50 }),
+  mqtt("mqtt-qos1", 25, { qos: 1 }),
+  mqtt("mqtt-kept", 5, { qos: 1, isPersistent: true }),
 ];
 
 const names = SCENARIOS.map(({ name }) => name), chosen = flags.only?.split(",") ?? names;
 if (flags.help || !chosen.every((name) => names.includes(name))) {
   console.error(
-    "Usage: deno task bench:compare [--peer PROGRAM] [--only A,B] [--rounds N] [--seconds N] " +
-      `[--connections N]\nScenarios: ${names.join(", ")}`,
+    "Usage: deno task bench:compare [--peer PROGRAM] [--mqtt-peer PROGRAM] [--only A,B] " +
+      `[--rounds N] [--seconds N] [--connections N]\nScenarios: ${names.join(", ")}`,
   );
   Deno.exit(flags.help ? 0 : 2);
 }
 
-async function peerVersion(): Promise<string> {
+async function versionOf(program: string, flag: string, remedy: string): Promise<string> {
   try {
-    const { stdout } = await new Deno.Command(flags.peer, { args: ["--version"] }).output();
-    return new TextDecoder().decode(stdout).trim();
+    const { stdout } = await new Deno.Command(program, { args: [flag] }).output();
+    return new TextDecoder().decode(stdout).split("\n")[0];
   } catch {
-    console.error(`error: cannot run ${flags.peer}. Try "apt install nats-server", or use --peer`);
+    console.error(`error: cannot run ${program}. ${remedy}`);
     Deno.exit(1);
   }
 }
 
-async function measure(command: string[], scenario: Scenario): Promise<number> {
+function natsCommand({ configs }: Scenario, isOurs: boolean, dir: string): string[] {
+  const config = configs?.(dir)[isOurs ? 0 : 1], command = isOurs ? SKERRY : [flags.peer];
+  if (!config) return command;
+  Deno.writeTextFileSync(`${dir}/config`, JSON.stringify(config, null, 1));
+  return [...withFiles(command), "--config", `${dir}/config`];
+}
+
+function withFiles(command: string[]): string[] {
+  return command.map((word) => word === "--allow-net" ? "-A" : word);
+}
+
+/** Mosquitto gets no Nagle delay, and queues that hold the load's window. */
+function mqttCommand(
+  { isPersistent }: MqttFlow,
+  isOurs: boolean,
+  dir: string,
+  port: number,
+): string[] {
+  if (isOurs) {
+    const data = isPersistent ? ["--data", `${dir}/data`] : [];
+    return [...withFiles(SKERRY), "--port", "0", "--mqtt_port", `${port}`, ...data];
+  }
+  const lines = [
+    `listener ${port} ${HOSTNAME}\nallow_anonymous true\nuser ${userInfo().username}`,
+    "set_tcp_nodelay true\nmax_queued_messages 100000\nmax_inflight_messages 10000",
+    isPersistent ? `persistence true\npersistence_location ${dir}/\n` : "",
+  ];
+  Deno.writeTextFileSync(`${dir}/config`, lines.join("\n"));
+  return [flags["mqtt-peer"], "-c", `${dir}/config`];
+}
+
+async function measure(scenario: Scenario, isOurs: boolean): Promise<number> {
   await using dir = await tempDir();
-  const config = scenario.configs?.(dir.path)[command === SKERRY ? 0 : 1],
-    file = `${dir.path}/config`;
-  if (config) await Deno.writeTextFile(file, JSON.stringify(config, null, 1));
-  const program = command.map((word) => config && word === "--allow-net" ? "-A" : word);
-  await using server = await startServer(config ? [...program, "--config", file] : program);
+  const { mqtt } = scenario;
+  await using server = await startServer(
+    mqtt
+      ? (port) => mqttCommand(mqtt, isOurs, dir.path, port)
+      : natsCommand(scenario, isOurs, dir.path),
+  );
   try {
     return await scenario.run(server);
   } catch (cause) {
-    const name = command === SKERRY ? "Skerry" : flags.peer;
-    throw new Error(`${scenario.name} failed on ${name}`, { cause });
+    throw new Error(`${scenario.name} failed on ${isOurs ? "Skerry" : "the peer"}`, { cause });
   }
 }
 
-const cores = navigator.hardwareConcurrency;
-console.log(`Deno ${Deno.version.deno}, ${await peerVersion()}, ${cores} cores`);
-printRow("scenario", "Skerry", "nats-server", "times better", "target");
-for (const scenario of SCENARIOS.filter(({ name }) => chosen.includes(name))) {
+const scenarios = SCENARIOS.filter(({ name }) => chosen.includes(name));
+const about = [
+  `Deno ${Deno.version.deno}`,
+  scenarios.some(({ mqtt }) => !mqtt) &&
+  await versionOf(flags.peer, "--version", 'Try "apt install nats-server", or use --peer'),
+  scenarios.some(({ mqtt }) => mqtt) &&
+  await versionOf(flags["mqtt-peer"], "-h", 'Try "apt install mosquitto", or use --mqtt-peer'),
+  `${navigator.hardwareConcurrency} cores`,
+];
+console.log(about.filter(Boolean).join(", "));
+printRow("scenario", "Skerry", "peer", "times better", "target");
+for (const scenario of scenarios) {
   const results: [number, number][] = [];
   for (let round = 0; round < rounds; round++) {
-    results.push([await measure(SKERRY, scenario), await measure([flags.peer], scenario)]);
+    results.push([await measure(scenario, true), await measure(scenario, false)]);
   }
   printComparison(`${scenario.name} (${scenario.unit})`, results, scenario);
 }
 console.log("Every delivery was checked: its bytes, its order, and that it came exactly once.");
+console.log("JetStream's answers were counted, and checked for errors.");
 console.log("The generator uses one core, which can cap the faster server's rate.");

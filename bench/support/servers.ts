@@ -20,13 +20,17 @@ export interface ServerProcess extends AsyncDisposable {
   openFiles(): number;
 }
 
+/** A command that does not take nats-server's flags for its address is a function of the port. */
 export async function startServer(
-  [program, ...args]: string[],
+  command: string[] | ((port: number) => string[]),
   patienceSeconds: number = 20,
 ): Promise<ServerProcess> {
   const port = freePort();
+  const [program, ...args] = Array.isArray(command)
+    ? [...command, "--addr", HOSTNAME, "--port", `${port}`]
+    : command(port);
   const child = new Deno.Command(program, {
-    args: [...args, "--addr", HOSTNAME, "--port", `${port}`],
+    args,
     stdout: "null",
     stderr: "null",
   }).spawn();

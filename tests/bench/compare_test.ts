@@ -1,6 +1,8 @@
 import { runFlow } from "../../bench/compare/loads.ts";
+import { Packets } from "../../bench/compare/mqtt.ts";
 import { Frames, Ledger } from "../../bench/compare/wire.ts";
 import { startRelay } from "../../mod.ts";
+import { mosquittoTest } from "../protocols/mqtt/mosquitto.ts";
 import {
   assert,
   assertEquals,
@@ -65,9 +67,29 @@ Deno.test("The load generator's checks pass on a relay", async () => {
 });
 
 natsTest("The comparison prints a row for each chosen scenario", async () => {
-  const args = ["--only", "site,latency", "--seconds", "0.02"];
+  const args = ["--only", "site,latency,js-stored", "--seconds", "0.02"];
   await using run = spawn(Deno.execPath(), ["run", "-A", `${ROOT}bench/compare/main.ts`, ...args]);
   assertEquals((await run.status).code, 0, run.stderr);
   assertMatch(run.stdout, /^site \(acknowledged\/s\)( +[\d,.]+){4}$/m);
   assertMatch(run.stdout, /^latency \(p99 µs\)( +[\d,.]+){4}$/m);
+});
+
+Deno.test("The MQTT load generator notices a change to any byte but those of the packet id", () => {
+  const packets = new Packets(1),
+    model = new DataView(packets.bytes.buffer, packets.bytes.byteOffset);
+  const packet = Uint8Array.from(packets.stamp(0, 0, 1));
+  const check = () => assertEquals(packets.check(new DataView(packet.buffer), 0, model), 0);
+  for (let at = 0; at < packet.length; at++) {
+    packet[at] ^= 1;
+    if (at === packets.idAt || at === packets.idAt + 1) check();
+    else assertThrows(check);
+    packet[at] ^= 1;
+  }
+});
+
+mosquittoTest("The comparison runs its MQTT loads beside Mosquitto", async () => {
+  const args = ["--only", "mqtt-kept", "--seconds", "0.02"];
+  await using run = spawn(Deno.execPath(), ["run", "-A", `${ROOT}bench/compare/main.ts`, ...args]);
+  assertEquals((await run.status).code, 0, run.stderr);
+  assertMatch(run.stdout, /^mqtt-kept \(deliveries\/s\)( +[\d,.]+){4}$/m);
 });
