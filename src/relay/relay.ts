@@ -125,7 +125,8 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
   starting.defer(() => localClients.close());
 
   await parts.start(context, connections);
-  const views = { stats, jetstream: parts.jetstream };
+  const sessions = () => parts.mqtt?.sessions.summaries() ?? [];
+  const views = { stats, jetstream: parts.jetstream, sessions };
   const sampler = settings.monitor || settings.uplink?.status
     ? (await import("./parts/sampler.ts")).startSampler(context, connections, views, main.port)
     : undefined;

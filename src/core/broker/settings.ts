@@ -7,6 +7,8 @@ export interface Shares {
   readBytes: number;
   subscriptionBytes: number;
   routeBytes: number;
+  /** The monitor's tree of subjects takes half of this, and their payloads the rest. */
+  subjectBytes: number;
   /** What may wait for the disk in each log, before its publishers do. */
   logBacklogBytes: number;
   compactionBytes: number;
@@ -23,6 +25,7 @@ export function defaultShares({ maxTotalPending }: { maxTotalPending: number }):
     readBytes: 32 << 20,
     subscriptionBytes: Infinity,
     routeBytes: 32 << 20,
+    subjectBytes: 96 << 20,
     logBacklogBytes: 2 << 20,
     compactionBytes: 168 << 20,
     readCacheBytes: 288 << 20,

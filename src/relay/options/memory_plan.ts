@@ -30,12 +30,14 @@ export function planMemory(settings: Settings, given: RelayOptions): string | un
       serviceClaims(settings, given),
       jetstreamClaims(settings, given),
       mqttClaims(settings, given),
+      monitorClaims(settings),
     );
   const sum = (key: "least" | "weight", some: Claim[] = claims): number =>
     some.reduce((sum, claim) => sum + claim[key], 0);
   let spare = settings.limits.memory! - sum("least"), weights = sum("weight");
   if (spare < 0) {
-    const terms = claims.map(({ name, least }) => `${name} ${(least / MIB).toFixed(1)}`);
+    const terms = claims.filter(({ least }) => least > 0)
+      .map(({ name, least }) => `${name} ${(least / MIB).toFixed(1)}`);
     return `these options need ${Math.ceil(sum("least") / MIB)}MiB: ${terms.join(" + ")}`;
   }
   spare *= USABLE;
@@ -186,6 +188,19 @@ function mqttClaims({ mqtt }: Settings, given: RelayOptions): Claim[] {
   const terms = { weight: 20, least: MIB / 2, bytesEach: 2 };
   return (["maxQueuedBytes", "maxRetainedBytes"] as const)
     .flatMap((key) => mqtt ? option(`mqtt.${key}`, mqtt, key, given.mqtt, terms) : []);
+}
+
+function monitorClaims({ monitor, limits: { shares } }: Settings): Claim[] {
+  if (!monitor) return [];
+  const used = monitor.payloads ? 1 : 1 / 2;
+  // It has no least, since no message depends on it, and a budget that was enough must stay so.
+  return [{
+    name: "the monitor's subjects",
+    weight: 10 * used,
+    least: 0,
+    most: shares.subjectBytes * used,
+    grant: (bytes) => shares.subjectBytes = bytes / used,
+  }];
 }
 
 function share(

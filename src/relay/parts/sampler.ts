@@ -10,7 +10,7 @@ import type { PartContext } from "./part.ts";
 export function startSampler(
   { settings, broker: { limits }, nats }: PartContext,
   connections: Connections,
-  views: Pick<Source, "stats" | "jetstream">,
+  views: Pick<Source, "stats" | "jetstream" | "sessions">,
   clientPort: number,
   clock?: Clock,
 ): Monitor {

@@ -94,6 +94,22 @@ export const CONSUMER: Record<string, Entry> = {
   missed: LOSSES.missed,
 };
 
+const MQTT: Record<string, Entry> = {
+  connections: ["connections", "MQTT clients connected"],
+  sessions: ["sessions", "Sessions that outlast their connections"],
+  offlineSessions: ["offline_sessions", "Sessions whose clients are away"],
+  queued: ["queued_messages", "Messages that subscribers have yet to acknowledge"],
+  queuedBytes: ["queued_bytes", "Memory for sessions and their messages"],
+  retained: ["retained_messages", "Retained messages"],
+  retainedBytes: ["retained_bytes", "Memory for retained messages"],
+  dropped: ["dropped_total", "Messages not queued or not retained at a limit", "error"],
+  // Clients ask for these two, as a log's options ask for retention.
+  expired: ["expired_total", "Messages that expired while they waited", "ok"],
+  abandoned: ["abandoned_total", "Messages given up with their session", "ok"],
+  unmapped: ["unmapped_total", "Messages whose subject has no topic", "warning"],
+  oversized: ["oversized_total", "Messages too large for their subscriber", "warning"],
+};
+
 const UPLINK: Record<string, Entry> = {
   since: ["changed_timestamp_seconds", "When the link last went up or down"],
   rttMs: ["rtt_seconds", "The time that the last ping took"],
@@ -184,6 +200,7 @@ export function readings(stats: Stats): Reading[] {
     add(LOG, "log_", `Log "${name}"`, log, name);
   }
   add(JETSTREAM, "jetstream_", "JetStream", stats.jetstream);
+  add(MQTT, "mqtt_", "MQTT", stats.mqtt);
   add(UPLINK, "uplink_", "Uplink", stats.uplink);
   for (const [name, log] of Object.entries(stats.forward ?? {})) {
     add(FORWARD, "forward_", `Forwarding of "${name}"`, log, name);

@@ -1,12 +1,13 @@
-import type { ClientInfo, Clients } from "./clients.ts";
+import type { ClientInfo } from "./clients.ts";
 import { bytes, count, span } from "./format.ts";
 import type { Snapshot } from "./monitor.ts";
 import type { Query } from "./query.ts";
+import type { Source } from "./source.ts";
 import { finderOf, PAGE_ROWS, paged, pageOf, shorten, type Table } from "./table.ts";
 
 const SHOWN_SUBJECTS = 2;
 
-export function connections({ now }: Snapshot, query: Query, clients: Clients): Table {
+export function connections({ now }: Snapshot, query: Query, { clients }: Source): Table {
   const finds = finderOf(query.text("search"));
   const where = finds && ((client: ClientInfo, filters: Iterable<string>): boolean => {
     const { cid, name, user, protocol } = client;
@@ -38,7 +39,7 @@ export function connections({ now }: Snapshot, query: Query, clients: Clients): 
   };
 }
 
-export function cutOffs({ now }: Snapshot, query: Query, clients: Clients): Table {
+export function cutOffs({ now }: Snapshot, query: Query, { clients }: Source): Table {
   const rows = clients.recentCutOffs.toReversed().map((each) => ({
     cells: [clientName(each), each.ip, bytes(each.pendingBytes), `${span(now - each.time)} ago`],
   }));

@@ -87,6 +87,7 @@ export function connz(snapshot: Snapshot, query: Query, clients: Clients): objec
   });
   const connections = items.map(({ listed, stop, ...client }) => ({
     cid: client.cid,
+    mqtt_client: client.protocol === "mqtt" ? client.name : undefined,
     ip: client.ip,
     port: client.port,
     start: date(client.startedAt),

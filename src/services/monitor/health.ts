@@ -50,6 +50,9 @@ export function problemsOf(snapshot: Snapshot): Problem[] {
       more = failing.length > 1 ? ` and ${failing.length - 1} more` : "";
     add("error", `Stream "${name}"${more} cannot write to the disk: ${diskError}`);
   }
+  if (stats.mqtt?.diskError) {
+    add("error", `MQTT cannot store sessions and retained messages: ${stats.mqtt.diskError}`);
+  }
   if (laggingClients > 0) add("warning", `Clients that are falling behind: ${laggingClients}`);
   for (const drop of drops) {
     const level = dropLevel(drop);

@@ -29,6 +29,9 @@ export async function metrics(snapshot: Snapshot, clients: Clients): Promise<Res
   for (const [log, { diskError }] of Object.entries(stats.logs ?? {})) {
     put("skerry_log_disk_error", "1 while writes fail", Number(!!diskError), { log });
   }
+  if (stats.mqtt) {
+    put("skerry_mqtt_disk_error", "1 while writes fail", Number(!!stats.mqtt.diskError));
+  }
   for (const [log, { state }] of Object.entries(stats.forward ?? {})) {
     const waiting = Number(state === "waiting");
     put("skerry_forward_waiting", "1 while the hub does not take the data", waiting, { log });

@@ -28,6 +28,7 @@ export interface Overview {
   headline: string;
   problems: Problem[];
   forwards: boolean;
+  hasMqtt: boolean;
   figures: Figure[];
   tables: Table[];
   drops: Table;
@@ -43,8 +44,9 @@ export function overview(monitor: Monitor, query: Query): Overview {
     headline: HEADLINES[level],
     problems,
     forwards: snapshot.stats.forward !== undefined,
+    hasMqtt: snapshot.stats.mqtt !== undefined,
     figures: [...trafficFigures(snapshot, monitor.history), ...uplinkFigures(snapshot)],
-    tables: tablesOf(snapshot, monitor.source.clients, query),
+    tables: tablesOf(snapshot, monitor.source, query),
     drops: dropsTable(snapshot),
   };
 }

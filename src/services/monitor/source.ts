@@ -13,6 +13,15 @@ export interface Source {
   readonly clients: Clients;
   readonly jetstream?: JetStreamSource;
   readonly logs?: Record<string, LogTerms>;
+  /** MQTT's sessions that outlast their connections. */
+  sessions?(): Iterable<SessionState>;
+}
+
+export interface SessionState
+  extends Numbers<"subscriptions" | "queued" | "queuedBytes" | "dropped"> {
+  readonly clientId: string;
+  /** Unset while its client is connected. */
+  readonly offlineMs: number | undefined;
 }
 
 /** What the options say of a log. */
@@ -51,10 +60,16 @@ export interface Stats extends Traffic, Counters {
   pendingBytes: number;
   logs?: LogsStats;
   jetstream?: JetStreamStats;
+  mqtt?: MqttState;
   uplink?: UplinkState;
   forward?: Record<string, ForwardState>;
   mirrors?: MirrorsStats;
   rollups?: object;
+}
+
+interface MqttState extends Numbers<"connections" | "sessions" | "offlineSessions" | "queued"> {
+  retained: number;
+  diskError: string | undefined;
 }
 
 interface UplinkState extends Numbers<"sentMessages" | "receivedMessages" | "hubSubscriptions"> {

@@ -1,28 +1,42 @@
 // Which tables each view of the dashboard has, and those of its first view.
 import { connections, cutOffs } from "./client_tables.ts";
-import type { Clients } from "./clients.ts";
 import { bytes, count, span } from "./format.ts";
 import { dropLevel } from "./health.ts";
 import type { Snapshot } from "./monitor.ts";
+import { mqtt, sessions } from "./mqtt_tables.ts";
 import type { Query } from "./query.ts";
+import type { Source } from "./source.ts";
 import { buckets, consumers, mirrors, streams } from "./stream_tables.ts";
 import { STATE_LEVELS, type Table } from "./table.ts";
 
-type Builder = (snapshot: Snapshot, query: Query, clients: Clients) => Table;
+type Builder = (snapshot: Snapshot, query: Query, source: Source) => Table;
 
 const VIEWS: Record<string, Builder[]> = {
   // For `skerry status`, which names no view.
-  all: [connections, cutOffs, uplink, forward, mirrors, logs, streams, buckets, consumers],
-  overview: [uplink, forward, logs],
+  all: [
+    connections,
+    cutOffs,
+    uplink,
+    forward,
+    mirrors,
+    logs,
+    streams,
+    buckets,
+    consumers,
+    mqtt,
+    sessions,
+  ],
+  overview: [uplink, forward, logs, mqtt],
+  sessions: [mqtt, sessions],
   clients: [connections, cutOffs],
   streams: [streams, buckets, consumers, mirrors],
   none: [],
 };
 
 /** An empty table is left out, unless it has a note that says why. */
-export function tablesOf(snapshot: Snapshot, clients: Clients, query: Query): Table[] {
+export function tablesOf(snapshot: Snapshot, source: Source, query: Query): Table[] {
   return VIEWS[query.choice("view", Object.keys(VIEWS))]
-    .map((build) => build(snapshot, query, clients))
+    .map((build) => build(snapshot, query, source))
     .filter(({ rows, note }) => rows.length > 0 || note !== undefined);
 }
 

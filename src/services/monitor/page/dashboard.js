@@ -16,6 +16,7 @@ const VIEWS = {
   subjects: subjectsView(context),
   clients: tablesView("clients", context),
   streams: tablesView("streams", context),
+  sessions: tablesView("sessions", context),
 };
 
 /** A tab that nobody sees only keeps its title true. */
@@ -41,6 +42,7 @@ const refresh = poll({
   show(overview, ...rest) {
     $("#name").textContent = overview.name;
     $("#about").textContent = overview.about;
+    $('nav [href="#sessions"]').hidden = !overview.hasMqtt;
     showHealth(overview.level, overview.headline, overview.problems);
     view.show(overview, ...rest);
   },

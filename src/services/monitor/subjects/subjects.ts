@@ -15,8 +15,8 @@ import { Summaries } from "./summaries.ts";
 import { heardText, treeOf } from "./tree.ts";
 import { Watches } from "./watches.ts";
 
-/** Half of it is for the subjects, three eighths for last values, and the rest for summaries. */
-const MAX_BYTES = 96 << 20;
+/** For a budget with nothing to spare. It is counted with the monitor's code. */
+const MIN_BYTES = 256 << 10;
 
 interface SubjectsOptions {
   readonly registry: Registry;
@@ -35,8 +35,8 @@ export class Subjects {
   readonly #attached = new DisposableStack();
 
   constructor({ registry, limits, clock, archives }: SubjectsOptions) {
-    // Like the routes, this grows with the number of subjects, so a budget shrinks the two alike.
-    const maxBytes = limits.memory ? limits.shares.routeBytes : MAX_BYTES;
+    // Half of it is for the subjects, three eighths for last values, and the rest for summaries.
+    const maxBytes = Math.max(limits.shares.subjectBytes, MIN_BYTES);
     const summaries = archives?.rollups.length ? new Summaries(maxBytes / 8) : undefined;
     this.#clock = clock;
     this.#payloads = archives && {
