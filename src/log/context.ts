@@ -4,7 +4,7 @@ import type { Clock } from "../io/storage/clock.ts";
 import type { Folder } from "./folder.ts";
 import type { Identity } from "./format.ts";
 import { LogTime } from "./log_time.ts";
-import type { LogSettings, OffsetRange } from "./types.ts";
+import type { LogLimits, LogSettings, OffsetRange } from "./types.ts";
 
 const MIN_SEGMENT_BYTES = 1 << 10, MAX_SEGMENT_BYTES = 16 << 20;
 /** Past this, damage that is met again may be counted again. */
@@ -45,6 +45,21 @@ export class LogContext {
     this.settings = withDefaults(settings);
     this.time = new LogTime(clock);
     this.#logger = logger;
+  }
+
+  /** One that is left out goes back to its default. */
+  setLimits(limits: LogLimits): void {
+    const { maxBytes, maxAgeMs, whenFull, segmentBytes, dedupeMs, dedupeIds } = withDefaults(
+      limits,
+    );
+    Object.assign(this.settings, {
+      maxBytes,
+      maxAgeMs,
+      whenFull,
+      segmentBytes,
+      dedupeMs,
+      dedupeIds,
+    });
   }
 
   report(level: keyof Logger, message: string, fields?: LogFields): void {

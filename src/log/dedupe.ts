@@ -49,7 +49,7 @@ export class DedupeWindow {
   add(key: WireText, offset: number, time: number): void {
     const ids = this.#ids;
     ids.push(key, offset, time);
-    if (ids.size > this.#log.settings.dedupeIds) ids.dropOldest();
+    while (ids.size > this.#log.settings.dedupeIds) ids.dropOldest();
   }
 
   /** Forgets the appends that failed, so that their retries are stored. */

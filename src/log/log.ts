@@ -17,6 +17,7 @@ import type { LogStats } from "./stats.ts";
 import {
   type CommitWatcher,
   LOG_FULL,
+  type LogLimits,
   LONG_SUBJECT,
   MAX_SUBJECT_BYTES,
   TOO_LARGE,
@@ -132,6 +133,13 @@ export class LogStorage {
   /** How long a message id is remembered. */
   set dedupeMs(ms: number) {
     this.#log.settings.dedupeMs = ms;
+  }
+
+  /** Resolves once what no longer fits has been dropped, as it would be by a start with these. */
+  setLimits(limits: LogLimits): Promise<void> {
+    this.#log.setLimits(limits);
+    this.#scheduleTick();
+    return this.#housekeeper.request(WORTHWHILE);
   }
 
   /** Set while the disk lags: check it after an append, and hold the origin. It never rejects. */

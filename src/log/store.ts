@@ -17,10 +17,16 @@ interface StoreOptions {
   logger: Logger;
   disk?: Disk;
   clock?: Clock;
+  /** The logs that are about to be added. */
+  coming?: readonly string[];
 }
 
-interface Store {
+type SettingsByName = Readonly<Record<string, LogSettings>>;
+
+export interface Store {
   readonly logs: ReadonlyMap<string, LogStorage>;
+  /** Opens or creates more logs. Disposing of `undo` closes them, and deletes those that were new. */
+  add(settings: SettingsByName, undo: AsyncDisposableStack): Promise<void>;
   /** Commits what is pending, which watchers still hear of, and unlocks the directory. */
   close(): Promise<void>;
 }
@@ -28,14 +34,34 @@ interface Store {
 /** Locks `dataDir`, and opens or creates each log in it. Other logs there are left alone. */
 export async function openStore(
   dataDir: string,
-  settings: Readonly<Record<string, LogSettings>>,
-  { logger, disk = realDisk, clock = systemClock }: StoreOptions,
+  settings: SettingsByName,
+  { logger, disk = realDisk, clock = systemClock, coming = [] }: StoreOptions,
 ): Promise<Store> {
   const names = Object.keys(settings), logs = new Map<string, LogStorage>();
   checkNames(names);
   let unlock: (() => void) | undefined, closed: Promise<void> | undefined;
   const close = (): Promise<void> =>
     closed ??= Promise.all([...logs.values()].map((log) => log.close())).then(() => unlock?.());
+
+  async function open(settings: SettingsByName, undo?: AsyncDisposableStack): Promise<void> {
+    // All are looked at before any is repaired, so that a refusal leaves every file as it was.
+    const surveyed = [];
+    for (const name of Object.keys(settings)) {
+      const folder = new Folder(disk, join(dataDir, "logs", name));
+      surveyed.push({ name, folder, found: await survey(folder) });
+    }
+    for (const { name, folder, found } of surveyed) {
+      if (found.names.length === 0) undo?.defer(() => deleteFolder(folder).catch(() => {}));
+      const log = await openLog(name, folder, settings[name], { logger, clock }, found);
+      logs.set(name, log);
+      undo?.defer(() => log.close().finally(() => logs.delete(name)));
+    }
+  }
+
+  async function add(settings: SettingsByName, undo: AsyncDisposableStack): Promise<void> {
+    checkNames([...logs.keys(), ...Object.keys(settings)]);
+    await open(settings, undo).catch((cause) => Promise.reject(failure(dataDir, cause)));
+  }
 
   try {
     unlock = await new Directory(disk, dataDir).lock();
@@ -45,27 +71,27 @@ export async function openStore(
         `The data directory ${dataDir} is in use by another relay: stop that one, or use another`,
       );
     }
-    // All are looked at before any is repaired, so that a refusal leaves every file as it was.
-    const surveyed = [];
-    for (const name of names) {
-      const folder = new Folder(disk, join(dataDir, "logs", name));
-      surveyed.push({ name, folder, found: await survey(folder) });
-    }
-    for (const { name, folder, found } of surveyed) {
-      logs.set(name, await openLog(name, folder, settings[name], { logger, clock }, found));
-    }
-    await reportUnnamed(join(dataDir, "logs"), names, disk, logger);
-    return { logs, close };
+    await open(settings);
+    await reportUnnamed(join(dataDir, "logs"), [...names, ...coming], disk, logger);
+    return { logs, add, close };
   } catch (cause) {
     await close();
-    if (cause instanceof RelayError) throw cause;
-    throw new RelayError(
-      "storage_failed",
-      `Cannot open the data directory ${dataDir}: check that it is writable and has room ` +
-        `(${describe(cause)})`,
-      { cause },
-    );
+    throw failure(dataDir, cause);
   }
+}
+
+function failure(dataDir: string, cause: unknown): RelayError {
+  return cause instanceof RelayError ? cause : new RelayError(
+    "storage_failed",
+    `Cannot open the data directory ${dataDir}: check that it is writable and has room ` +
+      `(${describe(cause)})`,
+    { cause },
+  );
+}
+
+async function deleteFolder(folder: Folder): Promise<void> {
+  for (const name of await folder.disk.list(folder.path)) await folder.remove(name);
+  await folder.disk.remove(folder.path);
 }
 
 /** Opens or creates one log, in a directory that the caller has locked. */

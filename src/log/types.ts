@@ -51,6 +51,12 @@ export interface LogSettings {
   dozes?: boolean;
 }
 
+/** The settings that may change while a log is open. */
+export type LogLimits = Pick<
+  LogSettings,
+  "maxBytes" | "maxAgeMs" | "whenFull" | "segmentBytes" | "dedupeMs" | "dedupeIds"
+>;
+
 /** Both ends are included. */
 export interface OffsetRange {
   readonly first: number;

@@ -8,15 +8,14 @@ import type { RestListener } from "../protocols/rest/listener.ts";
 import { ClientListener } from "./listeners.ts";
 import { LocalClients } from "./local_clients.ts";
 import { createLogger } from "./logger.ts";
-import { isOpenToAll } from "./options/auth.ts";
 import { toLimits } from "./options/limits.ts";
 import { FURTHER_LISTENERS } from "./options/listeners.ts";
 import { plannedLimits } from "./options/memory_plan.ts";
 import { checkOptions } from "./options/options.ts";
-import type { RelayOptions, Settings } from "./options/schema.ts";
+import type { RelayOptions } from "./options/schema.ts";
 import { Parts } from "./parts/parts.ts";
 import type { RestPart } from "./parts/rest.ts";
-import { checkReload } from "./reload.ts";
+import { type Listeners, Reloader, warnIfOpen } from "./reload.ts";
 import { brokerStats, type RelayStats } from "./stats.ts";
 import { prepareTransports } from "./transports.ts";
 
@@ -46,8 +45,9 @@ export interface Relay extends AsyncDisposable {
   /** A snapshot of its counters. */
   stats(): RelayStats;
   /**
-   * Takes users, permissions and certificates from `options`, and drops only the clients that are
-   * no longer allowed. Other options need a restart. If it rejects, nothing has changed.
+   * Takes users, permissions, certificates, new logs and the logs' limits from `options`, and drops
+   * only the clients that are no longer allowed. Other options need a restart, and a warning names
+   * them. If it rejects, nothing has changed.
    */
   reload(options: RelayOptions): Promise<void>;
   /** Stops taking input, sends what is pending, and resolves when all is shut down. */
@@ -78,7 +78,7 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
 
   // Undone in reverse, also when a later step of the start fails.
   await using starting = new AsyncDisposableStack();
-  const listeners = new Map<keyof typeof transports, ClientListener>();
+  const listeners: Listeners = new Map();
   for (const key of ["main", ...FURTHER_LISTENERS] as const) {
     const transport = transports[key], address = key === "main" ? settings : settings[key];
     if (!transport) continue;
@@ -90,9 +90,6 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
     listeners.set(key, starting.adopt(listener, () => listener.close()));
   }
   const main = listeners.get("main")!;
-  const warnIfOpen = ({ auth }: Settings): void => {
-    if (isOpenToAll(auth)) listeners.forEach((listener) => listener.warnIfOpen());
-  };
   const connections = new Connections(broker, users);
   const nats = new NatsServer({ name, hostname, port: main.port }, broker, connections);
   const parts = new Parts(), localClients = new LocalClients(nats);
@@ -108,8 +105,11 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
   }
   const context = { settings, broker, logger, nats, disk };
   let closing: Promise<void> | undefined, restPart: Promise<RestPart> | undefined;
-  let pageRules = settings.rest ?? { origins: [] };
-  const live = { pageRules: () => pageRules, isClosing: () => closing !== undefined };
+  const reloader = new Reloader(context, { listeners, connections, parts });
+  const live = {
+    pageRules: () => reloader.rest ?? { origins: [] },
+    isClosing: () => closing !== undefined,
+  };
   const loadRest = (): Promise<RestPart> =>
     restPart ??= import("./parts/rest.ts").then((part) =>
       part.startRest(context, connections, live)
@@ -123,6 +123,7 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
   starting.defer(() => parts.mqtt?.stop());
   starting.defer(() => connections.stopInput());
   starting.defer(() => localClients.close());
+  starting.defer(() => reloader.close());
 
   await parts.start(context, connections);
   const sessions = () => parts.mqtt?.sessions.summaries() ?? [];
@@ -143,31 +144,12 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
   listeners.get("mqtt")?.serve(parts.mqtt!);
   listeners.get("websocket")?.serve(nats);
   main.serve(nats);
-  warnIfOpen(settings);
+  warnIfOpen(listeners, settings);
 
   const running = starting.move(), closed = Promise.withResolvers<void>();
   const close = (): Promise<void> =>
     closing ??= Promise.all(listeners.values().map((listener) => listener.close()))
       .then(() => running.disposeAsync()).finally(closed.resolve);
-
-  // One at a time, or an earlier call that reads its files slowly could undo a later one.
-  let reloading: Promise<unknown> = Promise.resolve();
-  function reload(options: RelayOptions): Promise<void> {
-    const applied = reloading.then(() => apply(options));
-    reloading = applied.catch(() => {});
-    return applied;
-  }
-
-  async function apply(options: RelayOptions): Promise<void> {
-    const next = checkOptions(options);
-    const transports = await prepareTransports({ ...next, limits: settings.limits });
-    checkReload(settings, next, logger);
-    for (const [key, listener] of listeners) listener.transport = transports[key]!;
-    pageRules = next.rest ?? { origins: [] };
-    await connections.setUsers(next.auth);
-    warnIfOpen(next);
-    logger.info("Reloaded users, permissions and certificates");
-  }
 
   return {
     port: main.port,
@@ -180,7 +162,7 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
     connect: (options) => localClients.connect(options),
     fetch: async (request, info) => (await loadRest()).fetch(request, info?.remoteAddr),
     stats: () => stats(),
-    reload,
+    reload: (options) => reloader.reload(options),
     close,
     [Symbol.asyncDispose]: close,
   };

@@ -108,6 +108,6 @@ function step(key: string): v.UnknownPathItem {
   return { type: "unknown", origin: "value", input: undefined, key, value: undefined };
 }
 
-function haveOverlap(some: readonly string[], others: readonly string[]): boolean {
+export function haveOverlap(some: readonly string[], others: readonly string[]): boolean {
   return some.some((a) => others.some((b) => overlaps(toWire(a), toWire(b))));
 }

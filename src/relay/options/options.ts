@@ -40,6 +40,11 @@ export function checkOptions(options: unknown): Settings {
   throw new OptionError(path, remedy ? `it is unknown. ${remedy}` : issue.message);
 }
 
+/** Whether two checked options are alike. The schema puts their keys in one order. */
+export function isSame(first: unknown, second: unknown): boolean {
+  return JSON.stringify(first) === JSON.stringify(second);
+}
+
 function checkTogether(settings: Settings, given: RelayOptions): Settings {
   for (const [name, log] of Object.entries(settings.logs ?? {})) {
     if (!settings.dataDir) {

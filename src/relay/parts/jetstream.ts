@@ -62,7 +62,7 @@ export async function startJetStream(
 }
 
 /** A log's options, in JetStream's words. */
-function asStream(log: Log, { logs }: Settings): FixedLog {
+export function asStream(log: Log, { logs }: Settings): FixedLog {
   const { subjects, maxBytes, maxAge = 0, whenFull, duplicateWindow } = logs![log.name];
   const fields = {
     name: log.name,

@@ -3,7 +3,12 @@ import type { MqttServer } from "../../protocols/mqtt/server.ts";
 import type { JetStreamService } from "../../services/jetstream/service.ts";
 import type { Uplink } from "../../services/uplink/link/uplink.ts";
 import type { PartStats } from "../stats.ts";
+import type { ForwardPart } from "./forward.ts";
+import type { LogsPart } from "./logs.ts";
 import type { Part, PartContext } from "./part.ts";
+
+/** As they start. One that a reload adds takes its place here, and so closes in its turn. */
+const ORDER = ["logs", "jetstream", "mqtt", "uplink", "forward", "mirrors", "rollups"] as const;
 
 /** The optional parts of one relay. Each is imported only if its option is set. */
 export class Parts {
@@ -11,14 +16,23 @@ export class Parts {
   mqtt: MqttServer | undefined;
   uplink: Uplink | undefined;
 
-  readonly #running: [name: keyof PartStats, part: Part<unknown>][] = [];
+  readonly #running: { -readonly [Name in keyof PartStats]: Part<unknown> } = {};
+
+  get logs(): LogsPart | undefined {
+    return this.#running.logs as LogsPart | undefined;
+  }
+
+  get forward(): ForwardPart | undefined {
+    return this.#running.forward as ForwardPart | undefined;
+  }
 
   async start(context: PartContext, connections: Connections): Promise<void> {
     const { settings, broker } = context, { rollups, dataDir } = settings;
-    const logOptions = Object.values(settings.logs ?? {});
+    const named = Object.entries(settings.logs ?? {});
     // That part also checks and locks the data folder.
-    const logs = (logOptions.length > 0 || settings.jetstream || (settings.mqtt && dataDir)) &&
-      this.#add("logs", await (await import("./logs.ts")).startLogs(context));
+    const logs = (named.length > 0 || settings.jetstream || (settings.mqtt && dataDir)) &&
+      await this.addLogs(context);
+    if (logs) await logs.start();
     if (logs && settings.jetstream) {
       const { startJetStream } = await import("./jetstream.ts");
       this.jetstream = this.#add("jetstream", await startJetStream(context, logs));
@@ -28,9 +42,9 @@ export class Parts {
       this.#add("mqtt", await (await import("./mqtt.ts")).startMqtt(context, connections));
     const uplink = this.uplink = settings.uplink &&
       this.#add("uplink", await (await import("./uplink.ts")).startUplink(context));
-    if (logs && uplink && logOptions.some((log) => log.forward)) {
-      const { startForward } = await import("./forward.ts");
-      this.#add("forward", await startForward(context, logs, uplink));
+    for (const log of named.filter(([, { forward }]) => forward)) {
+      const begin = await (this.forward ?? await this.addForward(context)).prepare(log);
+      begin();
     }
     // After forwarding, which knows this site's own messages when a mirror brings them back.
     if (logs && uplink && this.jetstream) {
@@ -45,19 +59,34 @@ export class Parts {
     }
   }
 
+  async addLogs(context: PartContext): Promise<LogsPart> {
+    return this.#add("logs", new (await import("./logs.ts")).LogsPart(context));
+  }
+
+  async addForward(context: PartContext): Promise<ForwardPart> {
+    const { startForward } = await import("./forward.ts");
+    return this.#add("forward", startForward(context, this.logs!, this.uplink!));
+  }
+
+  /** For one that a reload has added before it failed. */
+  async remove(name: "logs" | "forward"): Promise<void> {
+    const part = this.#running[name];
+    delete this.#running[name];
+    await part?.close();
+  }
+
   stats(isBrief?: boolean): PartStats {
-    const all = this.#running.map(([name, part]) => [name, part.stats(isBrief)]);
+    const all = ORDER.map((name) => [name, this.#running[name]?.stats(isBrief)]);
     return Object.fromEntries(all.filter(([, stats]) => stats));
   }
 
   /** Closes all that started, the last first, even if one fails. */
   async close(): Promise<void> {
     await using closing = new AsyncDisposableStack();
-    for (const [, part] of this.#running) closing.defer(() => part.close());
+    for (const name of ORDER) closing.defer(() => this.#running[name]?.close());
   }
 
-  #add<P extends Part<unknown>>(name: keyof PartStats, part: P): P {
-    this.#running.push([name, part]);
-    return part;
+  #add<P extends Part<unknown>>(name: typeof ORDER[number], part: P): P {
+    return this.#running[name] = part;
   }
 }

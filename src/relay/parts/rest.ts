@@ -14,8 +14,13 @@ export function startRest(
   connections: Connections,
   live: Omit<RestSettings, "hasLogs">,
 ): RestPart {
-  const hasLogs = Object.keys(settings.logs ?? {}).length > 0 || !!settings.jetstream;
-  const server = new RestServer(broker, connections, { ...live, hasLogs });
+  const server = new RestServer(broker, connections, {
+    ...live,
+    // A reload may add the first.
+    get hasLogs(): boolean {
+      return Object.keys(settings.logs ?? {}).length > 0 || !!settings.jetstream;
+    },
+  });
   return {
     fetch(request, from) {
       const { hostname, port } = from && "port" in from && "hostname" in from

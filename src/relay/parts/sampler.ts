@@ -25,7 +25,7 @@ export function startSampler(
     limits,
   });
   const clients = new Clients(connections);
-  const monitor = new Monitor({ identity, ...views, clients, logs: settings.logs }, clock);
+  const monitor = new Monitor({ identity, ...views, clients, logs: () => settings.logs }, clock);
   monitor.start();
   return monitor;
 }

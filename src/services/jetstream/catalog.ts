@@ -1,4 +1,5 @@
 import { describe } from "../../core/message/errors.ts";
+import { toWire } from "../../core/message/text.ts";
 import type { Clock } from "../../io/storage/clock.ts";
 import type { Disk } from "../../io/storage/disk.ts";
 import { MemoryDisk } from "../../io/storage/memory_disk.ts";
@@ -47,7 +48,7 @@ export interface FixedLog extends StreamNote {
 /** All the streams of a relay, and how they come, change and go. */
 export class Catalog {
   readonly hosted: Map<string, HostedStream> = new Map();
-  readonly fixed: ReadonlyMap<string, FixedLog>;
+  readonly fixed: Map<string, FixedLog>;
   /** Each is a new copy of a hub's stream, which is to replace its namesake. */
   readonly drafts: Map<string, HostedStream> = new Map();
   /** The mirrors of the relay's options, which the API may not change. */
@@ -110,7 +111,10 @@ export class Catalog {
   /** Resolves once all that was published to it so far is in it. */
   async find(name: string): Promise<HostedStream> {
     const fixed = this.fixed.get(name);
-    if (fixed && !this.hosted.has(name)) (await this.#hostFixed(fixed)).configure(fixed.config);
+    if (fixed && !this.hosted.has(name)) {
+      // A reload may have changed its config by then.
+      (await this.#hostFixed(fixed)).configure(this.fixed.get(name)!.config);
+    }
     await this.hosted.get(name)?.stream.storage.settled();
     const hosted = this.hosted.get(name);
     if (!hosted) throw noStream();
@@ -135,6 +139,26 @@ export class Catalog {
       if (!old) await this.#add(config);
       else if (!isSame(old.stream.config, config)) await this.#change(old, config);
     });
+  }
+
+  /** Runs `task` while no stream comes, changes or goes by another's hand. */
+  inTurn(task: () => Promise<void>): Promise<void> {
+    return this.#changes.run(task);
+  }
+
+  /** Lists a log that a reload has added or changed. It rejects only if the log cannot be indexed. */
+  async putFixed(fixed: FixedLog): Promise<void> {
+    const { config, log } = fixed, { name } = config, old = this.fixed.get(name);
+    this.fixed.set(name, old ? { ...old, config } : fixed);
+    this.hosted.get(name)?.configure(config);
+    if (old) return this.#site.advise("streamUpdated", { stream: name, action: "modify" });
+    this.#site.account.streams++;
+    this.#site.broker.registry.invalidate(toWire("$JS.API.DIRECT.GET.>"));
+    this.#site.advise("streamCreated", { stream: name, action: "create" });
+    if (log.storage.indexed || this.configs().flatMap(originsOf).includes(name)) {
+      await this.find(name);
+    }
+    this.#connect();
   }
 
   /** It replaces any other draft of that name. */

@@ -26,7 +26,7 @@ interface Indexing {
 export class LogService {
   readonly answers: Answers;
   /** Those of the config. */
-  readonly logs: readonly Log[];
+  readonly logs: Log[];
   readonly tap: LogTap;
   readonly fetches: FetchService;
   readonly admin: AdminService;
@@ -52,6 +52,15 @@ export class LogService {
     this.admin = new AdminService(answers, logger, dataDir);
     this.admin.handle(PURGE_PREFIX, (request) => this.#purge(request));
     this.#untap = [registry.tap(this.tap), registry.tap(this.fetches), registry.tap(this.admin)];
+  }
+
+  /** From now on it takes messages, and serves readers. */
+  add(storage: LogStorage, filters: readonly WireText[]): void {
+    const log = new Log(storage, filters, this.answers);
+    this.logs.push(log);
+    this.tap.add(log);
+    this.fetches.add(log);
+    for (const filter of filters) this.#broker.registry.invalidate(filter);
   }
 
   /** Messages count for what they do in nats-server, so that a limit means the same here. */

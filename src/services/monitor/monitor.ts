@@ -90,7 +90,7 @@ export class Monitor {
       stats,
       readings: all,
       drops: this.#drops(all),
-      pace: this.#progress.pace(this.#time.elapsed, stats, this.source.logs),
+      pace: this.#progress.pace(this.#time.elapsed, stats, this.source.logs?.()),
       fullLogs: this.#fullLogs.update(stats, this.source),
     };
   }

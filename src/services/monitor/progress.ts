@@ -1,4 +1,4 @@
-import type { Source, Stats } from "./source.ts";
+import type { LogTerms, Stats } from "./source.ts";
 
 /** A sound hub confirms far sooner, even over a satellite. */
 const STALL_MS = 5000;
@@ -47,7 +47,7 @@ export class Progress {
     }
   }
 
-  pace(elapsedMs: number, { uplink, forward = {} }: Stats, terms: Source["logs"]): Pace {
+  pace(elapsedMs: number, { uplink, forward = {} }: Stats, terms?: Record<string, LogTerms>): Pace {
     const pace: Pace = { sendRate: 0, logs: new Map() };
     const from = this.#samples.at(-RATE_SAMPLES) ?? this.#samples[0];
     if (uplink?.state !== "up" || !from || elapsedMs <= from.elapsedMs) return pace;

@@ -12,7 +12,8 @@ export interface Source {
   stats(isBrief?: boolean): Stats;
   readonly clients: Clients;
   readonly jetstream?: JetStreamSource;
-  readonly logs?: Record<string, LogTerms>;
+  /** A reload may change them. */
+  logs?(): Record<string, LogTerms> | undefined;
   /** MQTT's sessions that outlast their connections. */
   sessions?(): Iterable<SessionState>;
 }
