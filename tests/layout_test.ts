@@ -66,7 +66,17 @@ const MAY_IMPORT = {
     "services/uplink/forward",
   ],
   relay: [...CORE, "io", "log", "data_folder", "protocols", "services", "client"],
-  cli: [...CORE, "../mod.ts", "io", "protocols/nats/wire", "client", "hub", "relay", "data_folder"],
+  cli: [
+    ...CORE,
+    "../mod.ts",
+    "io",
+    "protocols/nats/wire",
+    "client",
+    "hub",
+    "relay",
+    "data_folder",
+    "server/password_worker.ts",
+  ],
 };
 
 const SOURCES = readdirSync(`${ROOT}src`, { recursive: true })

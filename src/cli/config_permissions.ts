@@ -1,11 +1,11 @@
 import { FURTHER_LISTENERS } from "../relay/options/listeners.ts";
 import { OptionError } from "../relay/options/options.ts";
 import type { Settings } from "../relay/options/schema.ts";
+import { PASSWORD_WORKER } from "../server/password_worker.ts";
 
 /** `requestSync` may ask at a terminal, and all else waits for the answer. `querySync` never asks. */
 type Method = "requestSync" | "querySync";
 
-const PASSWORD_WORKER = new URL("../server/password_worker.ts", import.meta.url);
 const WS_VARIABLES = ["WS_NO_BUFFER_UTIL", "WS_NO_UTF_8_VALIDATE"];
 
 /**

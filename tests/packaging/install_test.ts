@@ -1,13 +1,15 @@
 // Runs the commands of docs/install.md as they are written, in a folder outside the checkout.
-import { cp } from "node:fs/promises";
+import { readdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { pathToFileURL } from "node:url";
 import { assert, assertEquals, assertMatch } from "../support/assert.ts";
 import { ROOT, spawn, started, tempDir } from "../support/processes.ts";
 import { until } from "../support/wait.ts";
+import { copyCheckout } from "./single_file.ts";
 
 const PAGE = await Deno.readTextFile(`${ROOT}docs/install.md`);
-const FILES = ["mod.ts", "src", "docs", "deno.json", "deno.lock", "LICENSE", ".gitignore"];
+const { scopes } = JSON.parse(await Deno.readTextFile(`${ROOT}deno.json`));
+const FOR_TESTS = Object.keys(scopes["/"]);
 
 function codeIn(text, language) {
   const blocks = [...text.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "gms"))];
@@ -23,9 +25,18 @@ async function shell(script, cwd, env = {}) {
   return run.stdout;
 }
 
-/** Follows one section, with a repository that holds the working tree as it is now. */
+function assertNoTestPackages(cache) {
+  const paths = readdirSync(`${cache}/npm`, { recursive: true });
+  // The first folder is the registry's.
+  const has = (name) => paths.some((path) => path.slice(path.indexOf("/") + 1) === name);
+  assert(FOR_TESTS.includes("playwright-core"), "the tests' packages were not found");
+  assert(has("valibot"), "the cache was not used");
+  assertEquals(FOR_TESTS.filter(has), []);
+}
+
+/** Follows one section from an empty cache, with a repository of the working tree as it is now. */
 async function follow(heading, dir) {
-  for (const name of FILES) await cp(ROOT + name, `${dir}/origin/${name}`, { recursive: true });
+  await copyCheckout(`${dir}/origin`);
   await shell(
     "git init -q && git add . && git -c user.name=Test -c user.email=test@example.com commit -qm Test",
     `${dir}/origin`,
@@ -34,10 +45,13 @@ async function follow(heading, dir) {
   await Deno.mkdir(`${dir}/project`);
   await Deno.writeTextFile(`${dir}/project/app.ts`, codeIn(PAGE, "ts"));
   const section = PAGE.split(/^## /m).find((text) => text.startsWith(`${heading}\n`));
-  return await shell(codeIn(section, "sh"), `${dir}/project`, {
+  const output = await shell(codeIn(section, "sh"), `${dir}/project`, {
     REPOSITORY: pathToFileURL(`${dir}/origin`).href,
     DENO_INSTALL_ROOT: `${dir}/installed`,
+    DENO_DIR: `${dir}/cache`,
   });
+  assertNoTestPackages(`${dir}/cache`);
+  return output;
 }
 
 Deno.test("A clone imported as a module runs a relay and passes a message", async () => {
@@ -54,8 +68,12 @@ Deno.test("The globally installed command runs a relay and passes a message", as
   await using dir = await tempDir();
   await follow("The command", dir.path);
   const PATH = `${dirname(Deno.execPath())}:${Deno.env.get("PATH")}`;
+  const DENO_DIR = `${dir.path}/cache`;
   const installed = (args, env = {}) =>
-    spawn(`${dir.path}/installed/bin/skerry`, args, { cwd: dir.path, env: { PATH, ...env } });
+    spawn(`${dir.path}/installed/bin/skerry`, args, {
+      cwd: dir.path,
+      env: { PATH, DENO_DIR, ...env },
+    });
 
   await using relay = installed(["serve", "--port", "0"]);
   const [, NATS_URL] = await started(relay, /Listening url="([^"]+)"/);
@@ -65,4 +83,35 @@ Deno.test("The globally installed command runs a relay and passes a message", as
   assertEquals((await pub.status).code, 0, pub.stderr);
   await until(() => sub.stdout.includes("Hello, edge"));
   assertEquals((await relay.stop()).code, 0);
+  assertNoTestPackages(DENO_DIR);
+});
+
+Deno.test("The page builds one file that runs, with none of the tests' packages", async () => {
+  await using dir = await tempDir();
+  assertMatch(await follow("A single file", dir.path), /^\d+\.\d+\.\d+$/m);
+});
+
+Deno.test("A clone runs a relay, and downloads none of the tests' packages", async () => {
+  await using dir = await tempDir();
+  await copyCheckout(dir.path);
+  const DENO_DIR = `${dir.path}/cache`;
+  await shell("deno run server --check", dir.path, { DENO_DIR });
+  assertNoTestPackages(DENO_DIR);
+});
+
+Deno.test("The cache that the systemd guide fills is enough for the command", async () => {
+  await using dir = await tempDir();
+  await copyCheckout(dir.path);
+  const [fill] = /deno install --lock[^)]+/.exec(
+    await Deno.readTextFile(`${ROOT}docs/deployment.md`),
+  );
+  const DENO_DIR = `${dir.path}/cache`;
+  await shell(
+    `${fill} && deno run --lock=deno.lock --cached-only -A src/cli/main.ts --version`,
+    dir.path,
+    {
+      DENO_DIR,
+    },
+  );
+  assertNoTestPackages(DENO_DIR);
 });

@@ -1,8 +1,9 @@
+import { dirname } from "node:path";
 import { assertEquals } from "./assert.ts";
 import { CLI, freePort, ROOT, spawn, tempDir } from "./processes.ts";
 
 /** Runs the `sh` blocks of a page in one shell, with free ports for `ports`. Gives what they print. */
-export async function runGuide(page, ports) {
+export async function runGuide(page, ports, env = {}) {
   await using dir = await tempDir();
   const text = await Deno.readTextFile(`${ROOT}docs/${page}`);
   const free = Object.fromEntries(ports.map((port) => [port, freePort()]));
@@ -15,7 +16,7 @@ export async function runGuide(page, ports) {
   const preamble = "set -e\ntrap 'kill -9 $(jobs -p) 2> /dev/null || true' EXIT\n";
   await using run = spawn("bash", ["-c", preamble + steps], {
     cwd: dir.path,
-    env: { PATH: `${dir.path}:${Deno.env.get("PATH")}` },
+    env: { ...env, PATH: `${dir.path}:${dirname(Deno.execPath())}:${Deno.env.get("PATH")}` },
     signal: AbortSignal.timeout(120_000),
   });
   assertEquals((await run.status).code, 0, run.stdout + run.stderr);
