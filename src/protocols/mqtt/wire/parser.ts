@@ -1,5 +1,6 @@
 import { wordsOf } from "../../../core/message/block.ts";
-import { BlockPool, type PooledBlock } from "../../../core/message/block_pool.ts";
+import type { PooledBlock } from "../../../core/message/block_pool.ts";
+import { gather, releaseCarry } from "../../../core/message/carry.ts";
 import type { WireText } from "../../../core/message/text.ts";
 import { DUP, forbidden, malformed, PACKET, PROPERTY, qosOf, V31, V5 } from "./codes.ts";
 import { type Limits, Publishes, type Terms, tooLarge } from "./publishes.ts";
@@ -33,8 +34,7 @@ const MAX_CONNECT_BYTES = 64 << 10;
 /** In place of an offset. */
 const CUT = -1;
 
-// Shared, so that idle parsers need neither a buffer nor a list of their own.
-const pool = new BlockPool(2 << 20);
+// Shared, so that idle parsers need no list of their own.
 const publishes = new Publishes(512, 80 << 10), reader = new Reader();
 
 /**
@@ -80,7 +80,7 @@ export class Parser implements Terms {
       if (this.#carry) at = this.#finishCutPacket(chunk, at);
       while (at < end && !this.#halted) {
         const next = this.#packets(chunk, words, at, end);
-        if (next === CUT) this.#keep(chunk.subarray(at));
+        if (next === CUT) this.#carry = gather(undefined, chunk.subarray(at));
         at = next === CUT ? end : next;
       }
     } finally {
@@ -90,28 +90,16 @@ export class Parser implements Terms {
   }
 
   release(): void {
-    if (this.#carry) pool.release(this.#carry);
+    releaseCarry(this.#carry);
     this.#carry = undefined;
   }
 
   /** Room for all of the packet is taken only when more of it comes, as it has then been granted. */
-  #keep(part: Uint8Array, bytes: number = 0): PooledBlock {
-    const old = this.#carry;
-    if (!old || old.room < part.length) {
-      this.#carry = pool.take(Math.max(bytes, (old?.length ?? 0) + part.length));
-      if (old) {
-        this.#carry.putBytes(old.view());
-        pool.release(old);
-      }
-    }
-    this.#carry!.putBytes(part);
-    return this.#carry!;
-  }
-
   #finishCutPacket(chunk: Uint8Array, at: number): number {
     while (at < chunk.length || this.hasWholeFrame) {
       const wanted = this.#packetBytes > 0 ? this.#packetBytes - this.#carry!.length : 1;
-      const part = chunk.subarray(at, at + wanted), carry = this.#keep(part, this.#packetBytes);
+      const part = chunk.subarray(at, at + wanted);
+      const carry = this.#carry = gather(this.#carry, part, this.#packetBytes);
       at += part.length;
       if (carry.length < this.#packetBytes) break;
       const next = this.#packets(carry.bytes, carry.words, 0, carry.length);

@@ -1,5 +1,6 @@
 import { wordsOf } from "../../../core/message/block.ts";
-import { BlockPool, type PooledBlock } from "../../../core/message/block_pool.ts";
+import type { PooledBlock } from "../../../core/message/block_pool.ts";
+import { gather, releaseCarry } from "../../../core/message/carry.ts";
 import { NotAuthorized, ProtocolError } from "../../../core/message/errors.ts";
 import { COLUMNS } from "../../../core/message/message_list.ts";
 import { readWire, type WireText } from "../../../core/message/text.ts";
@@ -42,8 +43,7 @@ const FAULTS: Record<string, string> = {
   [UNWANTED_HEADERS]: "Parser Error: HPUB needs headers to be set in CONNECT",
 };
 
-// Shared, so that idle parsers need neither a buffer nor a list of their own.
-const carries = new BlockPool(2 << 20);
+// Shared, so that idle parsers need no list of their own.
 let spareList: ParsedMessages | undefined;
 
 /**
@@ -95,24 +95,10 @@ export class Parser implements Terms {
     if (this.#carry) at = this.#finishCutFrame(chunk, at);
     while (at < end && !this.#halted) {
       const next = this.#frames(chunk, words, at, end);
-      if (next === CUT) this.#keep(chunk.subarray(at));
+      if (next === CUT) this.#carry = gather(undefined, chunk.subarray(at));
       at = next === CUT ? end : next;
     }
     return at;
-  }
-
-  /** Adds to the frame that is cut, in a buffer of at least `bytes`. */
-  #keep(part: Uint8Array, bytes: number = 0): PooledBlock {
-    const old = this.#carry;
-    if (!old || old.room < part.length) {
-      this.#carry = carries.take(Math.max(bytes, (old?.length ?? 0) + part.length));
-      if (old) {
-        this.#carry.putBytes(old.view());
-        carries.release(old);
-      }
-    }
-    this.#carry!.putBytes(part);
-    return this.#carry!;
   }
 
   #finishCutFrame(chunk: Uint8Array, at: number): number {
@@ -121,7 +107,7 @@ export class Parser implements Terms {
         ? at + this.#frameBytes - this.#carry!.length
         : chunk.indexOf(LF, at) + 1 || chunk.length;
       const until = Math.min(wanted, chunk.length);
-      const carry = this.#keep(chunk.subarray(at, until), this.#frameBytes);
+      const carry = this.#carry = gather(this.#carry, chunk.subarray(at, until), this.#frameBytes);
       at = until;
       if (carry.length < this.#frameBytes) break;
       const next = this.#frames(carry.bytes, carry.words, 0, carry.length);
@@ -137,7 +123,7 @@ export class Parser implements Terms {
 
   /** Gives back the buffer of a frame that is cut, once no more will be fed. */
   release(): void {
-    if (this.#carry) carries.release(this.#carry);
+    releaseCarry(this.#carry);
     this.#carry = undefined;
   }
 
