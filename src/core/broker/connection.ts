@@ -178,12 +178,17 @@ export abstract class Connection implements Publisher, Consumer, Sender {
   }
 
   unsubscribe(subscription: ClientSubscription): void {
-    const { registry } = this.broker, { topic } = subscription;
-    if (!topic) return;
-    this.#roster.charge(this, -costOf(subscription, topic.filter, topic.queue));
+    if (!subscription.topic) return;
+    this.disown(subscription);
+    this.broker.registry.unsubscribe(subscription);
+  }
+
+  /** The subscription goes on, and is somebody else's to account for and to end. */
+  disown(subscription: ClientSubscription): void {
+    const { filter, queue } = subscription.topic!;
+    this.#roster.charge(this, -costOf(subscription, filter, queue));
     this.subscriptions.delete(subscription.id);
     this.#lastOwn = undefined;
-    registry.unsubscribe(subscription);
   }
 
   maySee(subject: WireText): boolean {

@@ -10,9 +10,14 @@ export const FLUSH_MS = 5000, LINGER_MS = 250;
  * Closes a socket whose input is being discarded, and tells whether the peer took its last bytes.
  * Closing at once would reset a peer that is still sending, which then loses what it was sent.
  */
-export async function hangUp(socket: Socket, outbox: Outbox, input: ReadLoop): Promise<boolean> {
+export async function hangUp(
+  socket: Socket,
+  outbox: Outbox,
+  input: ReadLoop,
+  lingerMs: number = LINGER_MS,
+): Promise<boolean> {
   const flushed = await settlesWithin(outbox.taken(), FLUSH_MS);
-  if (flushed) await settlesWithin(socket.closeWrite().then(() => input.ended), LINGER_MS);
+  if (flushed) await settlesWithin(socket.closeWrite().then(() => input.ended), lingerMs);
   closeQuietly(socket);
   return flushed;
 }

@@ -1,15 +1,16 @@
 import { Connection, type Peer, type Roster } from "../../core/broker/connection.ts";
+import type { User } from "../../core/broker/users.ts";
 import { ProtocolError } from "../../core/message/errors.ts";
 import { MessageList, Run } from "../../core/message/message_list.ts";
 import { fromWire, readWire, type WireText } from "../../core/message/text.ts";
 import type { Confirmation } from "../../core/registry/origin.ts";
 import { Moment } from "../../io/storage/clock.ts";
-import { hangUp } from "../../io/transport/hang_up.ts";
+import { FLUSH_MS, hangUp, LINGER_MS } from "../../io/transport/hang_up.ts";
 import { Outbox } from "../../io/transport/outbox.ts";
 import { ReadLoop } from "../../io/transport/read_loop.ts";
 import type { Socket } from "../../io/transport/socket.ts";
 import { Acks } from "./acks.ts";
-import { forget, publish, publishOnce } from "./intake.ts";
+import { publish, publishOnce } from "./intake.ts";
 import { type Link, Outlet } from "./outlet.ts";
 import { pack, unpack } from "./state/packed.ts";
 import type { Session, Will } from "./state/session.ts";
@@ -21,7 +22,7 @@ import { forbidden, MqttError, PACKET, qosOf, REASON, V5 } from "./wire/codes.ts
 import { type PacketHandler, Parser } from "./wire/parser.ts";
 import type { Publishes } from "./wire/publishes.ts";
 import type { Reader } from "./wire/reader.ts";
-import { type Connect, NEVER, readConnect, readDisconnect } from "./wire/requests.ts";
+import { type Connect, readConnect, readDisconnect } from "./wire/requests.ts";
 import { readSubscribe, readUnsubscribe } from "./wire/requests.ts";
 
 const { PUBACK, PUBREC, PUBREL, PUBCOMP } = PACKET;
@@ -47,7 +48,6 @@ export class MqttConnection extends Connection implements PacketHandler, Link, M
   readonly sessions: Sessions;
   mqttFlags = 0;
   confirmation: Confirmation | undefined = undefined;
-  refusals = 0;
 
   readonly #socket: Socket;
   readonly #parser: Parser;
@@ -109,7 +109,7 @@ export class MqttConnection extends Connection implements PacketHandler, Link, M
 
   onAck(type: number, id: number, reason: number): void {
     const session = this.#session!;
-    if (type === PUBREL) this.#answerWhenSafe(PUBCOMP, id, forget(session, id));
+    if (type === PUBREL) this.#answerWhenSafe(PUBCOMP, id, session.forget(id));
     else (session.queue ?? session.openQueue()).acknowledge(type, id, reason);
   }
 
@@ -173,7 +173,6 @@ export class MqttConnection extends Connection implements PacketHandler, Link, M
   override refuse(violation: WireText): void {
     const { confirmation, traffic } = this;
     super.refuse(violation);
-    this.refusals++;
     // The broker has counted the message that it refuses, and none after it.
     if (confirmation instanceof Acks) {
       confirmation.setReason(traffic.inMsgs - this.#publishedBefore - 1, REASON.NOT_AUTHORIZED);
@@ -185,15 +184,21 @@ export class MqttConnection extends Connection implements PacketHandler, Link, M
     super.fail(error);
   }
 
-  override close(reason?: string): void {
-    const session = this.#session;
-    if (session?.outlet?.link === this) {
-      const { will } = session, rule = this.user.publish;
-      if (will && rule?.passesMessage(unpack(will.packed).messages.at(0)) === false) {
-        this.sessions.setWill(session, undefined);
-      }
-      this.sessions.leave(session);
+  /** After a reload, its session too gives up what the user may no longer have. */
+  override become(user: User): void {
+    const session = this.#session, wishes = session?.wishes() ?? [];
+    super.become(user);
+    if (session?.outlet?.link !== this) return;
+    for (const { text } of wishes) if (!this.subscriptions.has(text)) session.unsubscribe(text);
+    const { will } = session;
+    if (will && user.publish?.passesMessage(unpack(will.packed).messages.at(0)) === false) {
+      this.sessions.setWill(session, undefined);
+      session.recordTerms();
     }
+  }
+
+  override close(reason?: string): void {
+    if (this.#session?.outlet?.link === this) this.sessions.leave(this.#session);
     super.close(reason);
   }
 
@@ -208,7 +213,9 @@ export class MqttConnection extends Connection implements PacketHandler, Link, M
       (text === undefined ? REASON.SHUTTING_DOWN : REASON_OF[text] ?? REASON.UNSPECIFIED);
     const last = encodeFarewell(this.#parser.version, reason, this.#session !== undefined);
     if (reason !== 0 && last.length > 0) this.outbox.reserve(last.length).putBytes(last);
-    return hangUp(this.#socket, this.outbox, this.input);
+    // One that is at fault may answer many packets before it reads why. A reset would hide that.
+    const isAtFault = this.#farewell && this.#session && last.length > 0;
+    return hangUp(this.#socket, this.outbox, this.input, isAtFault ? FLUSH_MS : LINGER_MS);
   }
 
   #leave(): void {
@@ -228,33 +235,30 @@ export class MqttConnection extends Connection implements PacketHandler, Link, M
   #admit(request: Connect): void {
     const { sessions } = this, { store } = sessions, { version, maxPacketBytes } = this.#parser;
     const clientId = request.clientId || `auto-${crypto.randomUUID()}` as WireText;
-    const expiryS = this.#allowedExpiry(request.expiryS);
+    const expiryS = store.allowedExpiry(request.expiryS);
     // Only version 5 can be told of another interval than it chose.
     const mostS = version === V5 ? (store.limits.maxKeepAlive ?? Infinity) / 1000 : Infinity;
     const keepAliveS = (request.keepAliveS || Infinity) > mostS ? Math.floor(mostS) : undefined;
+    const welcome = {
+      hasSession: false,
+      maxPacketBytes,
+      clientId: request.clientId ? undefined : clientId,
+      expiryS: expiryS < request.expiryS ? expiryS : undefined,
+      keepAliveS,
+    };
+    if (encodeConnack(version, welcome).length > request.maxPacketBytes) {
+      throw new MqttError(REASON.TOO_LARGE, "An MQTT client's maximum packet size is too small");
+    }
     const outlet = new Outlet(this, store, version === V5, request);
     const terms = { clientId, isClean: request.isClean, expiryS };
     const [session, hasSession] = sessions.open(outlet, terms, this.#willOf(request));
     this.#session = session;
     this.#isBridge = request.isBridge;
     this.#keepAliveMs = 1000 * (keepAliveS ?? request.keepAliveS);
-    this.#send(encodeConnack(version, {
-      hasSession,
-      maxPacketBytes,
-      clientId: request.clientId ? undefined : clientId,
-      expiryS: expiryS < request.expiryS ? expiryS : undefined,
-      keepAliveS,
-    }));
+    this.#send(encodeConnack(version, { ...welcome, hasSession }));
     // Or a log could hold a message with QoS 2 from a session that a crash then forgets.
     if (session.isStored && !hasSession) this.input.hold(store.journal!.synced());
     session.resume();
-  }
-
-  #allowedExpiry(expiryS: number): number {
-    return Math.min(
-      expiryS,
-      Math.ceil((this.sessions.store.limits.maxSessionExpiry ?? 1000 * NEVER) / 1000),
-    );
   }
 
   #willOf({ will }: Connect): Will | undefined {
@@ -297,7 +301,7 @@ export class MqttConnection extends Connection implements PacketHandler, Link, M
     const { reason, expiryS } = readDisconnect(reader, this.#parser.version);
     const session = this.#session!;
     if (expiryS && session.expiryS === 0) throw forbidden("a session cannot be kept after all");
-    if (expiryS !== undefined) session.expiryS = this.#allowedExpiry(expiryS);
+    if (expiryS !== undefined) session.expiryS = session.store.allowedExpiry(expiryS);
     if (reason === REASON.SUCCESS) this.sessions.setWill(session, undefined);
     this.#leave();
   }

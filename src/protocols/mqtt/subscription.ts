@@ -2,6 +2,7 @@ import { ClientSubscription } from "../../core/broker/connection.ts";
 import type { Run } from "../../core/message/message_list.ts";
 import type { WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
+import type { Subscription, Topic } from "../../core/registry/topic.ts";
 import type { Manner } from "./outlet.ts";
 import type { Store } from "./state/store.ts";
 import { qosOf, RETAIN } from "./wire/codes.ts";
@@ -24,9 +25,10 @@ interface Taker {
 
 /**
  * One filter of a session, or the parent of one that ends in `#`. Its owner is the connection,
- * and it is made anew with none while the client is away.
+ * and it has none while the client is away.
  */
 export class MqttSubscription extends ClientSubscription {
+  declare owner: Origin | undefined;
   readonly id: WireText;
   options: number;
   identifier: number;
@@ -43,6 +45,12 @@ export class MqttSubscription extends ClientSubscription {
     this.id = id;
     this.options = options;
     this.identifier = identifier;
+  }
+
+  /** It keeps its place in its topic, so a fan-out that is under way reaches it exactly once. */
+  orphan(): void {
+    this.owner = undefined;
+    this.topic!.changes++;
   }
 
   deliver(run: Run, origin: Origin): number {
@@ -81,6 +89,21 @@ export class MqttSubscription extends ClientSubscription {
   #hasLivePeer({ messages, from }: Run): boolean {
     const { groups } = this.#taker.store.broker.registry.routeOf(messages.at(from).subject());
     const group = groups.find(([{ queue }]) => queue === this.topic!.queue) ?? [];
-    return group.some(({ members }) => members.some(({ owner, topic }) => owner && topic));
+    return group.some(hasLiveMember);
   }
+}
+
+/** Every member that is away asks this for every run, so the last search is remembered. */
+const searches = new WeakMap<Topic, { changes: number; found: Subscription | undefined }>();
+
+function hasLiveMember(topic: Topic): boolean {
+  const last = searches.get(topic), { changes, members } = topic;
+  if (last?.changes === changes && (!last.found || isLive(last.found))) return Boolean(last.found);
+  const found = members.find(isLive);
+  searches.set(topic, { changes, found });
+  return Boolean(found);
+}
+
+function isLive({ owner, topic }: Subscription): boolean {
+  return owner !== undefined && topic !== undefined;
 }

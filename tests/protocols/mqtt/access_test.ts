@@ -61,7 +61,22 @@ Deno.test("A reload changes what an MQTT client may do, or closes it", async () 
   assertEquals([await a.heard(), await b.farewell()], [["y 1"], 0x87]);
 });
 
-Deno.test("A device that may only respond answers a request, once", async () => {
+Deno.test("A reload ends all of a filter with #, and a will that is no longer allowed", async () => {
+  await using site = await mqttRelay({ auth: { users: [user("a"), user("ops")] } });
+  const will = { topic: "will", payload: "gone" };
+  const a = await site.device(5, { ...login("a"), will }), ops = await site.device(5, login("ops"));
+  await a.subscribe("x/#");
+  await ops.subscribe("will");
+  const permissions = { subscribe: { allow: ["x"] }, publish: { deny: ["will"] } };
+  const users = [user("a", permissions), user("ops")];
+  await site.relay.reload({ port: 0, mqtt: { port: 0 }, auth: { users } });
+  await ops.publish("x", "1");
+  const heard = await a.heard();
+  await site.relay.close();
+  assertEquals([heard, (await ops.next()).cmd], [[], "disconnect"]);
+});
+
+Deno.test("A device that may only respond answers a request once, and retains nothing", async () => {
   await using site = await mqttRelay({
     auth: { users: [user("ops"), user("lamp", { allowResponses: true })] },
   });
@@ -70,9 +85,9 @@ Deno.test("A device that may only respond answers a request, once", async () => 
   await lamp.subscribe("lamp");
   const answer = client.request("lamp", "?"),
     { responseTopic } = (await lamp.expect("publish")).properties;
-  assertEquals(await lamp.publish(responseTopic, "on", { qos: 1 }), 0);
+  assertEquals(await lamp.publish(responseTopic, "on", { qos: 1, retain: true }), 0);
   assertEquals(await lamp.publish(responseTopic, "on", { qos: 1 }), 0x87);
-  assertEquals((await answer).text(), "on");
+  assertEquals([(await answer).text(), site.stats().retained], ["on", 0]);
 });
 
 mosquittoTest("Over TLS, a device is known by its certificate", async () => {

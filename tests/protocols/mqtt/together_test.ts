@@ -81,6 +81,23 @@ Deno.test("A stream and a bucket store MQTT messages, and a stream's refusal is 
   assertEquals((await bucket.get("hall")).string(), "on");
 });
 
+Deno.test("What a stream in memory has refused is offered to it again when it is repeated", async () => {
+  await using site = await startSite({ mqtt: { port: 0 } });
+  await site.jsm.streams.add({ name: "S", subjects: ["job"], max_msgs: 1, discard: "new" });
+  await site.js.publish("job", "first");
+  const attempt = async (dup) => {
+    const device = await Device.open(portOf(site.relay.mqttUrl), 4);
+    await using _ = { [Symbol.asyncDispose]: () => device.close() };
+    await device.connect(kept("id"));
+    await device.send(device.message("job", "second", { qos: 2, dup }));
+    return (await device.next())?.cmd;
+  };
+  assertEquals([await attempt(false), await attempt(true)], [undefined, undefined]);
+  await site.jsm.streams.purge("S");
+  assertEquals([await attempt(true), await attempt(true)], ["pubrec", "pubrec"]);
+  assertEquals(await site.contents("S"), [[2, "job", "second"]]);
+});
+
 Deno.test("A rollup summarises MQTT readings, and a device hears the summary", async () => {
   await using site = await mqttRelay({ rollups: [{ subjects: ["tele.>"], windows: ["1s"] }] });
   const sensor = await site.device(4), panel = await site.device(4);

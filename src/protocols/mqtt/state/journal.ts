@@ -25,7 +25,7 @@ interface Note {
 
 /** What is kept in a journal. */
 export interface State {
-  /** At least what it takes to restate it. */
+  /** About what it takes to restate it. */
   readonly bytes: number;
   /** Writes all of itself anew, and yields wherever it may be changed meanwhile. */
   restate(): Iterable<void>;
@@ -58,6 +58,8 @@ export class Journal implements CommitWatcher {
   #state: State | undefined;
   #from: number;
   #bytes = 0;
+  /** By how much the last rewrite was larger than the state said. Ignoring it would repeat it at once. */
+  #unstatedBytes = 0;
   #failures = 0;
   #isFlushDue = false;
   #rewriting: Promise<void> | undefined;
@@ -180,7 +182,8 @@ export class Journal implements CommitWatcher {
     }
     if (isRefused) this.failed(new RelayError("storage_failed", "The disk is too far behind"));
     this.committed(log.lastOffset);
-    if (this.#bytes > this.#options.slackBytes + 2 * this.#state?.bytes!) this.#rewriteSoon();
+    const stateBytes = (this.#state?.bytes ?? Infinity) + this.#unstatedBytes;
+    if (this.#bytes > this.#options.slackBytes + 2 * stateBytes) this.#rewriteSoon();
   }
 
   #rewriteSoon(): void {
@@ -212,6 +215,7 @@ export class Journal implements CommitWatcher {
       if (failures !== this.#failures) return;
     }
     this.#flush();
+    this.#unstatedBytes = Math.max(0, this.#bytes - this.#state!.bytes);
     await log.settled();
     if (failures !== this.#failures) return;
     await log.saveNote(NOTE, { version: FORMAT_VERSION, from });

@@ -57,6 +57,12 @@ export class Ledger {
     return slices[this.#current = at];
   }
 
+  /** For one that is empty. */
+  startAt(sequence: number): void {
+    this.floor = this.next = sequence;
+    this.end = this.unseen = sequence;
+  }
+
   slices(): Slice[] {
     return this.#slices.slice(this.#oldest);
   }

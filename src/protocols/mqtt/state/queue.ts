@@ -62,8 +62,8 @@ export class Queue {
     if (Math.min(atOnce, taken) > 0) {
       this.#send(outlet!, part(run, 0, Math.min(atOnce, taken)), manner);
     }
-    if (mustSync || !isOpen) this.pump();
-    this.#recordProgress();
+    // A message that could not be sent has made room, and no acknowledgement will say so.
+    this.pump();
     if (taken < run.count) this.#overflow(run.count - taken);
     outlet?.link.countSent(0, 0, origin);
     if (this.#owner.outlet && this.#isOver(1 / 4)) this.#slowDown(origin);
@@ -88,7 +88,8 @@ export class Queue {
   /** Sends what waits, as far as the client has room. */
   pump(): void {
     const { ledger } = this, { outlet } = this.#owner;
-    while (outlet && ledger.unsent > 0 && this.#step(outlet));
+    // A step may cut its client off.
+    while (outlet && !outlet.link.isClosing && ledger.unsent > 0 && this.#step(outlet));
     ledger.advance();
     this.#recordProgress();
     if (!outlet || this.isAtEase) this.#lag?.end();

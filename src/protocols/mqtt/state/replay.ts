@@ -8,8 +8,15 @@ import type { Wish } from "../wire/requests.ts";
 import type { Level, Retained } from "./retained.ts";
 import type { Store } from "./store.ts";
 
-/** After this many messages, others get their turn. */
-const STEP_MESSAGES = 1000;
+/** After this many levels of the tree, matching or not, others get their turn. */
+const STEP_LEVELS = 1000;
+
+interface Due {
+  readonly wish: Wish;
+  readonly levels: Iterator<Level | null>;
+  /** What has been retained since this count of changes has reached it as any message. */
+  changes: number;
+}
 
 interface Receiver {
   readonly store: Store;
@@ -24,7 +31,7 @@ interface Receiver {
 export class Replay {
   readonly #receiver: Receiver;
   readonly #retained: Retained;
-  readonly #due = new Map<WireText, { wish: Wish; levels: Iterator<Level>; changes: number }>();
+  readonly #due = new Map<WireText, Due>();
   #awaited: Outlet | undefined;
 
   constructor(receiver: Receiver, retained: Retained) {
@@ -63,12 +70,12 @@ export class Replay {
       for (;;) {
         if (receiver.outlet !== outlet || receiver.isBusy) return;
         if (!outlet.hasRoom) return this.#await(outlet, outlet.link.roomForAnswer());
-        if (++steps > STEP_MESSAGES) {
+        if (++steps > STEP_LEVELS) {
           return this.#await(outlet, store.journal?.congestion ?? yieldToEventLoop());
         }
         const { done, value: level } = levels.next();
         if (done) break;
-        if (level.change <= changes) this.#send(outlet, level, wish);
+        if (level && level.change <= changes) this.#send(outlet, level, wish);
       }
       this.#due.delete(wish.text);
       receiver.onReplayed(wish);

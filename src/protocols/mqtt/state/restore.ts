@@ -20,6 +20,7 @@ export async function restore(sessions: Sessions, journal: Journal): Promise<voi
   await journal.replay(sessions, (event) => restorer.apply(event));
   for (const { session, wishes } of restorer.found.values()) {
     session.park(wishes.values());
+    session.expiryS = sessions.store.allowedExpiry(session.expiryS);
     for (const wish of wishes.values()) if (wish.isOwed) session.owe(wish, sessions.retained);
     if (session.leftAt > 0) continue;
     session.leftAt = journal.now();
@@ -55,19 +56,14 @@ class Restorer {
     if (old) this.#forget(old);
     const session = sessions.add(new Session(sessions.store, clientId, key));
     session.receivedCount = receivedCount;
-    if (first > 0) {
-      const { ledger } = session.openQueue();
-      ledger.floor =
-        ledger.next =
-        ledger.end =
-        ledger.unseen =
-          first;
-    }
+    if (first > 0) session.openQueue().ledger.startAt(first);
     this.found.set(key, { session, wishes: new Map() });
   }
 
   #forget(session: Session): void {
+    // What it held was counted as lost when it ended, or is restated.
     session.queue?.ledger.advance(Infinity);
+    session.end();
     this.#sessions.remove(session);
     this.found.delete(session.key);
   }
@@ -82,10 +78,8 @@ class Restorer {
       const [options, identifier, isOwed] = numbers, filter = readFilter(text);
       wishes.set(text, { text, filter, options, identifier, isOwed: isOwed === 1 });
     } else if (kind === EVENT.UNSUBSCRIBE) wishes.delete(text);
-    else if (kind === EVENT.RECEIVE) {
-      (session.received ??= new Map()).set(numbers[0], numbers[1]);
-      session.receivedCount = Math.max(session.receivedCount, numbers[1]);
-    } else if (kind === EVENT.FORGET) session.received?.delete(numbers[0]);
+    else if (kind === EVENT.RECEIVE) session.receive(numbers[0], numbers[1]);
+    else if (kind === EVENT.FORGET) session.forget(numbers[0]);
     else this.#changeLedger(session.openQueue().ledger, kind, numbers);
   }
 

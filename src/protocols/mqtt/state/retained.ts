@@ -101,8 +101,11 @@ export class Retained {
     return undefined;
   }
 
-  /** The levels with a message that `filter` matches. The tree may change between two of them. */
-  *matching({ subjects, parent }: Filter): Generator<Level, undefined> {
+  /**
+   * The levels with a message that `filter` matches. It gives null for any other that it visits,
+   * so that a long search can pause. The tree may change between two steps.
+   */
+  *matching({ subjects, parent }: Filter): Generator<Level | null, undefined> {
     const tokens = subjects.split("."), last = tokens.length - 1;
     const shallowest = parent ? last - 1 : last;
     const stack = [under(this.#root, tokens[0], true)];
@@ -110,7 +113,7 @@ export class Retained {
       const depth = stack.length - 1, { value: level } = stack[depth].next();
       if (!level) stack.pop();
       else {
-        if (level.packed && depth >= shallowest) yield level;
+        yield level.packed && depth >= shallowest ? level : null;
         const token = tokens[depth + 1] ?? (tokens[last] === ">" ? ">" : undefined);
         if (token && level.children) stack.push(under(level, token, false));
       }
@@ -125,7 +128,8 @@ export class Retained {
 
   *#all(): Iterable<Level> {
     for (const token of this.#root.children?.keys() ?? []) {
-      yield* this.matching({ subjects: `${token}.>`, parent: token } as Filter);
+      const filter = { subjects: `${token}.>`, parent: token } as Filter;
+      for (const level of this.matching(filter)) if (level) yield level;
     }
   }
 

@@ -1,5 +1,4 @@
 import type { Run } from "../../../core/message/message_list.ts";
-import type { SubjectRule } from "../../../core/message/subject_rule.ts";
 import type { WireText } from "../../../core/message/text.ts";
 import type { Origin } from "../../../core/registry/origin.ts";
 import type { Manner, Outlet } from "../outlet.ts";
@@ -15,6 +14,8 @@ import type { Store } from "./store.ts";
 
 /** What a subscription takes while its client is away, beside its filter. */
 const PARKED_BYTES = 600;
+/** What a QoS 2 message takes until its PUBREL comes. */
+const RECEIVED_BYTES = 64;
 
 export interface Will {
   readonly packed: WireText;
@@ -26,6 +27,7 @@ type Subscriptions = ReadonlyMap<WireText, MqttSubscription>;
 
 /** No filter goes on after its `#`, so this is nobody else's id. */
 const parentId = (text: WireText): WireText => `${text}/` as WireText;
+const parkedBytes = (id: WireText): number => PARKED_BYTES + 3 * id.length;
 const isParentId = (id: WireText): boolean => id.endsWith("#/");
 
 /** What the relay knows of one client id. A persistent one outlasts its connections. */
@@ -41,10 +43,9 @@ export class Session {
   will: Will | undefined = undefined;
   queue: Queue | undefined = undefined;
   replay: Replay | undefined = undefined;
-  /** The QoS 2 messages that await their PUBREL: each one's number, or 0 once the logs have it. */
-  received: Map<number, number> | undefined = undefined;
   receivedCount = 0;
 
+  #received: Map<number, number> | undefined;
   #parked: Map<WireText, MqttSubscription> | undefined;
 
   constructor(store: Store, clientId: WireText, key: number) {
@@ -63,6 +64,11 @@ export class Session {
 
   get isBusy(): boolean {
     return this.queue?.isAtEase === false;
+  }
+
+  /** The QoS 2 messages that await their PUBREL: each one's number, or 0 once the logs have it. */
+  get received(): ReadonlyMap<number, number> | undefined {
+    return this.#received;
   }
 
   get filterCount(): number {
@@ -91,6 +97,22 @@ export class Session {
   recordTerms(): void {
     const { expiryS, leftAt, will } = this;
     this.record(EVENT.TERMS, [expiryS, leftAt, will?.flags ?? 0, will?.delayS ?? 0], will?.packed);
+  }
+
+  receive(packetId: number, number: number): void {
+    const received = this.#received ??= new Map();
+    if (!received.has(packetId)) this.store.bytes += RECEIVED_BYTES;
+    received.set(packetId, number);
+    this.receivedCount = Math.max(this.receivedCount, number);
+    this.record(EVENT.RECEIVE, [packetId, number]);
+  }
+
+  /** False if no such message was awaiting its PUBREL. */
+  forget(packetId: number): boolean {
+    if (!this.#received?.delete(packetId)) return false;
+    this.store.bytes -= RECEIVED_BYTES;
+    this.record(EVENT.FORGET, [packetId]);
+    return true;
   }
 
   take(run: Run, manner: Manner, origin: Origin): void {
@@ -162,31 +184,40 @@ export class Session {
     for (const { text } of refused) this.unsubscribe(text);
   }
 
-  /** Call before its connection's subscriptions end, so that the hub sees no break in them. */
+  /** Call before its connection closes, which would end the subscriptions. */
   detach(): void {
-    if (this.expiryS > 0) this.park(this.wishes(), this.outlet!.link.user.subscribe);
+    const { link } = this.outlet!;
+    if (this.expiryS > 0) this.#parked = new Map(this.#subscriptions);
+    for (const subscription of this.#parked?.values() ?? []) {
+      link.disown(subscription);
+      subscription.orphan();
+      this.store.bytes += parkedBytes(subscription.id);
+    }
     this.outlet = undefined;
     this.leftAt = this.store.now();
     this.queue?.rewind();
   }
 
-  /** Subscribes for a client that is away. */
-  park(wishes: Iterable<Wish>, rule?: SubjectRule): void {
+  /** Subscribes for a client that has been away since before the relay started. */
+  park(wishes: Iterable<Wish>): void {
     const { store } = this, parked = this.#parked = new Map();
     for (const wish of wishes) {
       const { text, filter: { subjects, parent, queue } } = wish;
       for (const [id, filter] of [[text, subjects], [parentId(text), parent]]) {
         if (!filter) continue;
         parked.set(id, new MqttSubscription(this, undefined, id!, wish));
-        store.broker.registry.subscribe(parked.get(id), filter, queue, rule);
-        store.bytes += PARKED_BYTES + 3 * id!.length;
+        store.broker.registry.subscribe(parked.get(id), filter, queue);
+        store.bytes += parkedBytes(id!);
       }
     }
   }
 
+  /** Gives back all that it holds. */
   end(): void {
     this.#unpark();
     this.queue?.abandon();
+    this.store.bytes -= RECEIVED_BYTES * (this.#received?.size ?? 0);
+    this.#received = undefined;
     this.record(EVENT.END, []);
   }
 
@@ -232,7 +263,7 @@ export class Session {
   #unpark(): void {
     for (const subscription of this.#parked?.values() ?? []) {
       this.store.broker.registry.unsubscribe(subscription);
-      this.store.bytes -= PARKED_BYTES + 3 * subscription.id.length;
+      this.store.bytes -= parkedBytes(subscription.id);
     }
     this.#parked = undefined;
   }

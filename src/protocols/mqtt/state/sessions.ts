@@ -104,14 +104,8 @@ export class Sessions implements State {
   }
 
   publishWills(): void {
-    const { broker } = this.store;
-    for (let will; (will = this.#dueWills.shift());) {
-      const list = unpackApart(will.packed), { bytes, replyStart, replyEnd } = list.at(0);
-      if (isAckSubject(bytes, replyStart, replyEnd)) continue;
-      const origin: MqttOrigin = { ...INTERNAL, mqttFlags: will.flags, confirmation: UNCONFIRMED };
-      broker.send(broker.registry.route(list, 0)!, list, 0, origin);
-      if ((will.flags & RETAIN) !== 0) this.retained.put(new Run(list, 0), qosOf(will.flags));
-    }
+    // A will may cut off a subscriber, whose own is then due.
+    while (this.#dueWills.length > 0) this.#dueWills.splice(0).forEach(this.#publishWill, this);
   }
 
   *restate(): Iterable<void> {
@@ -136,6 +130,15 @@ export class Sessions implements State {
         dropped: queue?.dropped ?? 0,
       };
     }
+  }
+
+  #publishWill({ packed, flags }: Will): void {
+    const { broker } = this.store, list = unpackApart(packed);
+    const { bytes, replyStart, replyEnd } = list.at(0);
+    if (isAckSubject(bytes, replyStart, replyEnd)) return;
+    const origin: MqttOrigin = { ...INTERNAL, mqttFlags: flags, confirmation: UNCONFIRMED };
+    broker.send(broker.registry.route(list, 0)!, list, 0, origin);
+    if ((flags & RETAIN) !== 0) this.retained.put(new Run(list, 0), qosOf(flags));
   }
 
   #create(clientId: WireText, isPersistent: boolean): Session {

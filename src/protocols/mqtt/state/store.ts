@@ -46,7 +46,7 @@ export class Store {
   readonly limits: MqttLimits;
   readonly journal: Journal | undefined;
   readonly losses: MqttLosses = { dropped: 0, expired: 0, abandoned: 0, unmapped: 0, oversized: 0 };
-  /** Queued messages, and the sessions and subscriptions of clients that are away. */
+  /** Queued messages, unreleased packet ids, persistent sessions and their parked subscriptions. */
   bytes = 0;
   generation = 1;
   lastId = 0;
@@ -65,6 +65,11 @@ export class Store {
 
   get isFull(): boolean {
     return this.bytes >= this.limits.maxQueuedBytes;
+  }
+
+  /** For how many of these seconds a session may outlast its connection. */
+  allowedExpiry(expiryS: number): number {
+    return Math.min(expiryS, Math.ceil((this.limits.maxSessionExpiry ?? Infinity) / 1000));
   }
 
   /** The same copy serves a whole fan-out. It is written to the journal at once if it `isStored`. */

@@ -112,10 +112,14 @@ function hexAt(bytes: Uint8Array, at: number): number {
   return high < 0 || low < 0 ? -1 : 16 * high + low;
 }
 
+const scratch = new Block(256);
+
 /** It throws if `topic` is none. An empty one counts as one empty level. */
 export function subjectOf(topic: WireText): WireText {
-  const { length } = topic, block = new Block((1 + MAX_GROWTH) * length + 1), { bytes } = block;
-  block.putWire(topic);
+  scratch.length = 0;
+  scratch.grow((1 + MAX_GROWTH) * topic.length + 1);
+  scratch.putWire(topic);
+  const { bytes, length } = scratch;
   return readWire(bytes, length, putSubject(bytes, length, bytes, 0, length));
 }
 
