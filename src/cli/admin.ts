@@ -4,6 +4,7 @@ import type { Command } from "commander";
 import { RelayError } from "../../mod.ts";
 import { readAnswer } from "../client/log_api.ts";
 import { describe } from "../core/message/errors.ts";
+import { realDisk } from "../io/storage/disk.ts";
 import { newPassName } from "../protocols/nats/wire/admin.ts";
 import { clientCommand, type ClientFlags, parseDuration } from "./client_flags.ts";
 import { connectorFor } from "./open_client.ts";
@@ -30,16 +31,20 @@ export function adminCommand(parent: Command, name: string, examples: string[]):
     );
 }
 
-export async function openAdmin(flags: AdminFlags): Promise<Admin> {
+/** `unserved` is the error for a server that has nobody to answer. */
+export async function openAdmin(
+  flags: AdminFlags,
+  unserved: string = "This server has no logs, or is an older release",
+): Promise<Admin> {
   const { data, timeout: timeoutMs = TIMEOUT_MS } = flags;
   const client = await (await connectorFor(flags))({ name: "skerry admin" });
   return {
     async ask(subject: string, body: object): Promise<Record<string, unknown>> {
       await using pass = data === undefined ? undefined : await writePass(data);
       const request = JSON.stringify({ ...body, pass: pass?.name });
-      return readAnswer(
-        (await client.request(subject, request, { timeoutMs }).catch(explain)).data,
-      );
+      const answer = await client.request(subject, request, { timeoutMs })
+        .catch((error) => explain(error, unserved));
+      return readAnswer(answer.data);
     },
     [Symbol.asyncDispose]: () => client.close().catch(() => {}),
   };
@@ -51,12 +56,13 @@ async function writePass(dataDir: string): Promise<AsyncDisposable & { name: str
   await Deno.writeFile(path, new Uint8Array(0), { createNew: true }).catch((error) => {
     throw new Error(`Cannot write to the folder of --data: ${describe(error)}`);
   });
-  return { name, [Symbol.asyncDispose]: () => Deno.remove(path) };
+  // The relay deletes one that it has accepted.
+  return { name, [Symbol.asyncDispose]: () => realDisk.remove(path) };
 }
 
-function explain(error: unknown): never {
+function explain(error: unknown, unserved: string): never {
   const code = error instanceof RelayError && error.code;
-  if (code === "no_responders") throw new Error("This server has no logs, or is an older release");
+  if (code === "no_responders") throw new Error(unserved);
   if (code !== "timeout") throw error;
   throw new Error("The relay has not answered, and may still do it: see its output");
 }

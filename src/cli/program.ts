@@ -15,6 +15,7 @@ import { addServeCommand } from "./serve_command.ts";
 import { addSetAsideCommand } from "./set_aside.ts";
 import { addStatusCommand } from "./status.ts";
 import { addSubCommand } from "./sub.ts";
+import { addTraceCommand } from "./trace.ts";
 import { addUnpackCommand } from "./unpack.ts";
 
 const QUOTE_FILTER = "a filter in quotes, as in 'sensor.>'";
@@ -25,6 +26,7 @@ const REMEDY_FOR_EXCESS: Record<string, string> = {
   sub: `Give one subject, and put ${QUOTE_FILTER}`,
   last: `Give one filter, and put ${QUOTE_FILTER}`,
   purge: `Give one log, and after --subject put ${QUOTE_FILTER}`,
+  trace: "Give one subject, and put a topic that has blanks in quotes",
   pub: "Put a payload that has blanks in quotes",
   request: "Put a payload that has blanks in quotes",
 };
@@ -54,6 +56,7 @@ export function createProgram(): Command {
   addRequestCommand(program);
   addReplayCommand(program);
   addLastCommand(program);
+  addTraceCommand(program);
   addPurgeCommand(program);
   addSetAsideCommand(program);
   addBackupCommands(program);

@@ -30,8 +30,6 @@ export class Housekeeper {
   releasedEnd = 0;
   /** Released records from this offset on stay, until a limit needs their room. */
   heldFrom = Infinity;
-  /** Whether an append has been refused for want of room since the last compaction. */
-  wantsRoom = false;
   upkeep: Upkeep | undefined;
 
   readonly #log: LogContext;
@@ -45,6 +43,9 @@ export class Housekeeper {
   #compactedEnd: number;
   #compactAt: number;
   #compactionFailed = false;
+  /** Whether an append has been refused for want of room since the last compaction. */
+  #wantsRoom = false;
+  #refusedBytes = 1;
 
   constructor(
     log: LogContext,
@@ -95,6 +96,25 @@ export class Housekeeper {
   /** Runs `task` while no segment is removed or replaced. */
   pause<T>(task: () => Promise<T>): Promise<T> {
     return this.#turns.run(task);
+  }
+
+  /** Whether a record of this size may be appended. It takes note of one that may not. */
+  admits(bytes: number): boolean {
+    if (this.#hasRoomFor(bytes)) return true;
+    this.#wantsRoom = true;
+    this.#refusedBytes = bytes;
+    return false;
+  }
+
+  /** Whether it would turn away a record as large as the last that it had no room for. */
+  get isFull(): boolean {
+    return !this.#hasRoomFor(this.#refusedBytes);
+  }
+
+  #hasRoomFor(bytes: number): boolean {
+    const { maxBytes, whenFull } = this.#log.settings;
+    return this.#chain.owedBytes + this.#writer.pendingBytes + bytes <= maxBytes ||
+      whenFull !== "refuse" || !this.knowsWhatIsOwed;
   }
 
   /** Cheap enough for every commit. */
@@ -227,14 +247,14 @@ export class Housekeeper {
     if (effort === THOROUGH) return true;
     if (fresh >= segmentBytes && (fresh >= old || this.#overfull)) return true;
     if (effort === URGENT) return false;
-    return this.wantsRoom || this.#overfull || fresh >= Math.max(old / 2, WORTHWHILE_BYTES) ||
+    return this.#wantsRoom || this.#overfull || fresh >= Math.max(old / 2, WORTHWHILE_BYTES) ||
       this.#log.time.now() >= this.#compactAt;
   }
 
   async #compact(): Promise<void> {
     const log = this.#log, chain = this.#chain, startedAt = log.time.now();
     this.#compactionFailed = true;
-    this.wantsRoom = false;
+    this.#wantsRoom = false;
     await this.#writer.seal();
     const end = chain.active.base;
     await compact(log, chain, new LatestSieve(log, chain));

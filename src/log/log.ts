@@ -177,16 +177,16 @@ export class LogStorage {
       return this.#refuse(LONG_SUBJECT, count);
     }
     if (size > settings.maxBytes) return this.#refuse(TOO_LARGE, count);
-    if (this.#chain.owedBytes + pendingBytes + size > settings.maxBytes) {
-      const refuses = settings.whenFull === "refuse" && this.#housekeeper.knowsWhatIsOwed;
-      if (refuses) return this.#refuse(LOG_FULL, count);
-    }
+    if (!this.#housekeeper.admits(size)) return this.#refuse(LOG_FULL, count);
     return this.#writer.add(message, count, flags, key);
+  }
+
+  get isFull(): boolean {
+    return this.#housekeeper.isFull;
   }
 
   #refuse(refusal: number, count: number): number {
     this.#refusals.add(refusal, count);
-    if (refusal === LOG_FULL) this.#housekeeper.wantsRoom = true;
     return refusal;
   }
 

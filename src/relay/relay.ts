@@ -17,6 +17,7 @@ import { Parts } from "./parts/parts.ts";
 import type { RestPart } from "./parts/rest.ts";
 import { type Listeners, Reloader, warnIfOpen } from "./reload.ts";
 import { brokerStats, type RelayStats } from "./stats.ts";
+import { TraceGateway } from "./trace/gateway.ts";
 import { prepareTransports } from "./transports.ts";
 
 /** A running relay. */
@@ -106,6 +107,8 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
   const context = { settings, broker, logger, nats, disk };
   let closing: Promise<void> | undefined, restPart: Promise<RestPart> | undefined;
   const reloader = new Reloader(context, { listeners, connections, parts });
+  const traced = { context, connections, parts }, traces = new TraceGateway(traced);
+  broker.registry.tap(traces);
   const live = {
     pageRules: () => reloader.rest ?? { origins: [] },
     isClosing: () => closing !== undefined,
@@ -120,6 +123,7 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
   starting.defer(() => connections.close());
   starting.defer(() => nats.close());
   starting.defer(() => parts.close());
+  starting.defer(() => traces.close());
   starting.defer(() => parts.mqtt?.stop());
   starting.defer(() => connections.stopInput());
   starting.defer(() => localClients.close());
@@ -133,7 +137,7 @@ export async function startRelayOn(disk: Disk | undefined, options: RelayOptions
     : undefined;
   starting.defer(() => sampler?.stop());
   const monitor = settings.monitor &&
-    (await import("./parts/monitor.ts")).startMonitor(context, sampler!);
+    (await import("./parts/monitor.ts")).startMonitor(traced, sampler!);
   starting.defer(() => monitor?.close());
   if (settings.uplink?.status) {
     const reporter = (await import("./parts/status.ts")).startStatus(parts.uplink!, sampler!);

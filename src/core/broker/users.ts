@@ -72,6 +72,7 @@ export class Users {
   readonly #byTokenDigest = new Map<string, User>();
   readonly #byKey = new Map<string, User>();
   readonly #byCertificate = new Map<string, User>();
+  readonly #all: (readonly [User, UserSettings])[] = [];
   #anonymous: User | undefined;
   /** A hash to check for an unknown name, so that time does not tell which names exist. */
   #decoy = "";
@@ -80,12 +81,27 @@ export class Users {
     this.#checker = checker;
     for (const settings of users) {
       const { user: name, password, token, nkey, certificate } = settings, user = toUser(settings);
+      this.#all.push([user, settings]);
       if (settings.isAnonymous) this.#anonymous = user;
       else if (certificate) this.#byCertificate.set(certificate, user);
       else if (nkey) this.#byKey.set(nkey, user);
       else if (token) this.#byTokenDigest.set(digest(token), user);
       else this.#byName.set(name!, { user, password: password! });
       if (password && isBcryptHash(password)) this.#decoy = password;
+    }
+  }
+
+  /** For a trace. "anonymous" stands for those with no login, unless a user has that name. */
+  named(name: string): User | undefined {
+    return this.#all.find(([user]) => user.name === name)?.[0] ??
+      (name === "anonymous" ? this.#anonymous : undefined);
+  }
+
+  /** The `deny` list that a user's rule was made from. */
+  deniedBy(rule: SubjectRule): readonly string[] | undefined {
+    for (const [user, { permissions }] of this.#all) {
+      if (user.publish === rule) return permissions?.publish?.deny ?? [];
+      if (user.subscribe === rule) return permissions?.subscribe?.deny ?? [];
     }
   }
 

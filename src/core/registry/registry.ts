@@ -92,6 +92,11 @@ export class Registry {
     return this.#trie.all();
   }
 
+  /** Those whose filters match `subject`, whatever their rules say. */
+  topicsMatching(subject: WireText): Topic[] {
+    return this.#trie.match(subject);
+  }
+
   /**
    * `filter` must be valid, and `rule` keeps from the subscription the subjects that do not pass.
    * A subscription is used once: after it ends, make a new one.

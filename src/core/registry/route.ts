@@ -29,6 +29,17 @@ export interface Tap<Target extends object = object> {
    * the envelope and will answer it. Otherwise it gets the messages inside.
    */
   deliverEnvelope?(envelope: Envelope, targets: (Target | undefined)[], origin: Origin): boolean;
+  /** For a trace: who is behind `target`. A tap without this is left out. */
+  describe?(target: Target): Destination[];
+}
+
+/** Where a tap leads, in words for people. */
+export interface Destination {
+  readonly kind: "Log" | "Stream" | "Rollup" | "Service";
+  readonly name: string;
+  /** What it does with a message, or why it would turn one away. */
+  readonly detail: string;
+  readonly refuses?: boolean;
 }
 
 /** The other side of the uplink, which gets a message once however many want it there. */

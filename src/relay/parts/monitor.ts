@@ -4,12 +4,14 @@ import type { Log } from "../../services/logs/log.ts";
 import { Gate } from "../../services/monitor/gate.ts";
 import type { Monitor } from "../../services/monitor/monitor.ts";
 import type { Overview } from "../../services/monitor/overview.ts";
+import type { Query } from "../../services/monitor/query.ts";
 import { handlerFor } from "../../services/monitor/respond.ts";
 import { routesOf } from "../../services/monitor/routes.ts";
 import type { Archives } from "../../services/monitor/subjects/plots.ts";
 import { Subjects } from "../../services/monitor/subjects/subjects.ts";
 import type { Table } from "../../services/monitor/table.ts";
 import { localHostname } from "../listeners.ts";
+import type { Traced } from "../trace/types.ts";
 import type { PartContext } from "./part.ts";
 
 export type { Overview, Table };
@@ -20,7 +22,8 @@ interface MonitorPart {
   close(): Promise<void>;
 }
 
-export function startMonitor(context: PartContext, monitor: Monitor): MonitorPart {
+export function startMonitor(traced: Traced, monitor: Monitor): MonitorPart {
+  const { context } = traced;
   const { settings, logger, broker: { registry, limits } } = context;
   const options = settings.monitor!, { hostname } = options;
   const listener = new HttpListener(hostname, options.port, logger), { port } = listener;
@@ -28,7 +31,9 @@ export function startMonitor(context: PartContext, monitor: Monitor): MonitorPar
   const archives = options.payloads ? archivesOf(context) : undefined;
   const subjects = new Subjects({ registry, limits, clock: monitor.clock, archives });
   monitor.onSample = () => subjects.sample();
-  listener.serve(handlerFor(routesOf(monitor, subjects), gate, logger));
+  const trace = async (query: Query): Promise<object> =>
+    (await import("../trace/page.ts")).tracePage(traced, query, gate);
+  listener.serve(handlerFor(routesOf(monitor, subjects, trace), gate, logger));
 
   const url = `http://${formatAddress(hostname, port)}`;
   logger.info("Monitoring", { url });

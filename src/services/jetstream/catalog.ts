@@ -155,9 +155,8 @@ export class Catalog {
     this.#site.account.streams++;
     this.#site.broker.registry.invalidate(toWire("$JS.API.DIRECT.GET.>"));
     this.#site.advise("streamCreated", { stream: name, action: "create" });
-    if (log.storage.indexed || this.configs().flatMap(originsOf).includes(name)) {
-      await this.find(name);
-    }
+    const isFollowed = this.configs().flatMap(originsOf).includes(name);
+    if (isFollowed || log.storage.indexed) await this.find(name);
     this.#connect();
   }
 

@@ -2,7 +2,7 @@ import { MessageList, Run } from "../../core/message/message_list.ts";
 import { composeMessage, type MessageView } from "../../core/message/message_view.ts";
 import { fromWire, toWire, type WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
-import type { Tap } from "../../core/registry/route.ts";
+import type { Destination, Tap } from "../../core/registry/route.ts";
 import { Api, API_PREFIX } from "./api/api.ts";
 import { accountInfo, consumerInfo, type Json, streamInfo } from "./api/info.ts";
 import type { Catalog } from "./catalog.ts";
@@ -55,6 +55,12 @@ export class JetStreamService implements Tap<Endpoint> {
     if (endpoint === NOBODY || (origin.isRemote && !this.#domainPrefix)) return false;
     endpoint.take(run, origin);
     return true;
+  }
+
+  describe(endpoint: Endpoint): Destination[] {
+    const refuses = endpoint === NOBODY;
+    const detail = refuses ? "No stream or consumer here serves it" : "The relay's own takes it";
+    return [{ kind: "Service", name: "JetStream", detail, refuses }];
   }
 
   stats(isBrief?: boolean): JetStreamStats {

@@ -6,7 +6,7 @@ import type { MessageView } from "../../core/message/message_view.ts";
 import { matches } from "../../core/message/subject.ts";
 import { fromWire, utf8Decoder, type WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
-import type { Tap } from "../../core/registry/route.ts";
+import type { Destination, Tap } from "../../core/registry/route.ts";
 import type { Directory } from "../../io/storage/directory.ts";
 import { unlessMissing } from "../../io/storage/disk.ts";
 import { Serial } from "../../log/serial.ts";
@@ -17,19 +17,27 @@ const MAX_REQUEST_BYTES = 16 << 10;
 /** Requests that wait for their turn, and again those whose pass is being looked for. */
 export const MAX_WAITING = 16;
 
+/** Those being looked for, by any service. */
+const passesInHand = new Set<string>();
+
 export interface AdminRequest {
   /** What follows the handler's prefix in the subject. */
   readonly name: string;
   readonly body: Record<string, unknown>;
   /** Who asks, for the relay's output. */
   readonly by: LogFields;
+  /** Whether it is no administrator, and was let in only by `welcomes`. */
+  readonly isGuest: boolean;
 }
 
 type Handler = (request: AdminRequest) => Promise<object>;
 
-/** Serves the requests that remove or resend stored data, one at a time, to those who may ask. */
+/** Serves the requests that mend or examine a relay, one at a time, to those who may ask. */
 export class AdminService implements Tap {
   readonly filters = [`${ADMIN_PREFIX}>` as WireText];
+  /** Who may ask though it is no administrator. */
+  welcomes: ((origin: Connection) => boolean) | undefined = undefined;
+
   readonly #handlers = new Map<string, Handler>();
   readonly #answers: Answers;
   readonly #logger: Logger;
@@ -52,7 +60,14 @@ export class AdminService implements Tap {
   }
 
   select(subject: WireText): object | undefined {
-    return subject.startsWith(ADMIN_PREFIX) ? this : undefined;
+    // A trace needs no log, so the relay serves it apart.
+    return subject.startsWith(ADMIN_PREFIX) && subject !== `${ADMIN_PREFIX}TRACE`
+      ? this
+      : undefined;
+  }
+
+  describe(): Destination[] {
+    return [{ kind: "Service", name: "Maintenance", detail: "The relay answers an administrator" }];
   }
 
   /** The hub cannot ask, and neither can a stream or a consumer that was aimed at these subjects. */
@@ -81,7 +96,8 @@ export class AdminService implements Tap {
   /** `payload` is borrowed until the first `await`. */
   async #serve(wire: WireText, payload: Uint8Array, origin: Connection): Promise<object> {
     const { pass, ...body } = parseBody(payload), subject = fromWire(wire), by = origin.logFields;
-    if (!isAdministrator(origin, wire) && !await this.#isPass(pass)) {
+    const isGuest = !isAdministrator(origin, wire) && !await this.#isPass(pass);
+    if (isGuest && (pass !== undefined || !this.welcomes?.(origin))) {
       this.#logger.warn("Refused what a user may not do", { ...by, cause: subject });
       throw new RelayError(
         "permission_denied",
@@ -95,7 +111,7 @@ export class AdminService implements Tap {
       if (key.endsWith(".") ? !subject.startsWith(key) : subject !== key) continue;
       const run = (): Promise<object> => {
         if (this.#closing) throw new RelayError("closed", "The relay is shutting down");
-        return handler({ name: subject.slice(key.length), body, by });
+        return handler({ name: subject.slice(key.length), body, by, isGuest });
       };
       return await this.#counted("waiting", () => this.#turns.run(run));
     }
@@ -106,8 +122,14 @@ export class AdminService implements Tap {
   async #isPass(pass: unknown): Promise<boolean> {
     const folder = this.#dataDir;
     if (!folder || typeof pass !== "string" || !PASS_NAME.test(pass)) return false;
-    const find = (): Promise<unknown> => unlessMissing(folder.disk.size(folder.pathOf(pass)));
-    return await this.#counted("passes", find) !== undefined;
+    // A subscriber to `>` sees the request too, so a pass is good for that one alone.
+    if (passesInHand.has(pass)) return false;
+    passesInHand.add(pass);
+    return await this.#counted("passes", async () => {
+      const isThere = await unlessMissing(folder.disk.size(folder.pathOf(pass))) !== undefined;
+      if (isThere) await folder.remove(pass);
+      return isThere;
+    }).finally(() => passesInHand.delete(pass));
   }
 
   async #counted<T>(kind: "waiting" | "passes", task: () => Promise<T>): Promise<T> {

@@ -5,7 +5,7 @@ import type { Run } from "../../core/message/message_list.ts";
 import type { MessageView } from "../../core/message/message_view.ts";
 import { fromWire, readWire, type WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
-import type { Tap } from "../../core/registry/route.ts";
+import type { Destination, Tap } from "../../core/registry/route.ts";
 import type { IndexedLog } from "../../log/index/indexed_log.ts";
 import { Serial } from "../../log/serial.ts";
 import {
@@ -93,6 +93,10 @@ export class FetchService implements Tap<Request> {
     if (origin.isRemote) return false;
     for (let i = run.from; i < run.to; i++) this.#serve(run.messages.at(i), request, origin);
     return true;
+  }
+
+  describe(): Destination[] {
+    return [{ kind: "Service", name: "Reading logs", detail: "The relay answers it" }];
   }
 
   #serve(message: MessageView, { prefix }: Request, origin: Origin): void {

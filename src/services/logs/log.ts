@@ -3,6 +3,7 @@ import type { MessageView } from "../../core/message/message_view.ts";
 import { overlaps } from "../../core/message/subject.ts";
 import type { WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
+import type { Destination } from "../../core/registry/route.ts";
 import type { LogStorage } from "../../log/log.ts";
 import type { LogStats } from "../../log/stats.ts";
 import {
@@ -135,6 +136,15 @@ export class Log implements CommitWatcher {
       receipt.settle();
     }
     this.#answers.flush();
+  }
+
+  describe(): Destination {
+    const { name, storage } = this, kind = this.judgesHeaders ? "Stream" : "Log";
+    const refusal = storage.isFull ? this.#refusal(LOG_FULL).message : storage.stats().diskError;
+    const detail = this.judgesHeaders
+      ? "It is stored, if the stream's limits allow"
+      : "It is stored";
+    return { kind, name, detail: refusal ?? detail, refuses: refusal !== undefined };
   }
 
   stats(): LogStats {

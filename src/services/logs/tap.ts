@@ -7,7 +7,7 @@ import { composeMessage, type MessageView } from "../../core/message/message_vie
 import { matches } from "../../core/message/subject.ts";
 import { fromWire, type WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
-import type { Tap } from "../../core/registry/route.ts";
+import type { Destination, Tap } from "../../core/registry/route.ts";
 import { Confirming } from "./confirming.ts";
 import { type Log, PLAIN } from "./log.ts";
 import { objectionOf, type PublishHeaders, readPublishHeaders } from "./publish_headers.ts";
@@ -141,6 +141,10 @@ export class LogTap implements Tap<Logs> {
     }
     this.#conclude(logs, receipt, origin);
     return true;
+  }
+
+  describe(logs: Logs): Destination[] {
+    return logs.map((log) => log.describe());
   }
 
   #ranked(logs: Log[]): Log[] {

@@ -37,7 +37,7 @@ export function sessions({ stats }: Snapshot, query: Query, source: Source): Tab
     note: stats.mqtt && "",
     ...page,
     words: ["Client id", "State"],
-    numbers: ["Subscriptions", "Queued", "Size", "Dropped"],
+    numbers: ["Filters", "Queued", "Size", "Dropped"],
     rows: found.slice(offset, offset + PAGE_ROWS).map((each) => ({
       level: each.dropped > 0 ? "warning" : "ok",
       cells: [

@@ -12,10 +12,17 @@ import subjectScript from "./page/subject.js" with { type: "text" };
 import subjectsStyle from "./page/subjects.css" with { type: "text" };
 import subjectsScript from "./page/subjects.js" with { type: "text" };
 import tablesScript from "./page/tables.js" with { type: "text" };
+import traceStyle from "./page/trace.css" with { type: "text" };
+import traceScript from "./page/trace.js" with { type: "text" };
+import type { Query } from "./query.ts";
 import type { Routes } from "./respond.ts";
 import type { Subjects } from "./subjects/subjects.ts";
 
-export function routesOf(monitor: Monitor, subjects: Subjects): Routes {
+export function routesOf(
+  monitor: Monitor,
+  subjects: Subjects,
+  trace: (query: Query) => object,
+): Routes {
   const { clients, jetstream } = monitor.source;
   return {
     files: {
@@ -27,6 +34,8 @@ export function routesOf(monitor: Monitor, subjects: Subjects): Routes {
       "/subjects.js": ["text/javascript", subjectsScript],
       "/subjects.css": ["text/css", subjectsStyle],
       "/tables.js": ["text/javascript", tablesScript],
+      "/trace.js": ["text/javascript", traceScript],
+      "/trace.css": ["text/css", traceStyle],
       "/uplot.js": ["text/javascript", uplotScript],
       "/uplot.css": ["text/css", uplotStyle],
     },
@@ -42,6 +51,7 @@ export function routesOf(monitor: Monitor, subjects: Subjects): Routes {
       "/overview": (query) => overview(monitor, query),
       "/subjects": (query) => subjects.tree(query),
       "/subject": (query) => subjects.detail(query),
+      "/trace": trace,
       "/history": (query) => monitor.history.plot(query.choice("range", RANGES), monitor.plotTime),
     },
   };

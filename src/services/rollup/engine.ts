@@ -4,7 +4,7 @@ import { composeMessage, type MessageView } from "../../core/message/message_vie
 import { matches } from "../../core/message/subject.ts";
 import { toWire, type WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
-import type { Tap } from "../../core/registry/route.ts";
+import type { Destination, Tap } from "../../core/registry/route.ts";
 import { yieldToEventLoop } from "../../core/time/waiting.ts";
 import type { Clock } from "../../io/storage/clock.ts";
 import { Rollup, type RollupContext } from "./rollup.ts";
@@ -68,6 +68,12 @@ export class RollupEngine implements Tap<Rule>, RollupContext {
       }
     }
     return false;
+  }
+
+  describe(rule: Rule): Destination[] {
+    const outputs = rule.windows.map(({ name }) => `${OUTPUT_PREFIX}${name}`).join(", ");
+    const detail = `Its ${rule.fields ? "fields are" : "number is"} summed up under ${outputs}`;
+    return [{ kind: "Rollup", name: `rollups.${this.#rules.indexOf(rule)}`, detail }];
   }
 
   /** Closes what time has passed, and frees idle series. */

@@ -33,7 +33,7 @@ export async function clocked({ monitor = {}, ...options } = {}) {
   const stats = () => brokerStats(broker, connections);
   const sampler = startSampler(context, connections, { stats }, port, clock);
   sampler.stop();
-  const part = startMonitor(context, sampler);
+  const part = startMonitor({ context, connections, parts: {} }, sampler);
   for (const each of [connections, nats, part, listener]) stack.defer(() => each.close());
   listener.serve(nats);
   const client = stack.use(await RawClient.connect(port));

@@ -30,7 +30,7 @@ chromiumTest("The dashboard shows the data, in Chromium", async (browser, t) => 
     await press("Tab", "Tab", "Enter");
     await lists(page, ["sensor", "door"]);
     await sees(page, "#tree mark", "1 silent");
-    await press("Tab", "Tab", "Tab", "Tab", "Tab", "ArrowRight");
+    await press(...times(6, () => "Tab"), "ArrowRight");
     await lists(page, ["sensor", "z", "a", "door"]);
     await sees(page, "#tree .silent", "zsilent–5m 30s ago");
     await sees(page, "#tree .subject", "a1/min30s ago");

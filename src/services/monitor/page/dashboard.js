@@ -3,6 +3,7 @@ import { overviewView } from "./overview.js";
 import { poll } from "./poll.js";
 import { subjectsView } from "./subjects.js";
 import { tablesView } from "./tables.js";
+import { traceView } from "./trace.js";
 import { $, showHealth } from "./view.js";
 
 const context = { refresh: () => refresh() };
@@ -17,6 +18,7 @@ const VIEWS = {
   clients: tablesView("clients", context),
   streams: tablesView("streams", context),
   sessions: tablesView("sessions", context),
+  trace: traceView(context),
 };
 
 /** A tab that nobody sees only keeps its title true. */

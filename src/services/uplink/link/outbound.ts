@@ -103,6 +103,14 @@ export class Outbound {
     return true;
   }
 
+  /** What `sendLive` would do. "served" means that the site has served all who want it. */
+  foresee(message: MessageView, route: Route, served: Queues): SendOutcome | "served" {
+    const queues = unservedQueues(route, served), { prefix } = this.#link.settings;
+    if (route.topics.length === 0 && !queues) return "served";
+    return this.#check(prefix?.leave(message) ?? message, route, queues) ??
+      (this.#isFull ? "busy" : "sent");
+  }
+
   sendBackground(message: MessageView, route: Route, served: Queues): SendOutcome {
     const queues = unservedQueues(route, served), refusal = this.#check(message, route, queues);
     if (refusal) return refusal;

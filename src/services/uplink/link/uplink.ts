@@ -25,6 +25,11 @@ const STEADY_MS = 60_000;
 /** An outage is logged when its cause changes, and otherwise this often. */
 const REMINDER_MS = 600_000;
 
+/** What keeps a subject off the live link, whatever the hub wants. */
+type Barrier = "own" | "ruled_out" | "withheld";
+
+export type Crossing = SendOutcome | Barrier | "served" | "unwanted";
+
 /** These run inside the link's read loop, so they must not throw. */
 interface LinkWatcher {
   /** The hub has accepted the relay, and its interest is known. */
@@ -198,12 +203,23 @@ export class Uplink implements Remote<Route>, LeafOwner {
   /** Gives the hub's own route for a subject that it wants, and that may go live. */
   select(subject: WireText): Route | undefined {
     const route = this.#leaf!.wanted.table.resolve(this.atHub(subject));
-    if (route.isEmpty || subject.startsWith(OWN_PREFIX) || !this.mayLeave(subject)) {
-      return undefined;
-    }
+    return route.isEmpty || this.#barrierOf(subject) ? undefined : route;
+  }
+
+  /** What would become of a live message, if `offer` were given it. Nothing is sent or counted. */
+  foresee(message: MessageView, served: readonly WireText[]): Crossing {
+    const subject = message.subject(), outbound = this.#leaf?.outbound;
+    const route = outbound && this.select(subject);
+    if (route) return outbound.foresee(message, route, served);
+    return this.#barrierOf(subject) ?? (outbound ? "unwanted" : "down");
+  }
+
+  #barrierOf(subject: WireText): Barrier | undefined {
+    if (subject.startsWith(OWN_PREFIX)) return "own";
+    if (!this.mayLeave(subject)) return "ruled_out";
     const isWithheld = this.#withheld.values()
       .some(({ filters }) => filters.some((filter) => matches(filter, subject)));
-    return isWithheld ? undefined : route;
+    return isWithheld ? "withheld" : undefined;
   }
 
   splits(filter: WireText): boolean {

@@ -3,7 +3,7 @@ import type { Run } from "../../../core/message/message_list.ts";
 import { matches } from "../../../core/message/subject.ts";
 import { fromWire, toWire, type WireText } from "../../../core/message/text.ts";
 import type { Origin } from "../../../core/registry/origin.ts";
-import type { Tap } from "../../../core/registry/route.ts";
+import type { Destination, Tap } from "../../../core/registry/route.ts";
 import { pauseUntil } from "../../../core/time/waiting.ts";
 import { Serial } from "../../../log/serial.ts";
 import { type PubAck, REFUSALS } from "../../../protocols/nats/jetstream/pub_ack.ts";
@@ -50,6 +50,16 @@ export class Writes implements Tap<Copy> {
 
   select(subject: WireText): Copy | undefined {
     return this.#copies.find(([filter]) => matches(filter, subject))?.[1];
+  }
+
+  describe({ name }: Copy): Destination[] {
+    const refuses = !this.#context.link.isUp, way = "A write to this mirror goes to the hub";
+    return [{
+      kind: "Stream",
+      name,
+      detail: refuses ? `${way}, and the link is down` : way,
+      refuses,
+    }];
   }
 
   congestion(): Promise<void> | undefined {
