@@ -92,7 +92,12 @@ export class MqttConnection extends Connection implements PacketHandler, Link, M
   }
 
   onPublishes(list: Publishes): number {
-    const qos = qosOf(this.mqttFlags = list.flags);
+    const qos = qosOf(this.mqttFlags = list.flags), { unsynced } = this.#session!;
+    // Or a log could hold the message of a session that a crash then forgets.
+    if (qos === 2 && unsynced) {
+      this.hold(unsynced);
+      return 0;
+    }
     const acks = qos === 0 ? undefined : new Acks(this, qos === 1 ? PUBACK : PUBREC);
     this.confirmation = acks ?? (list.hasReply ? UNCONFIRMED : undefined);
     this.#publishedBefore = this.traffic.inMsgs;
@@ -256,8 +261,9 @@ export class MqttConnection extends Connection implements PacketHandler, Link, M
     this.#isBridge = request.isBridge;
     this.#keepAliveMs = 1000 * (keepAliveS ?? request.keepAliveS);
     this.#send(encodeConnack(version, { ...welcome, hasSession }));
-    // Or a log could hold a message with QoS 2 from a session that a crash then forgets.
-    if (session.isStored && !hasSession) this.input.hold(store.journal!.synced());
+    if (session.isStored && !hasSession) {
+      session.unsynced = store.journal!.synced().then(() => session.unsynced = undefined);
+    }
     session.resume();
   }
 

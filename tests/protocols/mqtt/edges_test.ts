@@ -80,6 +80,23 @@ Deno.test("A state that is larger than it counts for is not rewritten at every c
   assert(rewrites >= 1 && rewrites <= 2, `${rewrites} rewrites`);
 });
 
+Deno.test("Only a message with QoS 2 waits until its new session is on the disk", async () => {
+  const disk = new SimulatedDisk(), { promise, resolve } = Promise.withResolvers();
+  await using site = await mqttRelay({ dataDir: "/data", disk });
+  using _ = { [Symbol.dispose]: resolve };
+  const listener = await site.device();
+  await listener.subscribe("a");
+  disk.before = (operation) => operation === "sync" && promise;
+  const device = await site.device(5, kept("id"));
+  await device.send([1, 2].map((qos) => device.message("a", `${qos}`, { qos })));
+  assertEquals([`${(await listener.expect("publish")).payload}`, await listener.heard()], [
+    "1",
+    [],
+  ]);
+  resolve();
+  assertEquals(`${(await listener.expect("publish")).payload}`, "2");
+});
+
 Deno.test("A new maxSessionExpiry ends the stored sessions too", async () => {
   const disk = new SimulatedDisk();
   {

@@ -43,6 +43,8 @@ export class Session {
   will: Will | undefined = undefined;
   queue: Queue | undefined = undefined;
   replay: Replay | undefined = undefined;
+  /** Set while it is new, and a crash could still forget it. */
+  unsynced: Promise<void> | undefined = undefined;
   receivedCount = 0;
 
   #received: Map<number, number> | undefined;
