@@ -1,4 +1,6 @@
+import { describe, RelayError } from "../../core/message/errors.ts";
 import { toWire } from "../../core/message/text.ts";
+import type { LogStorage } from "../log.ts";
 import type { MessageIndex } from "./message_index.ts";
 import { Search } from "./search.ts";
 
@@ -25,4 +27,23 @@ export function purge(index: MessageIndex, { filter = ">", seq, keep = 0 }: Purg
     return index.messages > left;
   });
   return before - index.messages;
+}
+
+/** Resolves once no crash can undo a purge of the log's index. Rejects with `unsavedPurge`. */
+export async function syncPurge(storage: LogStorage): Promise<void> {
+  const journal = storage.indexed?.journal;
+  try {
+    // On a full disk, the journal can be written only once the purge has made room.
+    await journal?.sync().catch(() => storage.tidy().then(() => journal.sync()));
+  } catch (cause) {
+    throw unsavedPurge(cause);
+  }
+}
+
+/** A bare error from the disk would let the caller think that the messages are still there. */
+export function unsavedPurge(cause: unknown): RelayError {
+  const news = "The messages were removed, but a restart may bring them back";
+  return new RelayError("storage_failed", `${news}. ${describe(cause)}, and purge again`, {
+    cause,
+  });
 }

@@ -2,7 +2,7 @@ import { RelayError } from "../../core/message/errors.ts";
 import { isValidFilter } from "../../core/message/subject.ts";
 import { toWire } from "../../core/message/text.ts";
 import type { IndexedLog } from "../../log/index/indexed_log.ts";
-import { purge } from "../../log/index/purge.ts";
+import { purge, syncPurge, unsavedPurge } from "../../log/index/purge.ts";
 import type { LogStorage } from "../../log/log.ts";
 import type { Creditor, PurgeRange } from "../../log/purge.ts";
 
@@ -40,14 +40,21 @@ export async function purgeLog(
     const { indexed } = storage;
     storage.countDropped(result.unconfirmed = owed);
     const found = indexed && purge(indexed.index, { filter: subject, seq: range.before });
-    const cut = subject === undefined ? await storage.cutBefore(range.before) : 0;
+    const cut = subject === undefined ? await cutBefore(storage, range.before) : 0;
     // The hub is also owed what JetStream has hidden from the site.
     result.purged = Math.max(found ?? cut, owed);
-    // On a full disk, the journal can be written only once the purge has made room.
-    await indexed?.journal.sync().catch(() => storage.tidy().then(() => indexed.journal.sync()));
+    await syncPurge(storage);
   };
   await (creditor ? creditor.waive(range, request.force, remove) : remove(0));
   return result;
+}
+
+async function cutBefore(storage: LogStorage, offset: number): Promise<number> {
+  try {
+    return await storage.cutBefore(offset);
+  } catch (error) {
+    throw storage.firstOffset >= offset ? unsavedPurge(error) : error;
+  }
 }
 
 async function endOf(storage: LogStorage, { before, time }: PurgeRequest): Promise<number> {

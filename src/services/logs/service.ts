@@ -89,9 +89,21 @@ export class LogService {
     }
     const { purgeLog } = await import("./purge.ts"), creditor = this.creditors.get(name);
     const openIndex = (): Promise<IndexedLog> => this.openIndex(storage);
-    const result = await purgeLog({ storage, creditor, openIndex }, body);
-    const fields = { log: name, ...result, request: JSON.stringify(body), ...by };
-    this.#broker.logger[result.unconfirmed > 0 ? "warn" : "info"]("Purged a log", fields);
+    const { logger } = this.#broker, request = JSON.stringify(body);
+    const result = await purgeLog({ storage, creditor, openIndex }, body).catch((error) => {
+      // It may have removed messages all the same, so the relay's output must say who asked.
+      if (error instanceof RelayError && error.code === "storage_failed") {
+        logger.error("Could not finish a purge", {
+          log: name,
+          error: error.message,
+          request,
+          ...by,
+        });
+      }
+      throw error;
+    });
+    const fields = { log: name, ...result, request, ...by };
+    logger[result.unconfirmed > 0 ? "warn" : "info"]("Purged a log", fields);
     return result;
   }
 }

@@ -334,6 +334,21 @@ Deno.test("A full disk gives errors, leaves reading alone, and is mended by a pu
   assertEquals([await site.jsm.streams.names().next(), site.stats("S").failed], [["KV_b", "S"], 1]);
 });
 
+Deno.test("A purge that frees nothing on a full disk says that the messages are gone", async () => {
+  const disk = new SimulatedDisk();
+  await using site = await onDisk(disk);
+  await site.jsm.streams.add({ name: "S" });
+  for (const text of "abc") await site.js.publish("S", text);
+  disk.capacity = disk.used;
+  const { message } = await assertRefused(site.jsm.streams.purge("S", { seq: 3 }), 10051);
+  assertMatch(message, /were removed, but a restart.*the disk is full.*purge again/);
+  assertEquals(await site.contents("S"), [[3, "S", "c"]]);
+  disk.capacity = Infinity;
+  assertEquals((await site.jsm.streams.purge("S", { seq: 3 })).purged, 0);
+  await using crashed = await onDisk(disk.afterPowerCut());
+  assertEquals(await crashed.contents("S"), [[3, "S", "c"]]);
+});
+
 Deno.test("The limits on storage refuse a reservation or a publish, and name the option", async () => {
   await using site = await onDisk(undefined, { jetstream: { maxBytes: 10_000, maxMemory: 1000 } });
   await assertRefused(

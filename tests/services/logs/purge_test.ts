@@ -3,7 +3,7 @@ import { connect as connectStock } from "@nats-io/transport-node";
 import { connect } from "../../../mod.ts";
 import { startRelayOn } from "../../../src/relay/relay.ts";
 import { SimulatedDisk } from "../../log/simulated_disk.ts";
-import { assert, assertEquals } from "../../support/assert.ts";
+import { assert, assertEquals, assertMatch } from "../../support/assert.ts";
 import { serve, skerry, tempDir } from "../../support/processes.ts";
 import { until } from "../../support/wait.ts";
 import { assertFails, offsetsOf, ONE_LOG, pack, range, readings, startSite } from "./helpers.ts";
@@ -56,6 +56,49 @@ Deno.test("A purge makes room on a full disk", async () => {
   await assertFails(() => client.append("e.a", "x".repeat(200)), "storage_failed");
   assertEquals((await client.log("events").purge({ before: 51 })).purged, 50);
   assertEquals((await client.append("e.a", "x".repeat(200))).offset, 101);
+});
+
+/** All of its 20 messages lie in one segment, and the disk has no room for another byte. */
+async function startFullSite() {
+  const disk = new SimulatedDisk(), lines = [];
+  const logs = { events: { subjects: ["e.>"], maxBytes: "1MiB" } };
+  const options = { port: 0, dataDir: "/data", logs, logging: { write: (l) => lines.push(l) } };
+  const relay = await startRelayOn(disk, options), client = await relay.connect();
+  await fill(client, 20, "x".repeat(200));
+  disk.capacity = disk.used;
+  return { disk, lines, options, relay, client, [Symbol.asyncDispose]: () => relay.close() };
+}
+
+async function offsetsIn(relay) {
+  await using client = await relay.connect();
+  return offsetsOf(await Array.fromAsync(client.log("events").replay()));
+}
+
+Deno.test("A purge that frees nothing on a full disk says what it has done, and can be repeated", async () => {
+  const cases = [
+    [{ before: 11 }, range(11, 20)],
+    [{}, []],
+    [{ subject: "e.a" }, range(1, 10).map((i) => 2 * i)],
+  ];
+  for (const [request, left] of cases) {
+    await using site = await startFullSite();
+    const { disk, relay, client } = site, purgeNow = () => client.log("events").purge(request);
+    for (let attempt = 0; attempt < 2; attempt++) {
+      await assertFails(purgeNow, "storage_failed", "The messages were removed, but a restart");
+      assertEquals(await offsetsIn(relay), left);
+    }
+    assertMatch(JSON.stringify(site.lines), /Could not finish a purge/);
+    {
+      await using crashed = await startRelayOn(disk.afterPowerCut(), site.options);
+      assertEquals(await offsetsIn(crashed), range(1, 20));
+    }
+
+    disk.capacity = Infinity;
+    assertEquals((await purgeNow()).purged, 0);
+    assertEquals((await client.append("e.b", "")).offset, 21);
+    await using crashed = await startRelayOn(disk.afterPowerCut(), site.options);
+    assertEquals(await offsetsIn(crashed), [...left, 21]);
+  }
 });
 
 Deno.test("A batch is cut by a subject, and stays whole where only an offset falls in it", async () => {

@@ -1,6 +1,6 @@
 import { isValidFilter, overlaps } from "../../../core/message/subject.ts";
 import { fromWire, toWire } from "../../../core/message/text.ts";
-import { purge } from "../../../log/index/purge.ts";
+import { purge, syncPurge } from "../../../log/index/purge.ts";
 import type { MessageIndex } from "../../../log/index/message_index.ts";
 import { Search } from "../../../log/index/search.ts";
 import {
@@ -123,8 +123,7 @@ async function purgeStream({ catalog, names: [name], body }: Call): Promise<Json
   if (stream.config.deny_purge) throw failure(10110, "stream purge not permitted");
   const purged = purge(stream.index, request);
   for (const consumer of consumers.all()) consumer.notePurged();
-  // On a full disk, the journal can be written only once the purge has made room.
-  await stream.journal.sync().catch(() => stream.storage.tidy().then(() => stream.journal.sync()));
+  await syncPurge(stream.storage);
   return { success: true, purged };
 }
 
