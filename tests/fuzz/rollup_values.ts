@@ -1,4 +1,4 @@
-// A rollup's reading of bodies, beside the rules in docs/rollups.md worked out the slow way.
+// A rollup's reading of bodies, beside the rules in docs/reference/rollups.md, followed slowly.
 import { composeMessage } from "../../src/core/message/message_view.ts";
 import { Reader } from "../../src/services/rollup/reader.ts";
 import { bytesOf } from "../core/message/batch/envelopes.ts";

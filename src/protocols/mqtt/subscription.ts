@@ -20,6 +20,7 @@ export interface MqttOrigin extends Origin {
 
 interface Taker {
   readonly store: Store;
+  readonly clientId: WireText;
   take(run: Run, manner: Manner, origin: Origin): void;
 }
 
@@ -45,6 +46,10 @@ export class MqttSubscription extends ClientSubscription {
     this.id = id;
     this.options = options;
     this.identifier = identifier;
+  }
+
+  get clientId(): WireText {
+    return this.#taker.clientId;
   }
 
   /** It keeps its place in its topic, so a fan-out that is under way reaches it exactly once. */

@@ -43,8 +43,15 @@ export class RestServer {
   readonly #settings: RestSettings;
 
   constructor(broker: Broker, connections: Connections, settings: RestSettings) {
-    const { hasLogs } = this.#settings = settings;
-    this.#site = { broker, hasLogs, streams: new Set(), gathering: Promise.resolve() };
+    this.#settings = settings;
+    this.#site = {
+      broker,
+      get hasLogs(): boolean {
+        return settings.hasLogs;
+      },
+      streams: new Set(),
+      gathering: Promise.resolve(),
+    };
     this.#connections = connections;
   }
 

@@ -1,4 +1,4 @@
-// The envelope's layout, which docs/batches.md describes. Nothing here opens the compressed bytes.
+// The layout in docs/internals/envelope-format.md. Nothing here opens the compressed bytes.
 import { wordsOf } from "../block.ts";
 import { RelayError } from "../errors.ts";
 import type { MessageView } from "../message_view.ts";

@@ -1,4 +1,4 @@
-// What the journal of sessions and retained messages is made of. docs/mqtt-format.md describes it.
+// The journal of sessions and retained messages, which docs/internals/mqtt-format.md describes.
 import type { Block } from "../../../core/message/block.ts";
 import type { MessageView } from "../../../core/message/message_view.ts";
 import { readWire, type WireText } from "../../../core/message/text.ts";

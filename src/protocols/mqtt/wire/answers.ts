@@ -6,7 +6,7 @@ import { MAX_ALIASES } from "./publishes.ts";
 import { putField, putLong, putShort, putVarint } from "./writer.ts";
 
 /** How many messages with QoS 1 or 2 a version 5 client may have unacknowledged. */
-export const RECEIVE_MAXIMUM = 4096;
+export const RECEIVE_MAXIMUM = 1024;
 export const MAX_ACK_BYTES = 5;
 
 /** The refusals that versions before 5 have a code for. */

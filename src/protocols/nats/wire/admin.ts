@@ -1,4 +1,4 @@
-// The requests that mend a relay, which docs/maintenance.md describes. Relay and client share them.
+// The requests that mend a relay, as in docs/reference/maintenance.md. Relay and client share them.
 
 export const ADMIN_PREFIX = "$SKERRY.ADMIN.";
 

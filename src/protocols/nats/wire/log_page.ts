@@ -1,4 +1,4 @@
-// The reply to a fetch from a log, which docs/log.md describes. Relay and client share it.
+// The reply to a fetch from a log, as in docs/reference/logs.md. Relay and client share it.
 import { Block, wordsOf } from "../../../core/message/block.ts";
 import { RelayError } from "../../../core/message/errors.ts";
 import { NO_TEXT, readWire, type WireText } from "../../../core/message/text.ts";

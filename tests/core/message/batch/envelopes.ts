@@ -1,4 +1,4 @@
-// Builds envelopes from docs/batches.md alone, so that tests can make them lie.
+// Builds envelopes from docs/internals/envelope-format.md alone, so that tests can make them lie.
 import { Buffer } from "node:buffer";
 import { crc32, gzipSync, zstdCompressSync } from "node:zlib";
 import { Packer } from "../../../../src/core/message/batch/packer.ts";
