@@ -22,7 +22,7 @@ export const NOTE_VERSIONS: Readonly<Record<string, number>> = {
 const FOLDERS_AT_ONCE = 16, HEAD_BYTES = 64;
 
 /** The parts of a data folder that are going to be opened. */
-export interface Used {
+interface Used {
   readonly logs: readonly string[];
   readonly forwarded: readonly string[];
   readonly streams: boolean;

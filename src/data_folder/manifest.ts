@@ -1,4 +1,4 @@
-// What makes a folder a whole backup. docs/maintenance.md has the layout.
+// What makes a folder a whole backup. docs/reference/maintenance.md has the layout.
 import * as v from "valibot";
 import { RelayError } from "../core/message/errors.ts";
 import { refuseIfNewer } from "../io/storage/versions.ts";

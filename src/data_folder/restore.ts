@@ -9,7 +9,7 @@ import { checkDataFolder, everythingIn } from "./formats.ts";
 import { LOCK, LOGS, LOST_AND_FOUND, RESTORING, ROLLUPS } from "./layout.ts";
 import { FILES, loadManifest, type Manifest } from "./manifest.ts";
 
-/** Fills a new or empty data folder from the backup in `from`. If it rejects, no data is there. */
+/** Fills a new or empty data folder from the backup in `from`. No relay starts on half of one. */
 export async function restore(
   dataDir: string,
   from: string,

@@ -1,4 +1,4 @@
-// The layout of a segment file, which docs/log-format.md describes.
+// The layout of a segment file, which docs/internals/log-format.md describes.
 import { crc32 } from "node:zlib";
 import { Block, wordsOf } from "../core/message/block.ts";
 import { MessageView } from "../core/message/message_view.ts";

@@ -1,11 +1,11 @@
-// What the storage engine shares with its users. docs/log-format.md describes its files.
+// What the storage engine shares with its users. docs/internals/log-format.md describes its files.
 import type { RelayError } from "../core/message/errors.ts";
 
 /** What `append` returns in place of an offset when the log is full and set to refuse. */
 export const LOG_FULL = -1;
 /** The record alone is larger than the log's `maxBytes`. */
 export const TOO_LARGE = -2;
-/** The log is closing, or publishers have ignored `congestion` for 64 MiB. */
+/** The log is closing, or has `maxPendingBytes` unsynced since publishers ignored `congestion`. */
 export const UNAVAILABLE = -3;
 /** The subject is over `MAX_SUBJECT_BYTES`, which a raised `maxControlLine` lets through. */
 export const LONG_SUBJECT = -4;
@@ -29,7 +29,10 @@ export interface LogSettings {
   /** Default: "drop", which gives up the oldest segment. */
   whenFull?: "drop" | "refuse";
   compact?: boolean;
-  /** Whether someone is owed every record until it is released, so that none is compacted, or expires by unproven time. */
+  /**
+   * Whether someone is owed every record until it is released. If so, the log is not compacted, and
+   * downtime that only the wall clock vouches for does not count towards a record's age.
+   */
   owed?: boolean;
   /** Whether released records stay until a limit needs their room. Only with `owed`. */
   keepsReleased?: boolean;

@@ -61,7 +61,7 @@ Deno.test("The same history writes the golden log, byte for byte", async () => {
   assertEquals(contents(await writeSample()), contents(golden));
 });
 
-Deno.test("The golden segment is laid out as docs/log-format.md says", () => {
+Deno.test("The golden segment is laid out as docs/internals/log-format.md says", () => {
   const file = goldenDisk().get(`${FOLDER}/000000000000003.log`);
   const numbers = (bytes, ...fields) => fields.map(([at, size]) => bytes.readUIntLE(at, size));
   assertEquals(file.toString("latin1", 0, 4), "SKLG");

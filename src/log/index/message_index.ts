@@ -39,7 +39,7 @@ export interface IndexEvents {
 }
 
 /** Returns false to stop. It may remove messages, but must read none. */
-export type VisitRow = (offset: number, subject: number) => boolean;
+type VisitRow = (offset: number, subject: number) => boolean;
 
 type VisitMessage = (message: MessageView, at: number, position: number) => void;
 

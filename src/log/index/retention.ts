@@ -11,7 +11,7 @@ const MIN_EXPIRY_GAP_MS = 50, MAX_EXPIRED_AT_ONCE = 20_000;
 const MAX_TIMER_MS = 3_600_000, RETRY_MS = 1000;
 
 /** Each may be Infinity. */
-export interface RetentionLimits {
+interface RetentionLimits {
   readonly maxMessages: number;
   readonly maxBytes: number;
   readonly maxAgeMs: number;

@@ -1,4 +1,5 @@
-// A sealed segment's table as a file, which docs/log-format.md describes. It can always be rebuilt.
+// A sealed segment's table as a file, which can always be rebuilt from the segment.
+// docs/internals/stream-format.md describes it.
 import { crc32 } from "node:zlib";
 import { Block, free, wordsOf } from "../../core/message/block.ts";
 import type { Segment } from "../segment.ts";

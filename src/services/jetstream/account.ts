@@ -6,7 +6,7 @@ export const MAX_STREAMS = 10_000, MAX_CONSUMERS = 100_000, MAX_PULLS = 100_000;
 export const STREAM_BYTES = 24 << 10, CONSUMER_BYTES = 2 << 10, PULL_BYTES = 1 << 10;
 export const ID_BYTES = 160;
 
-export type StorageKind = "file" | "memory";
+type StorageKind = "file" | "memory";
 
 /** The room for messages in one kind of storage. */
 export class Pool {

@@ -15,7 +15,7 @@ import { headersOf, lifetimeIn } from "./headers.ts";
 import { HostedStream } from "./hosted.ts";
 import { formatTime, isSame, NANOS_PER_MS } from "./json.ts";
 import type { Site } from "./site.ts";
-import { addLosses, lossesOf } from "./snapshot.ts";
+import { addLosses, lossesOf } from "./read_stats.ts";
 import {
   changedConfig,
   isOfHub,
@@ -30,7 +30,8 @@ import type { StreamNote } from "./stream/stream.ts";
 
 const OPENED_AT_ONCE = 16;
 
-export interface Shelving {
+/** Where and how the streams' logs are kept. */
+interface StorageOptions {
   /** Not set if all streams are in memory. */
   readonly home: { readonly disk: Disk; readonly path: string } | undefined;
   readonly clock: Clock;
@@ -58,22 +59,22 @@ export class Catalog {
 
   readonly #site: Site;
   readonly #logs: LogService;
-  readonly #shelving: Shelving;
+  readonly #options: StorageOptions;
   readonly #folders = new Map<HostedStream, Folder>();
   /** Changes take turns, since each is judged by all the other streams. */
   readonly #changes = new Serial();
 
-  constructor(site: Site, logs: LogService, fixed: readonly FixedLog[], shelving: Shelving) {
+  constructor(site: Site, logs: LogService, fixed: readonly FixedLog[], options: StorageOptions) {
     this.#site = site;
     this.#logs = logs;
-    this.#shelving = shelving;
+    this.#options = options;
     this.fixed = new Map(fixed.map((each) => [each.config.name, each]));
     site.account.streams += fixed.length;
   }
 
   /** Opens the streams that are stored. If it rejects, call `close`. */
   async load(): Promise<void> {
-    const { home } = this.#shelving, { logger } = this.#site;
+    const { home } = this.#options, { logger } = this.#site;
     const found = home ? await findFolders(home.disk, home.path, logger) : [];
     const twice = found.find(([, { config }]) => this.fixed.has(config.name))?.[1].config.name;
     if (twice) throw new Error(`"${twice}" names both a log and a stored stream: rename the log`);
@@ -278,13 +279,13 @@ export class Catalog {
   }
 
   async #make(note: StreamNote): Promise<HostedStream> {
-    const home = note.config.storage === "file" ? this.#shelving.home : undefined;
+    const home = note.config.storage === "file" ? this.#options.home : undefined;
     let folder: Folder | undefined;
     try {
       folder = await createFolder(home?.disk ?? new MemoryDisk(), home?.path ?? "/", note);
       return await this.#open(folder, note);
     } catch (error) {
-      if (folder) await markDeleted(folder).then(() => wipe(folder!)).catch(() => {});
+      if (folder) await markDeleted(folder).then(() => wipe(folder!, this.#site.logger), () => {});
       throw failure(10049, `error creating store for stream: ${describe(error)}`);
     }
   }
@@ -296,13 +297,7 @@ export class Catalog {
     this.#folders.delete(hosted);
     close();
     await hosted.stream.storage.close();
-    // If it fails, the next start does the rest.
-    await wipe(folder).catch((error) =>
-      this.#site.logger.warn("Could not delete a stream's folder", {
-        folder: folder.path,
-        error: describe(error),
-      })
-    );
+    await wipe(folder, this.#site.logger);
   }
 
   async #discardDraft(name: string): Promise<void> {
@@ -311,7 +306,7 @@ export class Catalog {
   }
 
   async #open(folder: Folder, note: StreamNote): Promise<HostedStream> {
-    const { config } = note, { clock, settings } = this.#shelving, { logger } = this.#site;
+    const { config } = note, { clock, settings } = this.#options, { logger } = this.#site;
     const isDurable = !(folder.disk instanceof MemoryDisk);
     // What is removed stays on disk until its segment is deleted or rewritten.
     const fitting = Math.max(limitOf(config.max_bytes) / 4, 64 << 10);

@@ -8,7 +8,7 @@ import { accountInfo, consumerInfo, type Json, streamInfo } from "./api/info.ts"
 import type { Catalog } from "./catalog.ts";
 import type { Endpoint } from "./consumer/endpoints.ts";
 import type { Site } from "./site.ts";
-import { addLosses, lossesOf, streamStats } from "./snapshot.ts";
+import { addLosses, lossesOf, streamStats } from "./read_stats.ts";
 import type { JetStreamStats, StreamStats } from "./stats.ts";
 
 const OF_CONSUMER = /^\$JS\.(ACK|FC|API\.CONSUMER\.MSG\.NEXT)\.(.+)/s;

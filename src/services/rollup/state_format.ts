@@ -1,5 +1,6 @@
-// The saved state, which docs/rollups.md describes: a line of JSON for the header, for each rule
-// and for each of its series, then one for a checksum of all before it. JSON keeps doubles exactly.
+// The saved state, which docs/internals/rollup-state.md describes: a line of JSON for the header,
+// for each rule and for each of its series, then one for a checksum of all before it. JSON keeps
+// doubles exactly.
 import { zlib } from "../../core/message/batch/format.ts";
 import { RelayError } from "../../core/message/errors.ts";
 import { utf8Decoder, utf8Encoder, type WireText } from "../../core/message/text.ts";

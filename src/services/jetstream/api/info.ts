@@ -12,7 +12,7 @@ import { API_LEVEL, shownMetadata } from "../version.ts";
 
 export type Json = Record<string, unknown>;
 
-export function streamState({ stream, consumers }: HostedStream): Json {
+function streamState({ stream, consumers }: HostedStream): Json {
   const { index } = stream;
   // Reading may find a message damaged, and remove it.
   let oldest;

@@ -25,7 +25,7 @@ interface Entry {
   readonly claim: Disposable;
 }
 
-export interface Wish {
+interface ConsumerRequest {
   readonly config: ConsumerConfig;
   /** With neither, whichever is needed. */
   readonly action?: "create" | "update";
@@ -66,7 +66,7 @@ export class Consumers {
   }
 
   /** Resolves once that is durable. A new consumer waits for `start`. */
-  async put({ config: given, action, pedantic }: Wish): Promise<Consumer> {
+  async put({ config: given, action, pedantic }: ConsumerRequest): Promise<Consumer> {
     const name = given.durable_name ?? given.name ??
       crypto.getRandomValues(new Uint8Array(6)).toHex();
     const old = this.#entries.get(name)?.consumer;
@@ -169,7 +169,7 @@ export class Consumers {
   async #change(
     consumer: Consumer,
     config: ConsumerConfig,
-    action: Wish["action"],
+    action: ConsumerRequest["action"],
   ): Promise<Consumer> {
     const old = consumer.config, isChanged = !isSame({ ...old, name: "" }, { ...config, name: "" });
     check([isChanged && action === "create", 10148, "consumer already exists"]);

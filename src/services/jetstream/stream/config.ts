@@ -71,7 +71,7 @@ export const streamRequest = json.object({
   pedantic: json.flag,
 });
 
-export type StreamRequest = v.InferOutput<typeof streamRequest>;
+type StreamRequest = v.InferOutput<typeof streamRequest>;
 export type StreamConfig = Omit<StreamRequest, "pedantic" | "persist_mode">;
 export type SourceConfig = v.InferOutput<typeof source>;
 

@@ -31,13 +31,19 @@ export async function markDeleted(folder: Folder): Promise<void> {
   await folder.sync();
 }
 
-export async function wipe(folder: Folder): Promise<void> {
-  for (const name of await folder.disk.list(folder.path)) {
-    if (name !== DELETED) await folder.remove(name);
+/** It never rejects. What it fails to delete, the next start does. */
+export async function wipe(folder: Folder, logger: Logger): Promise<void> {
+  try {
+    for (const name of await folder.disk.list(folder.path)) {
+      if (name !== DELETED) await folder.remove(name);
+    }
+    await folder.sync();
+    await folder.remove(DELETED);
+    await folder.disk.remove(folder.path);
+  } catch (error) {
+    const fields = { folder: folder.path, error: describe(error) };
+    logger.warn("Could not delete a stream's folder", fields);
   }
-  await folder.sync();
-  await folder.remove(DELETED);
-  await folder.disk.remove(folder.path);
 }
 
 /** Also clears away what an interrupted creation or deletion has left. */
@@ -61,14 +67,7 @@ export async function findFolders(
       logger.error(`Left a stream's folder unopened: ${why}`, { folder: folder.path });
     }
   }
-  for (const folder of leftovers) {
-    await wipe(folder).catch((error) =>
-      logger.warn("Could not delete a stream's folder", {
-        folder: folder.path,
-        error: describe(error),
-      })
-    );
-  }
+  for (const folder of leftovers) await wipe(folder, logger);
   return found;
 }
 

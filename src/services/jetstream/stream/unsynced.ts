@@ -46,11 +46,6 @@ export class Unsynced {
     return this.#index.bytes + this.#bytes;
   }
 
-  hasWriteOn(subject: WireText): boolean {
-    this.catchUp();
-    return this.#bySubject.has(subject);
-  }
-
   countOn(subject: WireText): number {
     this.catchUp();
     return this.#countOn(subject);

@@ -1,3 +1,4 @@
+// Reads the counters of stats.ts off streams and their consumers.
 import type { LogStorage } from "../../log/log.ts";
 import type { Consumer } from "./consumer/consumer.ts";
 import type { HostedStream } from "./hosted.ts";
