@@ -15,7 +15,9 @@ interface LogChanges {
 
 /** Applies what needs no restart, and notes it in the context's settings. It does all or nothing. */
 export function changeLogs(context: PartContext, parts: Parts, next: Settings): Promise<void> {
-  const { settings: running } = context, wanted = Object.entries(next.logs ?? {});
+  const { settings: running } = context;
+  // Logs in another folder are other logs, and their limits must not drop what is in this one.
+  const wanted = running.dataDir === next.dataDir ? Object.entries(next.logs ?? {}) : [];
   const changes = {
     added: wanted.filter((log) => canAdd(log, running, next)),
     changed: wanted.flatMap((log) => withNewLimits(log, running)),
@@ -29,7 +31,7 @@ function canAdd([name, log]: NamedLog, running: Settings, next: Settings): boole
   const others = Object.entries(running.logs ?? {});
   if (others.some(([other]) => other.toLowerCase() === name.toLowerCase())) return false;
   // A budget is divided at the start, and keeps nothing back for another log.
-  if (running.dataDir !== next.dataDir || running.limits.memory) return false;
+  if (running.limits.memory) return false;
   if (!log.forward) return true;
   // Its messages must not go to the old hub, or under the old name, or twice.
   return isSame([running.name, running.uplink], [next.name, next.uplink]) &&

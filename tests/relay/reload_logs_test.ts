@@ -199,3 +199,10 @@ Deno.test("SIGHUP adds a log", POSIX, async () => {
   const nc = await connect({ servers: relay.url });
   assertMatch((await nc.request("a.1", "x").finally(() => nc.close())).string(), /"seq":1/);
 });
+
+Deno.test("Limits that are meant for another data folder drop nothing from this one", async () => {
+  await using site = await start({ logs: { a: { ...A, segmentBytes: "2KiB" } } });
+  for (let i = 0; i < 20; i++) await site.fill("a.1", 1);
+  await site.change({ dataDir: `${site.path}/other`, logs: { a: { ...A, maxBytes: "8KiB" } } });
+  assertEquals([site.log("a").messages, site.waiting()], [20, "dataDir, logs.a"]);
+});
