@@ -2,14 +2,14 @@ import { printable, utf8Encoder } from "../core/message/text.ts";
 
 /**
  * Writes to standard output, and blocks while the reader is behind, so that nothing piles up here.
- * A reader that has gone, as `head` does, ends the process quietly.
+ * A reader that has gone, as `head` does, ends the process quietly, with the exit status so far.
  */
 export function writeOut(data: string | Uint8Array): void {
   const bytes = typeof data === "string" ? utf8Encoder.encode(data) : data;
   try {
     for (let at = 0; at < bytes.length;) at += Deno.stdout.writeSync(bytes.subarray(at));
   } catch (error) {
-    if (error instanceof Deno.errors.BrokenPipe) Deno.exit(0);
+    if (error instanceof Deno.errors.BrokenPipe) Deno.exit();
     throw error;
   }
 }

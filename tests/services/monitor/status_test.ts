@@ -1,5 +1,5 @@
 import { assertEquals, assertMatch, assertNotMatch } from "../../support/assert.ts";
-import { freePort, skerry, tempDir } from "../../support/processes.ts";
+import { CLI, freePort, skerry, tempDir } from "../../support/processes.ts";
 import { RawClient } from "../../support/raw_client.ts";
 import { monitored } from "./harness.ts";
 
@@ -51,4 +51,17 @@ Deno.test("skerry status says what to do when it cannot ask", async () => {
     assertMatch(stderr, remedy);
   }
   assertEquals((await status([relay.monitorUrl], { SKERRY_MONITOR_TOKEN: "s3cret" })).code, 0);
+});
+
+Deno.test("skerry status exits with 2 in an outage, even if its reader has gone", async () => {
+  await using relay = await monitored({
+    uplink: { urls: [`nats-leaf://127.0.0.1:${freePort()}`] },
+  });
+  const child = new Deno.Command(Deno.execPath(), {
+    args: ["run", "-A", CLI, "status", relay.monitorUrl],
+    stdout: "piped",
+    signal: AbortSignal.timeout(30_000),
+  }).spawn();
+  await child.stdout.cancel();
+  assertEquals((await child.status).code, 2);
 });
