@@ -39,9 +39,10 @@ export class Monitor {
 
   readonly #time: Timeline;
   readonly #started: Moment;
-  readonly #growth = new Map<string, { value: number; elapsed: number }>();
   readonly #progress = new Progress();
   readonly #fullLogs = new FullLogs();
+  /** The drop counters that are above 0, and when each last grew. */
+  #growth = new Map<string, { value: number; elapsed: number }>();
   #timer: ReturnType<typeof setInterval> | undefined;
 
   constructor(source: Source, clock: Clock = systemClock) {
@@ -97,11 +98,15 @@ export class Monitor {
 
   /** Picks out the drop counters, and notes which have grown. */
   #drops(all: Reading[]): Drop[] {
-    const { elapsed } = this.#time;
+    const { elapsed } = this.#time, before = this.#growth;
+    this.#growth = new Map();
     return all.filter(({ drop }) => drop).map((reading) => {
       const key = `${reading.metric} ${reading.log}`, { value } = reading;
-      let growth = this.#growth.get(key);
-      if (value > (growth?.value ?? 0)) this.#growth.set(key, growth = { value, elapsed });
+      let growth = before.get(key);
+      // Clients can delete a mirror, and one that takes its name counts from 0 again.
+      if (growth && value < growth.value && reading.label === "stream") growth = undefined;
+      if (value > (growth?.value ?? 0)) growth = { value, elapsed };
+      if (growth) this.#growth.set(key, growth);
       return { ...reading, drop: reading.drop!, grewMsAgo: growth && elapsed - growth.elapsed };
     });
   }
