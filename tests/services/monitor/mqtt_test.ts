@@ -1,4 +1,6 @@
 import { checkOptions } from "../../../src/relay/options/options.ts";
+import { sessions } from "../../../src/services/monitor/mqtt_tables.ts";
+import { Query } from "../../../src/services/monitor/query.ts";
 import { SimulatedDisk } from "../../log/simulated_disk.ts";
 import { kept, mqttRelay } from "../../protocols/mqtt/device.ts";
 import { assert, assertEquals, assertMatch, assertThrows } from "../../support/assert.ts";
@@ -77,6 +79,27 @@ Deno.test("The tree of subjects has a share of the budget, and makes no budget t
   // The monitor's code takes 4 MiB, and that is all that it insists on.
   assertThrows(() => plan("100MiB"), Error, "need 105MiB");
   assertThrows(() => plan("100MiB", { payloads: true }), Error, "need 109MiB");
+});
+
+Deno.test("The pages of MQTT's sessions hold each once, the longest queue first", () => {
+  const all = Array.from({ length: 205 }, (_, i) => ({
+    clientId: `meter-${i}`,
+    offlineMs: i % 3 === 0 ? 1000 : undefined,
+    queued: i % 2 === 0 ? 0 : i * 7 % 31,
+    queuedBytes: 0,
+  }));
+  for (const [search, found] of [["", all], ["away", all.filter((each) => each.offlineMs)]]) {
+    const pageAt = (at) => {
+      const query = new Query(new URLSearchParams({ search, "MQTT sessions": at }));
+      return sessions({ stats: {} }, query, { sessions: () => all }).rows;
+    };
+    const pages = Array.from({ length: Math.ceil(found.length / 20) }, (_, at) => pageAt(at));
+    assertEquals(
+      pages.flat().map(({ cells }) => cells[0]),
+      found.toSorted((a, b) => b.queued - a.queued).map(({ clientId }) => clientId),
+    );
+    assertEquals(pageAt(999), pages.at(-1));
+  }
 });
 
 chromiumTest("The dashboard searches and pages MQTT's sessions, in Chromium", async (browser) => {
