@@ -1,5 +1,10 @@
 // What users build on. A release may add to these lists, and must never take from them.
+import { readdirSync } from "node:fs";
 import * as skerryModule from "../mod.ts";
+import { metrics as fleetMetrics } from "../src/hub/fleet/metrics.ts";
+import { routesOf as fleetRoutes } from "../src/hub/fleet/routes.ts";
+import { readSite } from "../src/hub/fleet/site.ts";
+import { statusOf } from "../src/services/status/status.ts";
 import { startHub } from "./services/uplink/forward/hub.ts";
 import { assert, assertEquals } from "./support/assert.ts";
 import { natsTest } from "./support/nats_server.ts";
@@ -70,6 +75,59 @@ function fieldsOf(value, path) {
     .flatMap(([key, inner]) => [`${path}.${key}`, ...fieldsOf(inner, `${path}.${key}`)]);
 }
 
+/** Each metric's name, labels and type. */
+async function metricsIn(response) {
+  const text = await response.text();
+  const names = [...text.matchAll(/^# TYPE (\w+) (\w+)\n\1(\{.*\})?/gm)]
+    .map(([, name, type, labels = ""]) => `${name}${labels.replace(/="[^"]*"/g, "")} ${type}`);
+  assertEquals(names.length, text.match(/^# TYPE/gm).length);
+  return names;
+}
+
+/** These only feed our own pages and `skerry status`, and may change in any release. */
+const PAGE_ROUTES = ["/overview", "/history", "/subjects", "/subject", "/trace"];
+
+Deno.test("HTTP, the monitor and the fleet have the pinned routes", async () => {
+  const options = { port: 0, rest: { port: 0 }, monitor: { port: 0 }, logging: { level: "off" } };
+  await using relay = await skerryModule.startRelay(options);
+  async function ask(url, method) {
+    const response = await fetch(url, { method });
+    return { status: response.status, headers: response.headers, text: await response.text() };
+  }
+  // Each server lists its routes to whoever asks for one that it lacks.
+  const listedAt = async (url) => (await ask(`${url}/missing`)).text.match(/(?<= )\/[\w/]*/g);
+  const isLasting = (path) => !PAGE_ROUTES.includes(path), names = [];
+  for (const path of await listedAt(relay.restUrl)) {
+    const { headers } = await ask(`${relay.restUrl}${path}a`, "DELETE");
+    names.push(`rest ${headers.get("allow")} ${path}`);
+  }
+  for (const path of (await listedAt(relay.monitorUrl)).filter(isLasting)) {
+    assertEquals((await ask(relay.monitorUrl + path)).status, 200, path);
+    names.push(`monitor GET ${path}`);
+  }
+  const ofFleet = Object.keys(fleetRoutes().endpoints).filter(isLasting);
+  assertPinned("public_routes.txt", [...names, ...ofFleet.map((path) => `fleet GET ${path}`)]);
+});
+
+// Users name them in permissions, and other releases speak on them. One with a last dot is a prefix.
+Deno.test("The code names the pinned subjects under $SKERRY", () => {
+  const subjects = readdirSync(`${ROOT}src`, { recursive: true })
+    .filter((path) => path.endsWith(".ts"))
+    .flatMap((path) =>
+      Deno.readTextFileSync(`${ROOT}src/${path}`).match(/(?<=["`])\$SKERRY\.[\w.]+(?=")/g) ?? []
+    );
+  assertPinned("public_subjects.txt", subjects);
+});
+
+Deno.test("The fleet has the pinned metrics, and lists a site with the pinned fields", async () => {
+  const snapshot = { identity: { version: "1.0.0" }, uptimeMs: 1, stats: {}, drops: [] };
+  const status = statusOf({ ...snapshot, laggingClients: 1, pace: { logs: [] } });
+  const bytes = new TextEncoder().encode(JSON.stringify({ v: 1, ...status }));
+  const sites = [readSite("shop", bytes, new Date(), true)];
+  const metrics = await metricsIn(await fleetMetrics(sites, { askedAt: Date.now() }));
+  assertPinned("public_fleet.txt", [...metrics, ...fieldsOf(sites, "/sites")]);
+});
+
 natsTest("A relay with every part shows the pinned names", async (t) => {
   await using hub = await startHub();
   await using dir = await tempDir();
@@ -98,11 +156,7 @@ natsTest("A relay with every part shows the pinned names", async (t) => {
   await until(() => relay.stats().mirrors.KV_prices.state === "current");
 
   await t.step("in its metrics, with their types and labels", async () => {
-    const text = await (await get("/metrics")).text();
-    const names = [...text.matchAll(/^# TYPE (\w+) (\w+)\n\1(\{.*\})?/gm)]
-      .map(([, name, type, labels = ""]) => `${name}${labels.replace(/="[^"]*"/g, "")} ${type}`);
-    assertEquals(names.length, text.match(/^# TYPE/gm).length);
-    assertPinned("public_metrics.txt", names);
+    assertPinned("public_metrics.txt", await metricsIn(await get("/metrics")));
   });
 
   // The stats are spread from internal counters, which the compiler lets have more fields.
@@ -123,9 +177,7 @@ natsTest("A relay with every part shows the pinned names", async (t) => {
     const pinned = Deno.readTextFileSync(`${ROOT}tests/golden/public_exports.txt`).split(/\r?\n/);
     for (const [type, stats] of Object.entries(types)) {
       const inherited = type.endsWith("StreamStats") ? `${type}.` : "StreamLosses.";
-      const declared = pinned.map((name) =>
-        name.replace("StreamLosses.", inherited).replace("MirrorCounts.", "MirrorStats.")
-      )
+      const declared = pinned.map((name) => name.replace("StreamLosses.", inherited))
         .filter((name) => name.startsWith(`${type}.`));
       assertEquals(fieldsOf(stats, type).sort(), declared.sort());
     }

@@ -6,7 +6,7 @@ import type { JetStreamStats } from "../services/jetstream/stats.ts";
 import type { RollupStats } from "../services/rollup/stats.ts";
 import type { ForwardStats } from "../services/uplink/forward/stats.ts";
 import type { UplinkStats } from "../services/uplink/link/stats.ts";
-import type { MirrorsStats } from "../services/uplink/mirror/stats.ts";
+import type { MirrorStats } from "../services/uplink/mirror/stats.ts";
 
 /** The counters of the optional parts that are in use. */
 export interface PartStats {
@@ -20,8 +20,8 @@ export interface PartStats {
   uplink?: UplinkStats;
   /** The logs that are forwarded to the hub. */
   forward?: ForwardStats;
-  /** What is copied from the hub. */
-  mirrors?: MirrorsStats;
+  /** Each mirror by the name of its stream. One of a stream's `sources` is `STREAM/SOURCE`. */
+  mirrors?: Record<string, MirrorStats>;
   /** The rollups. */
   rollups?: RollupStats;
 }

@@ -3,7 +3,7 @@
 import type { Counters, Limits } from "../../core/broker/settings.ts";
 import type { LogsStats } from "../../log/stats.ts";
 import type { JetStreamStats } from "../jetstream/stats.ts";
-import type { MirrorsStats } from "../uplink/mirror/stats.ts";
+import type { MirrorStats } from "../uplink/mirror/stats.ts";
 import type { Clients, Traffic } from "./clients.ts";
 
 export interface Source {
@@ -64,7 +64,7 @@ export interface Stats extends Traffic, Counters {
   mqtt?: MqttState;
   uplink?: UplinkState;
   forward?: Record<string, ForwardState>;
-  mirrors?: MirrorsStats;
+  mirrors?: Record<string, MirrorStats>;
   rollups?: object;
 }
 

@@ -2,7 +2,7 @@ import { RelayError } from "../../../core/message/errors.ts";
 import { cursorNameOf, isOfHub, sourcesOf } from "../../jetstream/stream/config.ts";
 import { Copy, type CopyContext } from "./copy.ts";
 import { Mirror } from "./mirror.ts";
-import type { MirrorsStats } from "./stats.ts";
+import type { MirrorStats } from "./stats.ts";
 import { copyConfig, type MirrorSettings } from "./stream_config.ts";
 import { Writes } from "./writes.ts";
 
@@ -41,7 +41,7 @@ export class Mirrors {
     this.#writes = new Writes(copies.filter(({ name }) => this.#settings.has(name)), context);
   }
 
-  stats(): MirrorsStats | undefined {
+  stats(): Record<string, MirrorStats> | undefined {
     const all = [...this.#running.values()].map((mirror) => {
       const { name, source, hosted } = mirror.copy;
       return [hosted.stream.config.mirror ? name : `${name}/${source.name}`, mirror.stats()];

@@ -1,6 +1,16 @@
-/** A mirror's counts of messages, since the relay started. */
-export interface MirrorCounts {
-  /** Copied from the hub. */
+/** How one mirror stands. Counts run from the relay's start. */
+export interface MirrorStats {
+  /** "waiting" means that the link is up and nothing can be copied: see `problem`. */
+  state: "offline" | "copying" | "current" | "waiting";
+  /** Why it is waiting, and what to do. */
+  problem: string | undefined;
+  /** How many messages the hub last said were still to come. */
+  lag: number;
+  /** The hub's sequence of the newest message that was copied. */
+  lastSequence: number;
+  /** How often the copy was replaced, as when the hub's stream was made anew. */
+  replacements: number;
+  /** Messages copied from the hub. */
   copied: number;
   /** Removed because the hub no longer had them. */
   removed: number;
@@ -14,19 +24,7 @@ export interface MirrorCounts {
   withheld: number;
 }
 
-/** How one mirror stands. */
-export interface MirrorStats extends MirrorCounts {
-  /** "waiting" means that the link is up and nothing can be copied: see `problem`. */
-  state: "offline" | "copying" | "current" | "waiting";
-  /** Why it is waiting, and what to do. */
-  problem: string | undefined;
-  /** How many messages the hub last said were still to come. */
-  lag: number;
-  /** The hub's sequence of the newest message that was copied. */
-  lastSequence: number;
-  /** How often the copy was replaced, as when the hub's stream was made anew. */
-  replacements: number;
-}
-
-/** Each mirror by the name of its stream. One of a stream's `sources` is `STREAM/SOURCE`. */
-export type MirrorsStats = Record<string, MirrorStats>;
+export type MirrorCounts = Pick<
+  MirrorStats,
+  "copied" | "removed" | "missed" | "published" | "unheard" | "withheld"
+>;
