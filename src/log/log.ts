@@ -333,12 +333,12 @@ export class LogStorage {
 
   /** Atomically and durably keeps a small JSON value, such as a checkpoint. `name` is `[a-z-]+`. */
   saveNote(name: string, value: unknown): Promise<void> {
-    return this.#guarded(`save its ${name}`, () => this.#notes.save(noteFile(name), value));
+    return this.#guarded(`save ${name}.note`, () => this.#notes.save(noteFile(name), value));
   }
 
   /** Undefined if there is none. Rejects with `storage_failed` if it is damaged. */
   loadNote(name: string): Promise<unknown> {
-    return this.#guarded(`load its ${name}`, () => this.#notes.load(noteFile(name)));
+    return this.#guarded(`load ${name}.note`, () => this.#notes.load(noteFile(name)));
   }
 
   async #guarded<T>(doing: string, task: () => Promise<T>): Promise<T> {

@@ -58,6 +58,27 @@ Deno.test("A purge makes room on a full disk", async () => {
   assertEquals((await client.append("e.a", "x".repeat(200))).offset, 101);
 });
 
+Deno.test("A backlog on a full disk is purged by offset, but not by subject", async () => {
+  using silentHub = Deno.listen({ hostname: "127.0.0.1", port: 0 });
+  const disk = new SimulatedDisk();
+  await using relay = await startRelayOn(disk, {
+    port: 0,
+    name: "site",
+    dataDir: "/data",
+    uplink: { urls: [`nats-leaf://127.0.0.1:${silentHub.addr.port}`] },
+    logs: { events: { subjects: ["e.>"], maxBytes: "64KiB", forward: true } },
+    logging: { write() {} },
+  });
+  await using client = await relay.connect();
+  await fill(client, 100, "x".repeat(200));
+  disk.capacity = disk.used;
+  const force = (request) => client.log("events").purge({ ...request, force: true });
+  await assertFails(() => force({ subject: "e.a" }), "storage_failed", "cannot save purged.note");
+  assertEquals(await offsetsIn(relay), range(1, 100));
+  assertEquals(await force({ before: 51 }), { purged: 50, unconfirmed: 50 });
+  assertEquals((await client.append("e.a", "x".repeat(200))).offset, 101);
+});
+
 /** All of its 20 messages lie in one segment, and the disk has no room for another byte. */
 async function startFullSite() {
   const disk = new SimulatedDisk(), lines = [];
