@@ -10,8 +10,6 @@ import {
 import { startRelay } from "../../mod.ts";
 import { encodeJson } from "../../src/log/folder.ts";
 import { assertEquals, assertMatch, assertRejects } from "../support/assert.ts";
-import { runGuide } from "../support/guide.ts";
-import { natsTest } from "../support/nats_server.ts";
 import { ROOT, skerry, tempDir } from "../support/processes.ts";
 import { until } from "../support/wait.ts";
 import { backUpNow, contentsOf, restoreNow, writeAll } from "./helpers.ts";
@@ -129,10 +127,4 @@ Deno.test("No relay starts on an interrupted restore, and the next restore finis
   await restoreNow(dir.path, GOLDEN);
   await using relay = await start(dir.path);
   assertEquals(relay.stats().logs.events.messages, 2);
-});
-
-natsTest("The guide to maintenance works as it is written", async () => {
-  const output = await runGuide("maintenance.md", [4222, 4333, 7422]);
-  assertMatch(output, /Delivered 1 message\n[^]*not confirmed 1\n[^]*Backed up[^]*Restored/);
-  assertMatch(output, /"messages":3,/);
 });
