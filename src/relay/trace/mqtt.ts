@@ -2,7 +2,7 @@
 import { describe, RelayError } from "../../core/message/errors.ts";
 import { MessageList, Run } from "../../core/message/message_list.ts";
 import { composeMessage } from "../../core/message/message_view.ts";
-import type { WireText } from "../../core/message/text.ts";
+import { NO_TEXT, type WireText } from "../../core/message/text.ts";
 import { INTERNAL } from "../../core/registry/origin.ts";
 import type { Store } from "../../protocols/mqtt/state/store.ts";
 import { MqttSubscription } from "../../protocols/mqtt/subscription.ts";
@@ -21,7 +21,8 @@ export function readTopic(topic: WireText): WireText {
 export function objectorOf(store: Store, subject: WireText): Objector {
   const message = composeMessage(subject, ""), { bytes, subjectStart, subjectEnd } = message;
   const end = putTopic(new Uint8Array(subject.length), 0, bytes, subjectStart, subjectEnd);
-  const run = new Run(MessageList.of(message), 0), nobody = { store, take(): void {} };
+  const run = new Run(MessageList.of(message), 0);
+  const nobody = { store, clientId: NO_TEXT, take(): void {} };
   return (subscription) => {
     if (!(subscription instanceof MqttSubscription)) return undefined;
     // A twin with no session behind it shows what the subscription itself would decide.
