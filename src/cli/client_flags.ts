@@ -1,6 +1,7 @@
 // What the commands that act as a client share.
 import { type Command, InvalidArgumentError, Option } from "commander";
 import * as v from "valibot";
+import { LOG_START_FORMS, readLogStart } from "../client/log_start.ts";
 import { count, duration, size } from "../relay/options/values.ts";
 
 export interface ClientFlags {
@@ -46,6 +47,12 @@ function parserOf(schema: v.GenericSchema<number | string, number>): (text: stri
     const { message } = result.issues[0];
     throw new InvalidArgumentError(`${message[0].toUpperCase()}${message.slice(1)}.`);
   };
+}
+
+/** An offset or a time. It stays text, since a number could be either until the log is asked. */
+export function parseLogPlace(text: string): string {
+  if (readLogStart(text)) return text;
+  throw new InvalidArgumentError(`Give ${LOG_START_FORMS}.`);
 }
 
 export function parseCountUpTo(max: number): (text: string) => number {

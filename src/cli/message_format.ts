@@ -18,7 +18,7 @@ export function readablePayload(data: Uint8Array): string {
   return `<${data.length} bytes: ${data.toHex()}>`;
 }
 
-export function readableSubject(message: Printed): string {
+function readableSubject(message: Printed): string {
   const { subject } = originalBytes(message);
   return subject ? escaped(subject) : printable(message.subject);
 }

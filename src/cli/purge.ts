@@ -1,8 +1,8 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { purgeRequest, readPurgeResult } from "../client/log_purge.ts";
-import { LOG_START_FORMS, readLogStart } from "../client/log_start.ts";
 import { PURGE_PREFIX } from "../protocols/nats/wire/admin.ts";
 import { adminCommand, type AdminFlags, checkLogName, openAdmin } from "./admin.ts";
+import { parseLogPlace } from "./client_flags.ts";
 import { counted, writeLine } from "./output.ts";
 
 interface PurgeFlags extends AdminFlags {
@@ -18,15 +18,10 @@ export function addPurgeCommand(program: Command): void {
   ])
     .description("Remove some or all messages of a log, on a running relay")
     .argument("<log>", "name of the log")
-    .option("--before <end>", "an offset or a time, from which on messages stay", parseBefore)
+    .option("--before <end>", "an offset or a time, from which on messages stay", parseLogPlace)
     .option("--subject <filter>", "remove only the messages on these subjects")
     .option("--force", "also give up what the hub has not confirmed")
     .action(purge);
-}
-
-function parseBefore(text: string): string {
-  if (readLogStart(text)) return text;
-  throw new InvalidArgumentError(`Give ${LOG_START_FORMS}.`);
 }
 
 async function purge(log: string, flags: PurgeFlags): Promise<void> {

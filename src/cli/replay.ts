@@ -1,6 +1,5 @@
-import { type Command, InvalidArgumentError } from "commander";
-import { LOG_START_FORMS, readLogStart } from "../client/log_start.ts";
-import { clientCommand, type ClientFlags, parseCount } from "./client_flags.ts";
+import type { Command } from "commander";
+import { clientCommand, type ClientFlags, parseCount, parseLogPlace } from "./client_flags.ts";
 import { recordLine } from "./message_format.ts";
 import { connectorFor } from "./open_client.ts";
 import { note, writeOut } from "./output.ts";
@@ -19,16 +18,11 @@ export function addReplayCommand(program: Command): void {
   ])
     .description("Print the messages of a log, with their offsets")
     .argument("<log>", "name of the log")
-    .option("--from <start>", 'an offset, a time, or "end" (default: the oldest)', parseFrom)
+    .option("--from <start>", 'an offset, a time, or "end" (default: the oldest)', parseLogPlace)
     .option("-f, --follow", "wait for new messages at the end")
     .option("--count <n>", "stop after this many messages", parseCount)
     .option("--json", "print one JSON object for each message")
     .action(replay);
-}
-
-function parseFrom(text: string): string {
-  if (readLogStart(text)) return text;
-  throw new InvalidArgumentError(`Give ${LOG_START_FORMS}.`);
 }
 
 async function replay(log: string, flags: ReplayFlags): Promise<void> {

@@ -1,4 +1,4 @@
-// What a client does with logs. All of it is ordinary requests, which docs/log.md describes.
+// What a client does with logs. All of it is ordinary requests: see docs/reference/logs.md.
 import { expandEnvelope } from "../core/message/batch/expansion.ts";
 import { ENVELOPE_SUBJECT, inspectEnvelope } from "../core/message/batch/format.ts";
 import { type ErrorCode, RelayError } from "../core/message/errors.ts";

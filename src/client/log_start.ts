@@ -4,7 +4,7 @@ import { TimeZone } from "../core/time/time_zone.ts";
 import { readTimestamp, readUnixTime } from "../core/time/timestamp.ts";
 
 /** With both fields it is a number that could be either, and only the log's end can tell. */
-export interface LogStart {
+interface LogStart {
   readonly offset?: number | "end";
   readonly time?: Date;
 }

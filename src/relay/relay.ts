@@ -46,9 +46,9 @@ export interface Relay extends AsyncDisposable {
   /** A snapshot of its counters. */
   stats(): RelayStats;
   /**
-   * Takes users, permissions, certificates, new logs and the logs' limits from `options`, and drops
-   * only the clients that are no longer allowed. Other options need a restart, and a warning names
-   * them. If it rejects, nothing has changed.
+   * Takes users, permissions, certificates, origins, new logs and the logs' limits from `options`,
+   * and drops only the clients that are no longer allowed. Other options need a restart, and a
+   * warning names them. If it rejects, nothing has changed.
    */
   reload(options: RelayOptions): Promise<void>;
   /** Stops taking input, sends what is pending, and resolves when all is shut down. */
@@ -70,7 +70,7 @@ export function startRelay(options: RelayOptions = {}): Promise<Relay> {
   return startRelayOn(undefined, options);
 }
 
-/** Tests keep its logs and streams on a disk that forgets or fills. */
+/** Like `startRelay`. Tests give it a simulated `disk`, which can lose writes or fill up. */
 export async function startRelayOn(disk: Disk | undefined, options: RelayOptions): Promise<Relay> {
   const settings = checkOptions(options), { name, hostname, auth: users } = settings;
   const logger = createLogger(settings.logging);

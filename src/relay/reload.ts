@@ -21,7 +21,7 @@ interface Running {
 
 /** Applies new options to a running relay. */
 export class Reloader {
-  /** The HTTP listener's, as last loaded. */
+  /** The `rest` option as it was last loaded, whose origins each request is checked against. */
   rest: Settings["rest"];
 
   readonly #context: PartContext;
@@ -62,7 +62,7 @@ export class Reloader {
     this.rest = next.rest;
     await connections.setUsers(next.auth);
     warnIfOpen(listeners, next);
-    logger.info("Reloaded users, permissions and certificates");
+    logger.info("Reloaded users, permissions, certificates, origins and logs");
   }
 
   async #changeLogs(next: Settings): Promise<void> {
@@ -76,7 +76,7 @@ export function warnIfOpen(listeners: Listeners, { auth }: Settings): void {
   if (isOpenToAll(auth)) listeners.forEach((listener) => listener.warnIfOpen());
 }
 
-/** Refuses a reload that would leave clients on the wrong terms. */
+/** Refuses a reload that would move a listener, or turn its TLS on or off. */
 function checkListeners(running: Settings, next: Settings): void {
   if (!running.tls !== !next.tls) {
     throw new OptionError(["tls"], "turning it on or off needs a restart");

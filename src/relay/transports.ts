@@ -42,7 +42,7 @@ export async function prepareTransports(settings: Settings): Promise<Transports>
  * For a listener beside the main one, which has its own `tls`, or none, or follows the relay's.
  * Nothing is sent before the handshake. With TLS, `scheme` gains an s.
  */
-export async function prepareListener(
+async function prepareListener(
   settings: Settings,
   key: typeof FURTHER_LISTENERS[number],
   scheme: string,

@@ -1,4 +1,4 @@
-// Divides `limits.memory` among all that can grow. docs/memory.md explains the figures.
+// Divides `limits.memory` among all that can grow. docs/reference/memory.md has the figures.
 import type { Shares } from "../../core/broker/settings.ts";
 import type { LogFields } from "../../core/logger.ts";
 import type { RelayOptions, Settings } from "./schema.ts";

@@ -128,7 +128,8 @@ export function section<const Entries extends v.ObjectEntries>(
     if (issue.expected === "Object") return "give an object";
     if (issue.expected !== "never") return "it is required";
     const meant = meantKey(String(issue.input), Object.keys(entries));
-    return `it is unknown. ${meant ? `Did you mean "${meant}"?` : "See docs/configuration.md"}`;
+    const remedy = meant ? `Did you mean "${meant}"?` : "See docs/reference/configuration.md";
+    return `it is unknown. ${remedy}`;
   });
   // valibot takes [] for an empty object, and `"publish": []` would then allow everything.
   return v.lazy((input) => Array.isArray(input) ? NOT_A_LIST as never : object);

@@ -7,7 +7,7 @@ import type { ForwardPart } from "./forward.ts";
 import type { LogsPart } from "./logs.ts";
 import type { Part, PartContext } from "./part.ts";
 
-/** As they start. One that a reload adds takes its place here, and so closes in its turn. */
+/** The order of starting. Parts close in reverse, also those that a reload has added later. */
 const ORDER = ["logs", "jetstream", "mqtt", "uplink", "forward", "mirrors", "rollups"] as const;
 
 /** The optional parts of one relay. Each is imported only if its option is set. */
@@ -29,7 +29,7 @@ export class Parts {
   async start(context: PartContext, connections: Connections): Promise<void> {
     const { settings, broker } = context, { rollups, dataDir } = settings;
     const named = Object.entries(settings.logs ?? {});
-    // That part also checks and locks the data folder.
+    // JetStream and MQTT need the logs' part too, since it checks and locks the data folder.
     const logs = (named.length > 0 || settings.jetstream || (settings.mqtt && dataDir)) &&
       await this.addLogs(context);
     if (logs) await logs.start();
@@ -68,7 +68,7 @@ export class Parts {
     return this.#add("forward", startForward(context, this.logs!, this.uplink!));
   }
 
-  /** For one that a reload has added before it failed. */
+  /** Takes back a part that a reload has added, when a later step of that reload fails. */
   async remove(name: "logs" | "forward"): Promise<void> {
     const part = this.#running[name];
     delete this.#running[name];

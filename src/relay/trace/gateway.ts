@@ -8,7 +8,7 @@ import type { Traced } from "./types.ts";
 
 export const TRACE_SUBJECT = "$SKERRY.ADMIN.TRACE" as WireText;
 
-/** All that a relay has of tracing until someone asks. The first to ask waits while the rest loads. */
+/** Loads the code of tracing at the first request, which waits meanwhile. */
 export class TraceGateway implements Tap {
   readonly filters = [TRACE_SUBJECT];
 

@@ -7,7 +7,7 @@ import { traceTable } from "./report.ts";
 import { trace } from "./trace.ts";
 import type { Traced } from "./types.ts";
 
-/** For the dashboard, which would take a status of 400 for a relay that does not answer. */
+/** A wrong question is an ordinary answer, since the page takes any HTTP error for an outage. */
 export async function tracePage(
   traced: Traced,
   query: Query,
@@ -19,7 +19,7 @@ export async function tracePage(
     user: query.text("user"),
   };
   try {
-    // A monitor has always shown clients. The rules are for those who had to get past something.
+    // Any reader of the monitor sees clients. Permissions need its token, or a loopback address.
     const sight = { clients: true, rules: !gate.isOpenToNetwork };
     const table = traceTable(await trace(traced, question, sight));
     const rows = table.rows.map((row) => ({ ...row, cells: row.cells.map(printable) }));

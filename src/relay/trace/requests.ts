@@ -21,7 +21,7 @@ export function serveTraces(subject: string, traced: Traced): AdminService {
   const { settings: { dataDir }, broker, logger, disk = realDisk } = traced.context;
   const folder = dataDir === undefined ? undefined : new Directory(disk, dataDir);
   const service = new AdminService(new Answers(broker), logger, folder);
-  service.welcomes = isNeighbour;
+  service.welcomes = isLoopbackGuest;
   service.handle(subject, ({ body, isGuest }) => {
     if (v.is(questionSchema, body)) {
       return trace(traced, body, { clients: !isGuest, rules: !isGuest });
@@ -32,8 +32,10 @@ export function serveTraces(subject: string, traced: Traced): AdminService {
   return service;
 }
 
-/** A relay with no users and no folder has no administrator, and its owner would have no trace. */
-function isNeighbour({ needsLogin, protocol, peer: { transport, hostname } }: Connection): boolean {
+/** A relay with no users may have no administrator, so clients on its own machine may trace too. */
+function isLoopbackGuest(
+  { needsLogin, protocol, peer: { transport, hostname } }: Connection,
+): boolean {
   const isDirect = protocol === "nats" && (transport === "tcp" || transport === "tls");
   return !needsLogin && isDirect && LOOPBACK.test(hostname);
 }

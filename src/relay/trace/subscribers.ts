@@ -6,7 +6,7 @@ import { shorten } from "../../services/monitor/table.ts";
 import { blame } from "./rules.ts";
 import type { Sight, Step, Traced } from "./types.ts";
 
-/** Of those that their rules keep it from, and again of the others. */
+/** A trace lists this many subscribers whose permissions bar the message, and as many others. */
 const MAX_LISTED = 100;
 
 /** Says why a protocol keeps a message from a subscription that is on its route, if it does. */
@@ -33,7 +33,7 @@ export class Subscribers {
   served(): WireText[] {
     const { route, objector } = this.#terms, takes = (each: Subscription) => !objector?.(each);
     return route.groups.filter((group) => {
-      // One that is away looks through all the others, so those that are here are asked first.
+      // To ask an offline MQTT session means a search of its group, so connected members go first.
       const members = group.flatMap(({ members }) => members);
       return members.some((each) => each.owner && takes(each)) || members.some(takes);
     }).map(([{ queue }]) => queue);

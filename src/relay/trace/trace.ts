@@ -1,4 +1,4 @@
-// Where a message would go. It asks the registry, the taps and the link, and only words their answers.
+// Where a message would go. The registry, the taps and the link decide, and this words the answer.
 import { RelayError } from "../../core/message/errors.ts";
 import { composeMessage } from "../../core/message/message_view.ts";
 import { isLiteralSubject } from "../../core/message/subject.ts";

@@ -16,7 +16,7 @@ const RATES = ["inMsgs", "outMsgs", "inBytes", "outBytes"] as const;
 const FIELDS = ["seconds", ...RATES, "backlog"] as const;
 
 /** One window: its end, its mean rates per second, and its largest backlog. */
-export type Point = Record<"time" | typeof FIELDS[number], number>;
+type Point = Record<"time" | typeof FIELDS[number], number>;
 
 interface Plot {
   from: number;

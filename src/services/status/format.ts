@@ -1,4 +1,4 @@
-// What a site and `skerry fleet` say to each other. docs/fleet.md describes it for others.
+// What a site and `skerry fleet` say to each other. docs/reference/fleet.md describes it.
 
 /** One subject for all sites, since the hub tells each site of every other's subscriptions. */
 export const ASK_SUBJECT = "$SKERRY.STATUS.ASK";

@@ -18,7 +18,7 @@ export interface Archives {
   readonly rollups: readonly Pick<Rule, "subjects" | "windows" | "fields">[];
 }
 
-export interface Plots {
+interface Plots {
   /** What can be plotted: the messages, and each window of the subject's rollup. */
   sources: { key: string; label: string }[];
   source: string;

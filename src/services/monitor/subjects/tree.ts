@@ -6,11 +6,12 @@ import { count, rate, span } from "../format.ts";
 import { finderOf } from "../table.ts";
 import type { SubjectTable } from "./subject_table.ts";
 
-export const BRANCH_ROWS = 50, MAX_ROWS = 1000;
+const BRANCH_ROWS = 50;
+export const MAX_ROWS = 1000;
 /** Traffic gets a turn after each so many subjects. */
 const SUBJECTS_PER_TURN = 4096;
 
-export interface TreeQuery {
+interface TreeQuery {
   /** The keys of the open branches. Each repeat of one shows more of it. */
   open: string[];
   /** With either of these, the subjects that are found make one flat list. */
@@ -18,7 +19,7 @@ export interface TreeQuery {
   isSilentOnly: boolean;
 }
 
-export interface TreeRow {
+interface TreeRow {
   /** A subject, or a branch's tokens with their last dot, as wire text. */
   key: string;
   /** The row "more" stands for the rest of its branch. */

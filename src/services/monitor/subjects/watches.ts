@@ -5,7 +5,8 @@ import type { Clock } from "../../../io/storage/clock.ts";
 import { copyOf, MAX_POINTS, type Payload, type Reading, readingOf } from "./payload.ts";
 import type { Stored } from "./stored.ts";
 
-export const MAX_WATCHES = 4, MAX_LIVE_MESSAGES = 20;
+const MAX_WATCHES = 4;
+export const MAX_LIVE_MESSAGES = 20;
 /** A page renews its watch each time that it refreshes. */
 const LEASE_MS = 10_000;
 

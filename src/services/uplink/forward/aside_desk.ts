@@ -9,7 +9,7 @@ import { resend, type Resending } from "./aside_retry.ts";
 /** A page stays well within a client's limits, whatever the subjects were. */
 const PAGE_ENTRIES = 100, MAX_SHOWN_CHARS = 500;
 
-/** One forwarded log's part in it. */
+/** One forwarded log's folder of refused messages, and what it takes to send them again. */
 export interface AsideSource extends Resending {
   readonly aside: AsideFolder;
   /** Forwarding may have been waiting for room in the folder. */

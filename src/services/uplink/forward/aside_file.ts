@@ -1,4 +1,4 @@
-// A message that was set aside, as a file. docs/forwarding.md has the layout.
+// A message that was set aside, as a file. docs/internals/forwarding.md has the layout.
 import { Buffer, isUtf8 } from "node:buffer";
 import * as v from "valibot";
 import { RelayError } from "../../../core/message/errors.ts";

@@ -20,7 +20,7 @@ const savedSchema = v.object({
 });
 
 /** The messages that one start of the relay, under `name`, has appended. */
-export type Epoch = v.InferOutput<typeof savedSchema>["epochs"][number];
+type Epoch = v.InferOutput<typeof savedSchema>["epochs"][number];
 
 /**
  * The epoch in each message's id. A restored or cloned log gives out offsets that its original has

@@ -1,5 +1,5 @@
 // A parcel is what crosses in packed mode: envelopes, with the offset and arrival of each message
-// beside them. docs/forwarding.md has the layout.
+// beside them. docs/internals/forwarding.md has the layout.
 import * as v from "valibot";
 import { ENVELOPE_SUBJECT, inspectEnvelope, zlib } from "../../../core/message/batch/format.ts";
 import { Block, wordsOf } from "../../../core/message/block.ts";

@@ -14,7 +14,7 @@ interface WaiverParts {
   readonly purged: Purged;
 }
 
-/** Speaks for the hub when a forwarded log is purged. */
+/** Refuses a purge of what the hub has not confirmed, or with `force` takes it off the backlog. */
 export class Waiver implements Creditor {
   readonly #forwarder: Forwarder;
   readonly #parts: WaiverParts;

@@ -17,7 +17,7 @@ const MAX_LANES = 4;
  */
 export type Method = "count" | "count from behind" | "list";
 
-export interface Findings {
+interface Findings {
   /** The offsets of the copy's messages that the hub no longer has, in no order. */
   readonly removed: number[];
   /** Whether the stream's description alone has shown that there are no others. */

@@ -98,11 +98,8 @@ export class Writes implements Tap<Copy> {
       if (asker) answers.send(asker, JSON.stringify(ack));
     } catch (error) {
       const why = `${copy.name} is a mirror of the hub's, and ${describe(error)}`;
-      if (asker) answers.refuse(asker, storeFailed(why));
-      else {logger.warn("A write to a mirror failed", {
-          subject: fromWire(write.subject),
-          cause: why,
-        });}
+      if (asker) return void answers.refuse(asker, storeFailed(why));
+      logger.warn("A write to a mirror failed", { subject: fromWire(write.subject), cause: why });
     }
   }
 

@@ -1,4 +1,4 @@
-// The baselines as they are kept beside a log. docs/forwarding.md has the layout.
+// The baselines as they are kept beside a log. docs/internals/forwarding.md has the layout.
 import * as v from "valibot";
 import { RelayError } from "../../../../core/message/errors.ts";
 import type { WireText } from "../../../../core/message/text.ts";
