@@ -48,6 +48,7 @@ async function runFaults(site, faults, seconds, random) {
       if (ledger.failure) return;
     }
   }
+  await shift.until(() => ledger.counts["link faults"] > 0, "a fault of the link");
   await shift.progress();
 }
 
