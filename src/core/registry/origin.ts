@@ -22,6 +22,8 @@ export interface Origin {
   readonly closed?: AbortSignal;
   /** If it is set during a publish, logs answer there, and leave the reply subject alone. */
   readonly confirmation?: Confirmation;
+  /** Whether its reply subjects are for subscribers alone, so that no log answers there. */
+  readonly wantsNoPubAcks?: boolean;
   /** Asks it to take no further message until `released` settles. */
   hold(released: Promise<void>): void;
   /** Whether it may be shown messages on `subject`. */

@@ -14,7 +14,7 @@ import { publish, publishOnce } from "./intake.ts";
 import { type Link, Outlet } from "./outlet.ts";
 import { pack, unpack } from "./state/packed.ts";
 import type { Session, Will } from "./state/session.ts";
-import { type Sessions, UNCONFIRMED } from "./state/sessions.ts";
+import type { Sessions } from "./state/sessions.ts";
 import type { MqttOrigin } from "./subscription.ts";
 import { encodeConnack, encodeFarewell, encodeVerdicts, PINGRESP } from "./wire/answers.ts";
 import { MAX_ACK_BYTES, putAck } from "./wire/answers.ts";
@@ -82,6 +82,10 @@ export class MqttConnection extends Connection implements PacketHandler, Link, M
     return "mqtt";
   }
 
+  get wantsNoPubAcks(): boolean {
+    return true;
+  }
+
   get isToldOfEach(): boolean {
     return false;
   }
@@ -99,7 +103,7 @@ export class MqttConnection extends Connection implements PacketHandler, Link, M
       return 0;
     }
     const acks = qos === 0 ? undefined : new Acks(this, qos === 1 ? PUBACK : PUBREC);
-    this.confirmation = acks ?? (list.hasReply ? UNCONFIRMED : undefined);
+    this.confirmation = acks;
     this.#publishedBefore = this.traffic.inMsgs;
     const taken = qos === 2
       ? publishOnce(this, this.#session!, list, acks!)

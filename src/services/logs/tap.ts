@@ -95,7 +95,7 @@ export class LogTap implements Tap<Logs> {
   }
 
   deliver(run: Run, logs: Logs, origin: Origin): boolean {
-    const { confirmation } = origin, isAnswered = logs[0].answers(origin);
+    const { confirmation } = origin, isAnswered = logs[0].answers(origin) && !origin.wantsNoPubAcks;
     const answers = confirmation ? new Confirming(confirmation, run) : this.#answers;
     let shared: Receipt | undefined;
     for (let i = run.from; i < run.to; i++) {
@@ -111,7 +111,7 @@ export class LogTap implements Tap<Logs> {
       for (let j = 0; j < logs.length; j++) logs[j].take(message, PLAIN, origin, headers, receipt);
     }
     this.#conclude(logs, shared, origin);
-    return !origin.isRemote && !confirmation;
+    return !origin.isRemote && !origin.wantsNoPubAcks && !confirmation;
   }
 
   deliverEnvelope(envelope: Envelope, takers: (Logs | undefined)[], origin: Origin): boolean {

@@ -106,3 +106,15 @@ mosquittoTest("Over TLS, a device is known by its certificate", async () => {
   assertEquals(await publish(files.client, "other"), [true, true, 0]);
   assertEquals(await publish(files.client, "mine"), [true, false, 1]);
 });
+
+Deno.test("Writes to a bucket by its domain each get their own reason", async () => {
+  await using site = await mqttRelay({ jetstream: { inMemory: true, domain: "shop" } });
+  await using client = await site.relay.connect();
+  const config = { name: "KV_b", subjects: ["$KV.b.>"], max_msg_size: 10 };
+  await client.request("$JS.API.STREAM.CREATE.KV_b", JSON.stringify(config));
+  const device = await site.device(), bodies = ["1", "far too large for it", "3"];
+  await device.send(bodies.map((body) => device.message("$JS/shop/API/$KV/b/k", body, { qos: 1 })));
+  for (const isRefused of [false, true, false]) {
+    assertEquals((await device.expect("puback")).reasonCode >= 0x80, isRefused);
+  }
+});

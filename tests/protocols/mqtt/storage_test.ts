@@ -174,3 +174,13 @@ Deno.test("Version 1 of the journal opens whole, and a newer one is refused by n
     "start.note has format version 2",
   );
 });
+
+Deno.test("A message whose sender could not be told of a refusal is stored, and not answered", async () => {
+  await using site = await on(new SimulatedDisk(), { logs: LOGS });
+  const sender = await site.device();
+  await sender.subscribe("answers");
+  const userProperties = { "Nats-Expected-Stream": "other" };
+  await sender.publish("tele/a", "x", { properties: { responseTopic: "answers", userProperties } });
+  await sender.publish("tele/a", "y", { qos: 1 });
+  assertEquals([site.relay.stats().logs.tele.messages, await sender.heard()], [2, []]);
+});

@@ -1,7 +1,7 @@
 import { Run } from "../../../core/message/message_list.ts";
 import { isAckSubject } from "../../../core/message/subject.ts";
 import { fromWire, type WireText } from "../../../core/message/text.ts";
-import { type Confirmation, INTERNAL } from "../../../core/registry/origin.ts";
+import { INTERNAL } from "../../../core/registry/origin.ts";
 import type { Outlet } from "../outlet.ts";
 import type { SessionSummary } from "../stats.ts";
 import type { MqttOrigin } from "../subscription.ts";
@@ -16,9 +16,6 @@ import type { Store } from "./store.ts";
 
 /** What a persistent session takes, beside its client id and its will. */
 const SESSION_BYTES = 800;
-
-/** Keeps logs from answering to a response topic, where nobody waits for their word. */
-export const UNCONFIRMED: Confirmation = { expect(): void {}, fail(): void {}, settle(): void {} };
 
 /** Every session by its client id, and the retained messages. It ends sessions and publishes wills. */
 export class Sessions implements State {
@@ -136,7 +133,7 @@ export class Sessions implements State {
     const { broker } = this.store, list = unpackApart(packed);
     const { bytes, replyStart, replyEnd } = list.at(0);
     if (isAckSubject(bytes, replyStart, replyEnd)) return;
-    const origin: MqttOrigin = { ...INTERNAL, mqttFlags: flags, confirmation: UNCONFIRMED };
+    const origin: MqttOrigin = { ...INTERNAL, mqttFlags: flags, wantsNoPubAcks: true };
     broker.send(broker.registry.route(list, 0)!, list, 0, origin);
     if ((flags & RETAIN) !== 0) this.retained.put(new Run(list, 0), qosOf(flags));
   }

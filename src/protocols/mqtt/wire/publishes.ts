@@ -13,6 +13,7 @@ const { ROW, SUBJECT_START, SUBJECT_END, REPLY_START, REPLY_END, HEADER_START } 
 const { PAYLOAD_START, PAYLOAD_END, FLAGS } = COLUMNS;
 /** Of a control line, what a NATS subscriber's frame needs beside the subjects. */
 const LINE_FRAMING_BYTES = 64;
+const DOLLAR = 36;
 
 /** How many topic aliases a client may have in each direction. */
 export const MAX_ALIASES = 32;
@@ -34,7 +35,6 @@ export interface Terms {
 /** PUBLISH packets with the same QoS and retain flag, copied into the layout of the relay's messages. */
 export class Publishes extends MessageList {
   flags = 0;
-  hasReply = false;
   readonly ids: Uint16Array;
   /** Where each packet ends in its chunk. */
   readonly ends: Int32Array;
@@ -55,7 +55,6 @@ export class Publishes extends MessageList {
       this.#use(this.#usual);
     }
     this.count = this.#usual.length = 0;
-    this.hasReply = false;
   }
 
   #use(block: Block): void {
@@ -86,6 +85,10 @@ export class Publishes extends MessageList {
     this.#putPayload(subjectEnd, words, reader.at, reader.end);
     if (terms.version === V5) this.#putExtras(reader.bytes, topicEnd > topic, terms);
     else if (topicEnd === topic) throw forbidden("a topic is empty");
+    // A service may publish such a message anew, and could not say which of a list it has refused.
+    if (count > 0 && this.flags > 0 && (this.#isReserved(0) || this.#isReserved(count))) {
+      return false;
+    }
     this.#admit(terms.limits);
     this.ends[count] = reader.end;
     return true;
@@ -102,6 +105,10 @@ export class Publishes extends MessageList {
     block.length = this.rows[SUBJECT_END];
     this.#putExtras(bytes, true, terms);
     this.#admit(terms.limits);
+  }
+
+  #isReserved(index: number): boolean {
+    return this.#block.bytes[this.rows[ROW * index + SUBJECT_START]] === DOLLAR;
   }
 
   #address(start: number, end: number): void {
@@ -145,7 +152,6 @@ export class Publishes extends MessageList {
     rows[row + REPLY_START] = block.length;
     block.length = putSubject(block.bytes, block.length, bytes, responseStart, responseEnd);
     rows[row + REPLY_END] = block.length;
-    this.hasReply = true;
   }
 
   #admit({ maxPayload, maxControlLine }: Limits): void {
