@@ -36,6 +36,7 @@ chromiumTest("Take screenshots of the dashboard", async (browser) => {
       },
       mirrors: [{ bucket: "prices" }],
       rollups: [{ subjects: ["sensor.>"], windows: ["10s", "10m"], fields: ["temp"] }],
+      mqtt: { port: 0 },
       monitor: { payloads: true },
       uplink: { urls: [`nats-leaf://127.0.0.1:${proxy.port}`] },
     }),
