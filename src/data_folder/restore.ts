@@ -3,10 +3,11 @@ import { describe, RelayError } from "../core/message/errors.ts";
 import { Directory } from "../io/storage/directory.ts";
 import { realDisk, unlessMissing } from "../io/storage/disk.ts";
 import { Folder } from "../log/folder.ts";
+import { noteFile, Notes } from "../log/notes.ts";
 import { markRestored } from "../services/uplink/forward/restored.ts";
 import { Copier, type Progress } from "./copier.ts";
 import { checkDataFolder, everythingIn } from "./formats.ts";
-import { LOCK, LOGS, LOST_AND_FOUND, RESTORING, ROLLUPS } from "./layout.ts";
+import { LOCK, LOGS, LOST_AND_FOUND, MQTT, RESTORING, ROLLUPS } from "./layout.ts";
 import { FILES, loadManifest, type Manifest } from "./manifest.ts";
 
 /** Fills a new or empty data folder from the backup in `from`. No relay starts on half of one. */
@@ -83,6 +84,10 @@ async function copyIn(
     const path = join(target, LOGS, name);
     if ((await Deno.stat(path)).isDirectory) await markRestored(new Folder(realDisk, path));
   }
+  // Its devices have gone on since the backup, which MQTT's journal learns from this note.
+  const notes = new Notes(new Folder(realDisk, join(target, MQTT))), start = noteFile("start");
+  const note = await notes.load(start).catch(() => {});
+  if (note) await notes.save(start, { ...note, isRestored: true });
 }
 
 function removeAll(path: string): Promise<void> {

@@ -206,3 +206,14 @@ Deno.test("Limits that are meant for another data folder drop nothing from this 
   await site.change({ dataDir: `${site.path}/other`, logs: { a: { ...A, maxBytes: "8KiB" } } });
   assertEquals([site.log("a").messages, site.waiting()], [20, "dataDir, logs.a"]);
 });
+
+Deno.test("HTTP reads a first log that a reload has added", async () => {
+  await using dir = await tempDir();
+  const options = { port: 0, dataDir: dir.path, logging: { level: "off" } };
+  await using relay = await startRelay(options);
+  const call = (path, init?) => relay.fetch(new Request(`http://127.0.0.1/v1/${path}`, init));
+  await (await call("last/a")).body.cancel();
+  await relay.reload({ ...options, logs: { first: { subjects: ["a"] } } });
+  await (await call("pub/a", { method: "POST", body: "1" })).body.cancel();
+  assertEquals((await (await call("last/a")).json()).map(({ subject }) => subject), ["a"]);
+});

@@ -13,8 +13,10 @@ export interface Tap<Target extends object = object> {
   readonly filters: readonly WireText[];
   /** Whether what it selects is kept off the uplink. */
   readonly isPrivate?: boolean;
-  /** Whether it stores a message only once, however often it comes with one id. */
-  readonly knowsIds?: boolean;
+  /** Whether it answers an origin's confirmation, and so is offered again what it may have refused. */
+  readonly confirms?: boolean;
+  /** Whether its targets are lists of logs. */
+  readonly isOfLogs?: boolean;
   /**
    * Where a subject goes, if it matches and goes anywhere. The route keeps the answer, so it may depend
    * only on the filters and on leading tokens. Subjects that go the same way get the same object.

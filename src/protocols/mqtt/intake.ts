@@ -80,6 +80,6 @@ function checkRoom({ received, store }: Session, isV5: boolean): void {
 function offerToLogs(sender: Sender, list: Publishes): void {
   const { broker } = sender.sessions.store;
   const route = broker.registry.route(list, 0, sender.user.publish);
-  const taps = route?.taps.filter(({ tap }) => tap.knowsIds);
+  const taps = route?.taps.filter(({ tap }) => tap.confirms);
   if (route) broker.send(route.narrow({ ...NOBODY, taps }), list, 0, sender);
 }

@@ -52,7 +52,7 @@ export function startMonitor(traced: Traced, monitor: Monitor): MonitorPart {
 function archivesOf({ settings, broker: { registry } }: PartContext): Archives {
   return {
     logsOf: (subject) =>
-      registry.routeOf(subject).taps.filter(({ tap }) => tap.knowsIds)
+      registry.routeOf(subject).taps.filter(({ tap }) => tap.isOfLogs)
         .flatMap(({ target }) => (target as readonly Log[]).map(({ storage }) => storage)),
     rollups: settings.rollups ?? [],
   };

@@ -57,6 +57,8 @@ export class Parts {
       const directory = dataDir === undefined ? undefined : `${dataDir}/rollups`;
       this.#add("rollups", await RollupService.start({ rules: rollups, broker, directory }));
     }
+    // Only now, since a stored session draws the hub's messages from the link's first moment.
+    uplink?.start();
   }
 
   async addLogs(context: PartContext): Promise<LogsPart> {

@@ -1,4 +1,4 @@
-import { ClientSubscription, Connection } from "../../core/broker/connection.ts";
+import { Connection } from "../../core/broker/connection.ts";
 import { fromWire, type WireText } from "../../core/message/text.ts";
 import type { Route } from "../../core/registry/route.ts";
 import type { Subscription, Topic } from "../../core/registry/topic.ts";
@@ -98,5 +98,7 @@ function nameOf(subscription: Subscription): string {
     const details = [protocol.toUpperCase(), shorten(user.name ?? "")].filter(Boolean).join(", ");
     return [`#${peer.id}`, shorten(about?.name ?? ""), `(${details})`].filter(Boolean).join(" ");
   }
-  return subscription instanceof ClientSubscription ? "An MQTT session that is away" : "The relay";
+  // By its shape, since a relay without MQTT loads none of that code.
+  const { clientId } = subscription as { clientId?: WireText };
+  return clientId === undefined ? "The relay" : `${shorten(fromWire(clientId))} (MQTT, away)`;
 }

@@ -21,7 +21,8 @@ type Logs = readonly Log[];
 
 /** Hands each message to the logs that store it. There is one for all, so a publish has one answer. */
 export class LogTap implements Tap<Logs> {
-  readonly knowsIds = true;
+  readonly confirms = true;
+  readonly isOfLogs = true;
   /** What another part answers, such as the writes to a mirrored bucket. No log takes them. */
   foreign: readonly WireText[] = [];
 

@@ -106,3 +106,42 @@ Deno.test("A rollup summarises MQTT readings, and a device hears the summary", a
   const { topic, payload } = await panel.expect("publish");
   assertEquals([topic, JSON.parse(payload).max], ["rollup/1s/tele/hall", 21.5]);
 });
+
+natsTest("A write to a mirrored bucket is acknowledged only if the hub has stored it", async () => {
+  await using scene = await startScene();
+  const theirs = await scene.office.kvm.create("prices");
+  await using site = await mqttRelay({
+    dataDir: scene.dataDir,
+    uplink: { urls: [scene.url] },
+    mirrors: [{ bucket: "prices" }],
+  });
+  await until(() => site.relay.stats().mirrors.KV_prices.state === "current");
+  const device = await site.device();
+  const post = async () => {
+    const request = new Request("http://127.0.0.1/v1/pub/$KV.prices.jam", {
+      method: "POST",
+      body: "3",
+    });
+    const response = await site.relay.fetch(request);
+    await response.body?.cancel();
+    return response.status;
+  };
+  assertEquals([await device.publish("$KV/prices/tea", "1", { qos: 1 }), await post()], [0, 200]);
+  assertEquals((await theirs.get("tea")).string(), "1");
+  scene.proxy.outage();
+  assertEquals([await device.publish("$KV/prices/tea", "2", { qos: 1 }), await post()], [
+    0x80,
+    503,
+  ]);
+  // An older client is not told of a refusal, and sends its message again.
+  const write = { cmd: "publish", topic: "$KV/prices/tea", payload: "4", qos: 2, messageId: 1 };
+  const old = await site.device(4, kept("old"));
+  await old.send(write);
+  assertEquals(await old.next(), undefined);
+  scene.proxy.restore();
+  await until(() => site.relay.stats().mirrors.KV_prices.state === "current");
+  const again = await site.device(4, kept("old"));
+  await again.send({ ...write, dup: true });
+  await again.expect("pubrec");
+  assertEquals((await theirs.get("tea")).string(), "4");
+});

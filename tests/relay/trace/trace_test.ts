@@ -144,7 +144,7 @@ Deno.test("A trace takes an MQTT topic, and counts as no message on it", async (
   await admin.request("$JS.API.STREAM.CREATE.T", '{"name":"T","subjects":["tele.>"]}');
   assertEquals((await trace(admin, "tele/Living Room/v1.2")).subject, "tele.Living/20Room.v1//2");
   const text = await steps(admin, "tele.Living/20Room.v1//2", { as: "subject" });
-  for (const step of [/Stream T: yes/, /screen \(MQTT\): yes/, /away.*: no.*QoS 0/]) {
+  for (const step of [/Stream T: yes/, /screen \(MQTT\): yes/, /pump \(MQTT, away\): no.*QoS 0/]) {
     assertMatch(text, step);
   }
   await assertRejects(() => trace(admin, "tele/+"), Error, "Invalid MQTT topic");

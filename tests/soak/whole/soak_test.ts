@@ -11,17 +11,15 @@ Deno.test({
     "A whole site in 160 MiB keeps its promises through faults (needs nats-server and faketime)",
   ignore: !(HAS_NATS_SERVER && FAKETIME) && !Deno.env.get("CI"),
 }, async () => {
-  // `deno task soak` has these two as well.
-  const { restores: _restores, "clean restarts": _restarts, ...faults } = FAULTS;
   // A suite that is interrupted must leave nothing mounted.
-  const { counts } = await soakSite({ seconds: 1, seed: 1, mayMount: false, faults });
+  const { counts } = await soakSite({ seconds: 1, seed: 1, mayMount: false, faults: FAULTS });
   const readers = [
     ...["events of a log", "events of a mirror", "event streams resumed", "readings in summaries"],
     ...["consumed from a log", "consumed from a work queue", "stored at the hub"],
     ...["values of bucket", "values of retained", "values of a mirrored bucket"],
     ...["tele.qos1", "tele.qos2", "chat.qos2", "cmd.all"].map((s) => `${s} heard by a session`),
   ];
-  for (const what of [...readers, ...Object.keys(faults), "link faults"]) {
+  for (const what of [...readers, ...Object.keys(FAULTS), "link faults"]) {
     assert(counts[what] > 0, `No ${what} in the soak`);
   }
 });

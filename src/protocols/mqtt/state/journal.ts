@@ -3,7 +3,7 @@ import { Block } from "../../../core/message/block.ts";
 import { describe, RelayError } from "../../../core/message/errors.ts";
 import { MessageView } from "../../../core/message/message_view.ts";
 import type { Confirmation } from "../../../core/registry/origin.ts";
-import { pause, yieldToEventLoop } from "../../../core/time/waiting.ts";
+import { pause, settlesWithin, yieldToEventLoop } from "../../../core/time/waiting.ts";
 import { systemClock } from "../../../io/storage/clock.ts";
 import type { Disk } from "../../../io/storage/disk.ts";
 import { Backoff } from "../../../io/transport/backoff.ts";
@@ -21,6 +21,8 @@ const STEP_BYTES = 256 << 10;
 interface Note {
   readonly version: number;
   readonly from: number;
+  /** Set by `skerry restore`. */
+  readonly isRestored?: boolean;
 }
 
 /** What is kept in a journal. */
@@ -47,6 +49,8 @@ interface JournalOptions {
 export class Journal implements CommitWatcher {
   /** Set from a failed write until the state has been written anew. */
   failure: RelayError | undefined;
+  /** Whether it comes from a backup, and so is behind what its clients know. */
+  isRestored = false;
 
   readonly #log: LogStorage;
   readonly #options: JournalOptions;
@@ -76,7 +80,9 @@ export class Journal implements CommitWatcher {
     });
     // On a full disk it can wait: with no note, all events are read.
     if (!note) await log.saveNote(NOTE, { version: FORMAT_VERSION, from: 1 }).catch(() => {});
-    return new Journal(log, note?.from ?? 1, options);
+    const journal = new Journal(log, note?.from ?? 1, options);
+    journal.isRestored = note?.isRestored === true;
+    return journal;
   }
 
   private constructor(log: LogStorage, from: number, options: JournalOptions) {
@@ -100,6 +106,13 @@ export class Journal implements CommitWatcher {
     }
     await log.release(this.#from - 1);
     this.#state = state;
+  }
+
+  /** Writes the state anew, under a note that no longer says that it is restored. */
+  async endRestore(): Promise<void> {
+    this.#rewriteSoon();
+    // On a full disk the start does not wait, and the rewrite goes on trying.
+    if (await this.synced()) await settlesWithin(this.#rewriting ?? Promise.resolve(), 5000);
   }
 
   /** A time that no setting of the clock changes, and that goes on across restarts. */

@@ -19,6 +19,9 @@ export async function restore(sessions: Sessions, journal: Journal): Promise<voi
   const restorer = new Restorer(sessions);
   await journal.replay(sessions, (event) => restorer.apply(event));
   for (const { session, wishes } of restorer.found.values()) {
+    // The client has since finished these exchanges, and will use their ids for new messages.
+    const finished = journal.isRestored ? session.received?.keys() : undefined;
+    for (const id of finished ?? []) session.forget(id);
     session.park(wishes.values());
     session.expiryS = sessions.store.allowedExpiry(session.expiryS);
     for (const wish of wishes.values()) if (wish.isOwed) session.owe(wish, sessions.retained);
@@ -26,6 +29,7 @@ export async function restore(sessions: Sessions, journal: Journal): Promise<voi
     session.leftAt = journal.now();
     session.recordTerms();
   }
+  if (journal.isRestored) await journal.endRestore();
 }
 
 /** Events that come before a session is restated find none, and are passed over. */

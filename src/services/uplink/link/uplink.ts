@@ -53,8 +53,8 @@ interface LinkInbox {
 }
 
 /**
- * The relay's leaf link. It connects at once, and again for ever, until it is closed. Services that
- * send or listen on it spell subjects as the hub does. Its rules are in the site's spelling.
+ * The relay's leaf link. Once started, it connects again and again until it is closed. Services
+ * that send or listen on it spell subjects as the hub does. Its rules are in the site's spelling.
  */
 export class Uplink implements Remote<Route>, LeafOwner {
   readonly settings: LinkSettings;
@@ -67,7 +67,7 @@ export class Uplink implements Remote<Route>, LeafOwner {
   readonly #withheld = new Set<{ filters: readonly WireText[] }>();
   readonly #mirrored = new Set<{ filters: readonly WireText[] }>();
   readonly #closing = new AbortController();
-  readonly #running: Promise<void>;
+  #running: Promise<void> | undefined;
   /** What was last logged about each address in this outage. */
   readonly #reported = new Map<string, { message: string; at: number }>();
   readonly #outageFile: OutageFile | undefined;
@@ -84,7 +84,11 @@ export class Uplink implements Remote<Route>, LeafOwner {
     this.#earlierMs = Math.max(0, this.#changed.time - (outageFile?.since ?? Infinity));
     this.inbound = new Inbound(this);
     this.dialer = new HubDialer(this, (...args) => this.#reportAttempt(...args));
-    this.#running = this.#run();
+  }
+
+  /** Call it once all that takes or keeps out the hub's messages is in place. */
+  start(): void {
+    this.#running ??= this.#run();
   }
 
   get isUp(): boolean {

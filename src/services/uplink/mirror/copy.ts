@@ -267,10 +267,10 @@ export class Copy {
     });
   }
 
+  /** Live messages stay out, since the link outlasts it and the next start publishes their copies. */
   stop(): void {
     this.#isStopped = true;
     this.#publisher?.close();
-    this.#letIn?.();
   }
 
   async close(): Promise<void> {

@@ -1,8 +1,8 @@
-import { describe } from "../../../core/message/errors.ts";
+import { describe, RelayError } from "../../../core/message/errors.ts";
 import type { Run } from "../../../core/message/message_list.ts";
 import { matches } from "../../../core/message/subject.ts";
 import { fromWire, toWire, type WireText } from "../../../core/message/text.ts";
-import type { Origin } from "../../../core/registry/origin.ts";
+import type { Confirmation, Origin } from "../../../core/registry/origin.ts";
 import type { Destination, Tap } from "../../../core/registry/route.ts";
 import { pauseUntil } from "../../../core/time/waiting.ts";
 import { Serial } from "../../../log/serial.ts";
@@ -29,6 +29,7 @@ interface Write {
 export class Writes implements Tap<Copy> {
   readonly filters: readonly WireText[];
   readonly isPrivate = true;
+  readonly confirms = true;
 
   readonly #context: CopyContext;
   readonly #copies: readonly (readonly [WireText, Copy])[];
@@ -77,9 +78,10 @@ export class Writes implements Tap<Copy> {
         payload: message.payload().slice(),
       };
       const asker = message.hasReply ? { origin, reply: message.reply() } : undefined;
-      const answered = this.#answer(write, copy, asker).finally(() =>
-        this.#unanswered.delete(answered)
-      );
+      const answering = origin.confirmation
+        ? this.#confirm(write, copy, origin.confirmation, i)
+        : this.#answer(write, copy, asker);
+      const answered = answering.finally(() => this.#unanswered.delete(answered));
       this.#unanswered.add(answered);
     }
     return true;
@@ -101,6 +103,23 @@ export class Writes implements Tap<Copy> {
       if (asker) return void answers.refuse(asker, storeFailed(why));
       logger.warn("A write to a mirror failed", { subject: fromWire(write.subject), cause: why });
     }
+  }
+
+  async #confirm(write: Write, copy: Copy, to: Confirmation, index: number): Promise<void> {
+    to.expect();
+    try {
+      const { seq, duplicate, error } = await this.#pass(write, copy);
+      if (error) throw new Error(`the hub refused the write: ${error.description}`);
+      to.stored?.(copy.name, seq!, !duplicate);
+    } catch (error) {
+      const why = `${copy.name} is a mirror of the hub's, and ${describe(error)}`;
+      this.#context.site.logger.warn("A write to a mirror failed", {
+        subject: fromWire(write.subject),
+        cause: why,
+      });
+      to.fail(new RelayError("storage_failed", why), index);
+    }
+    to.settle();
   }
 
   /** What it throws completes "… is a mirror of the hub's, and". */
