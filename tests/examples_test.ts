@@ -6,15 +6,15 @@ const FENCE = /^(?: *\*)? *```(?:ts|typescript|js|javascript)\b/gm;
 
 /** How many examples of a page are marked `ignore`, because they need a server set up for them. */
 const RUN_ELSEWHERE = {
-  [`${ROOT}docs/jetstream.md`]: 2, // tests/services/jetstream/guide_test.ts
-  [`${ROOT}docs/rollups.md`]: 2, // tests/services/rollup/guide_test.ts
-  [`${ROOT}docs/security.md`]: 1, // tests/relay/security/guide_test.ts
+  [`${ROOT}docs/guides/jetstream.md`]: 2, // tests/manual/jetstream_test.ts
+  [`${ROOT}docs/guides/summarise.md`]: 2, // tests/manual/summarise_test.ts
+  [`${ROOT}docs/reference/security.md`]: 1, // tests/manual/security_test.ts
 };
 
-function* sourceFiles(dir) {
+function* filesIn(dir, ending) {
   for (const { name, isDirectory } of Deno.readDirSync(dir)) {
-    if (isDirectory) yield* sourceFiles(`${dir}/${name}`);
-    else if (name.endsWith(".ts")) yield `${dir}/${name}`;
+    if (isDirectory) yield* filesIn(`${dir}/${name}`, ending);
+    else if (name.endsWith(ending)) yield `${dir}/${name}`;
   }
 }
 
@@ -38,10 +38,8 @@ async function runExamples(paths) {
 
 Deno.test("Every example in the README runs", () => runExamples([`${ROOT}README.md`]));
 
-Deno.test("Every example in the manual runs", () => {
-  const pages = [...Deno.readDirSync(`${ROOT}docs`)].filter(({ name }) => name.endsWith(".md"));
-  return runExamples(pages.map(({ name }) => `${ROOT}docs/${name}`));
-});
+Deno.test("Every example in the manual runs", () =>
+  runExamples([...filesIn(`${ROOT}docs`, ".md")]));
 
 Deno.test("Every example in the API docs runs", () =>
-  runExamples([`${ROOT}mod.ts`, ...sourceFiles(`${ROOT}src`)]));
+  runExamples([`${ROOT}mod.ts`, ...filesIn(`${ROOT}src`, ".ts")]));

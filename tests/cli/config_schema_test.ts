@@ -8,7 +8,7 @@ import { ROOT } from "../support/processes.ts";
 import { makeSchema, SCHEMA_FILE } from "./config_schema.ts";
 
 const SHIPPED = Deno.readTextFileSync(SCHEMA_FILE);
-const MANUAL = Deno.readTextFileSync(`${ROOT}docs/configuration.md`);
+const MANUAL = Deno.readTextFileSync(`${ROOT}docs/reference/configuration.md`);
 const fits = new Ajv({ strict: false }).compile(JSON.parse(SHIPPED));
 const withLog = (log) => ({
   name: "a",

@@ -2,7 +2,6 @@ import { startHub } from "../../services/uplink/forward/hub.ts";
 import { assert, assertEquals, assertFalse, assertMatch } from "../../support/assert.ts";
 import { FaultProxy } from "../../support/fault_proxy.ts";
 import { natsTest, startNatsServer } from "../../support/nats_server.ts";
-import { ROOT } from "../../support/processes.ts";
 import { until } from "../../support/wait.ts";
 import { fakeSite, fleet, listed, SITE, startSite, statusWith } from "./harness.ts";
 
@@ -127,23 +126,4 @@ natsTest("It says what is wrong with a hub that has no JetStream, or with its fl
     assertEquals([code, stdout], [1, ""]);
     assertMatch(stderr, complaint);
   }
-});
-
-natsTest("The permissions in the docs are enough for a site and for skerry fleet", async () => {
-  const [ofSite, ofFleet] = Deno.readTextFileSync(`${ROOT}docs/fleet.md`)
-    .match(/^permissions \{[^]*?^\}/gm);
-  await using hub = await startHub({
-    config: `authorization { users: [{ user: admin, password: p }
-      { user: shop, password: p, ${ofSite} }
-      { user: fleet, password: p, ${ofFleet} }] }`,
-    login: { user: "admin", pass: "p" },
-  });
-  const url = hub.url.replace("//", "//fleet:p@");
-  await using site = await startSite("shop-17", hub.leafPort, {
-    uplink: { user: "shop", password: "p" },
-  });
-  assertEquals(states(await listed(url)), [["shop-17", true, false]]);
-  await site.relay.close();
-  assertEquals(states(await listed(url)), [["shop-17", false, true]]);
-  assertEquals((await fleet(url, "--forget", "shop-17")).code, 0);
 });

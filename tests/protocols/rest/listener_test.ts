@@ -1,6 +1,5 @@
 // The relay's own HTTP port, and `relay.fetch` in a program's server.
 import { assertEquals, assertMatch, assertRejects } from "../../support/assert.ts";
-import { runGuide } from "../../support/guide.ts";
 import { ROOT, spawn, tempDir } from "../../support/processes.ts";
 import { msg } from "../../support/raw_client.ts";
 import { times } from "../../support/test_relay.ts";
@@ -140,17 +139,4 @@ Deno.test("A relay loads the code for HTTP only when it is first asked", async (
   await using run = spawn(Deno.execPath(), ["run", "-A", "--config", `${ROOT}deno.json`, script]);
   await run.status;
   assertEquals(run.stdout, "false true\n", run.stderr);
-});
-
-Deno.test("The guide to HTTP runs as written", async () => {
-  const printed = await runGuide("http.md", [4222, 8090]);
-  const expected = [
-    '{"log":"telemetry","offset":1,"duplicate":false}',
-    '{"log":"telemetry","offset":2,"duplicate":true}',
-    "202",
-    '"subject":"sensor.b"',
-    "id: 2\ndata: ",
-    '{"code":"no_responders"',
-  ];
-  assertEquals(expected.filter((text) => !printed.includes(text)), [], printed);
 });

@@ -1,17 +1,14 @@
 // Forwarding from sites that have a prefix, and the hub's permissions that confine them to it.
 import { Buffer } from "node:buffer";
-import { connect } from "@nats-io/transport-node";
 import { inspectEnvelope } from "../../../../src/core/message/batch/format.ts";
 import { Packer } from "../../../../src/core/message/batch/packer.ts";
 import { assert, assertEquals, assertStringIncludes } from "../../../support/assert.ts";
 import { natsTest } from "../../../support/nats_server.ts";
-import { ROOT } from "../../../support/processes.ts";
 import { until } from "../../../support/wait.ts";
-import { answer, gather } from "../link/hub.ts";
 import { startHub } from "./hub.ts";
-import { inBothModes, PLAIN } from "./modes.ts";
-import { keepParcels, setAside } from "./parcels.ts";
-import { loseAcknowledgements, readings, startSite, startUnpack, unpacked } from "./site.ts";
+import { inBothModes } from "./modes.ts";
+import { keepParcels } from "./parcels.ts";
+import { loseAcknowledgements, readings, startSite } from "./site.ts";
 
 const ALL_SITES = { subjects: ["site.*.sensor.>", "sensor.all", "clock"] };
 const stored = async (hub, stream?) =>
@@ -83,65 +80,4 @@ natsTest("A stored envelope gets the prefix without being opened", async () => {
   // The relay itself packs only with zstd.
   assertEquals(inspectEnvelope(envelope).codec, "gzip");
   assert(Buffer.from(parcel.data).includes(envelope));
-});
-
-inBothModes("The documented permissions confine a site to its prefix", async (mode) => {
-  const page = await Deno.readTextFile(`${ROOT}docs/uplink.md`);
-  const [config] = /^# sites\.conf\n[^`]*/m.exec(page), [, allow] = /--allow '(.*)'/.exec(page);
-  await using hub = await startHub({ config, login: { user: "office", pass: "secret" } });
-  await hub.addStream({ name: "SENSORS", ...ALL_SITES });
-  const url = hub.url.replace("//", "//office:secret@");
-  await using _unpack = await startUnpack({ url }, ["--allow", allow]);
-  const as = (name, prefix) => ({
-    name,
-    forward: mode.forward,
-    uplink: { user: "shop-17", password: "secret-17", prefix, shared: ["news.>"] },
-  });
-  const atHub = gather(hub.nc, "site.shop-17.live"), news = gather(hub.nc, "news.up"), heard = [];
-  answer(hub.nc, "site.*.price", "9");
-  const atOther = gather(hub.nc, "site.shop-18.live");
-  await hub.nc.flush();
-  await using site = await startSite(hub, as("shop-17", "site.shop-17"));
-  async function exercise(prefix) {
-    for (const filter of ["cmd", "cmds.*", "news.down"]) {
-      site.client.subscribe(filter, (message) => heard.push(message.text()));
-    }
-    await site.drained();
-    site.client.publish("live", "up");
-    site.client.publish("news.up", "forged");
-    await site.client.append("sensor.t", "1");
-    await site.client.request("$JS.API.STREAM.NAMES", "");
-    await site.drained();
-    await unpacked(hub);
-    for (const subject of ["cmd", "cmds.a"]) hub.nc.publish(`${prefix}.${subject}`, prefix);
-    hub.nc.publish("news.down", `news for ${prefix}`);
-    await until(() => heard.includes(`news for ${prefix}`));
-  }
-  await exercise("site.shop-17");
-  assertEquals((await site.client.request("price", "")).text(), "9");
-  site.client.subscribe("state", (message) => message.respond("open"));
-  await site.client.request("price", "");
-  assertEquals((await hub.nc.request("site.shop-17.state")).string(), "open");
-  const wide = answer(hub.nc, "site.*.>", "wide");
-  await until(() => site.client.request("other", "").catch(() => false));
-  wide.unsubscribe();
-
-  await site.stop();
-  await site.start(as("shop-17", "site.shop-18"));
-  await exercise("site.shop-18");
-  const refused = mode === PLAIN ? site.stats().setAside : (await setAside(hub)).length;
-  assertEquals([await stored(hub, "SENSORS"), refused], [["site.shop-17.sensor.t 1"], 1]);
-  assertEquals([...atHub, ...atOther, ...news], ["site.shop-17.live up"]);
-  assertEquals(heard.filter((text) => !text.startsWith("news")), ["site.shop-17", "site.shop-17"]);
-
-  // The relay holds back by itself, so a stock client shows that the hub refuses too.
-  const stock = await connect({ servers: hub.url, user: "shop-17", pass: "secret-17" });
-  try {
-    for (const subject of ["site.shop-18.price", "$SKERRY.PACKED.shop-18.0"]) {
-      const outcome = await stock.request(subject).then(() => "answered", String);
-      assertStringIncludes(outcome, "Permissions Violation");
-    }
-  } finally {
-    await stock.close();
-  }
 });
