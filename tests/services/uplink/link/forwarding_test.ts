@@ -17,6 +17,7 @@ async function linkBehindProxy(world, uplink = {}) {
   const settings = checkOptions({ uplink: { urls: [proxy.leafUrl], ...uplink } });
   const link = await startUplink({ settings, broker, nats: {} });
   world.use({ [Symbol.asyncDispose]: () => link.close() });
+  link.start();
   await until(() => link.isUp);
   const publish = (subject, body) => request(broker, subject, body);
   return { proxy, link, registry, publish, centre: await world.client(hub) };
