@@ -1,4 +1,4 @@
-// Copies a file to or from an object store with the stock client, for docs/upgrade.md.
+// Copies a file to or from an object store with the stock client, for docs/guides/upgrade.md.
 import { Objm } from "@nats-io/obj";
 import { connect } from "@nats-io/transport-node";
 

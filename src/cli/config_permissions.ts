@@ -58,6 +58,6 @@ export function checkPermissions(settings: Settings, method: Method): void {
 
 function refusal(path: string[], action: string, flags: string): OptionError {
   const remedy =
-    `Deno may not ${action}. Start it as: deno run ${flags} …, as in docs/deployment.md`;
+    `Deno may not ${action}. Start it as: deno run ${flags} …, as in docs/guides/deploy.md`;
   return new OptionError(path, remedy);
 }

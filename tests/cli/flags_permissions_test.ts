@@ -1,4 +1,4 @@
-// Runs a relay with the Deno permissions that docs/deployment.md gives, and with nothing more.
+// Runs a relay with the Deno permissions that docs/guides/deploy.md gives, and with nothing more.
 import { hashSync } from "bcryptjs";
 import { cpSync, existsSync, readdirSync } from "node:fs";
 import { connect } from "../../mod.ts";
@@ -16,7 +16,7 @@ import { CLI, freePort, ROOT, spawn, tempDir } from "../support/processes.ts";
 import { until } from "../support/wait.ts";
 import { POSIX, site } from "./config_site.ts";
 
-const MANUAL = Deno.readTextFileSync(`${ROOT}docs/deployment.md`);
+const MANUAL = Deno.readTextFileSync(`${ROOT}docs/guides/deploy.md`);
 const LISTENING = /Listening url="((?:nats|tls):[^"]+)"/;
 const LOGS = { logs: { a: { subjects: ["a"] } } };
 const HASHED = { auth: { user: "ann", password: hashSync("pw", 4) } };

@@ -1,4 +1,4 @@
-// Runs the commands of docs/install.md as they are written, in a folder outside the checkout.
+// Runs the commands of docs/guides/install.md as they are written, in a folder outside the checkout.
 import { readdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -7,13 +7,13 @@ import { ROOT, spawn, started, tempDir } from "../support/processes.ts";
 import { until } from "../support/wait.ts";
 import { copyCheckout } from "./single_file.ts";
 
-const PAGE = await Deno.readTextFile(`${ROOT}docs/install.md`);
+const PAGE = await Deno.readTextFile(`${ROOT}docs/guides/install.md`);
 const { scopes } = JSON.parse(await Deno.readTextFile(`${ROOT}deno.json`));
 const FOR_TESTS = Object.keys(scopes["/"]);
 
 function codeIn(text, language) {
   const blocks = [...text.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "gms"))];
-  assert(blocks.length > 0, `docs/install.md lacks a block of ${language}`);
+  assert(blocks.length > 0, `docs/guides/install.md lacks a block of ${language}`);
   return blocks.map(([, code]) => code).join("");
 }
 
@@ -103,7 +103,7 @@ Deno.test("The cache that the systemd guide fills is enough for the command", as
   await using dir = await tempDir();
   await copyCheckout(dir.path);
   const [fill] = /deno install --lock[^)]+/.exec(
-    await Deno.readTextFile(`${ROOT}docs/deployment.md`),
+    await Deno.readTextFile(`${ROOT}docs/guides/deploy.md`),
   );
   const DENO_DIR = `${dir.path}/cache`;
   await shell(

@@ -15,7 +15,7 @@ natsTest("The guide upgrades a site through a mirror, and rolls it back in both 
   await using clone = await tempDir();
   await copyCheckout(clone.path);
   const env = { SKERRY: clone.path, OLD: old.file };
-  const output = await runGuide("upgrade.md", [4222, 4333, 7422, 8222], env);
+  const output = await runGuide("guides/upgrade.md", [4222, 4333, 7422, 8222], env);
   const seen = output.match(/(?<="version":")[^"]+|\b2\d\.\d$/gm);
   assertEquals(seen, [OLD, VERSION, OLD, "22.0", OLD, "21.5"], output);
 });
