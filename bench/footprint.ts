@@ -1,16 +1,33 @@
 // Start-up time and idle memory of a relay with no optional part, beside nats-server's.
 import { setTimeout as delay } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
 import { median, printRow } from "./support/report.ts";
 import { SKERRY, startServer } from "./support/servers.ts";
 
 const ROUNDS = 9, SETTLE_MS = 500;
 
+const cwd = fileURLToPath(import.meta.resolve("../")), deno = Deno.execPath();
+const built = await new Deno.Command(deno, { args: ["task", "build"], cwd }).output();
+if (!built.success) throw new Error("deno task build failed");
+const COMMANDS = {
+  "Skerry, from its source": SKERRY,
+  "Skerry, as one file": [
+    deno,
+    "run",
+    "--no-config",
+    "--allow-net",
+    `${cwd}dist/skerry.js`,
+    "serve",
+  ],
+  "nats-server": ["nats-server"],
+};
+
 printRow("", "start, ms", "idle, MiB");
-for (const [name, command] of [["Skerry", SKERRY], ["nats-server", ["nats-server"]]] as const) {
+for (const [name, command] of Object.entries(COMMANDS)) {
   const starts: number[] = [], sizes: number[] = [];
   for (let round = 0; round < ROUNDS; round++) {
     const before = performance.now();
-    await using server = await startServer([...command]);
+    await using server = await startServer(command);
     starts.push(performance.now() - before);
     await delay(SETTLE_MS);
     sizes.push(server.residentKiB() / 1024);

@@ -5,11 +5,12 @@ import { WARM_UP_SHARE } from "./loads.ts";
 
 const BODY = "x".repeat(128), KEYS = 100_000;
 
-/** Acknowledged publishes on 1,000 subjects of a stream, for each second. */
+/** Acknowledged publishes on 1,000 subjects of a stream, for each second, with the window of `site`. */
 export async function runStored({ port }: ServerProcess, seconds: number): Promise<number> {
   await call(port, "STREAM.CREATE.S", { name: "S", subjects: ["site.>"] });
   const frames = Array.from({ length: 1000 }, (_, i) => request(`site.${i}.temp`, BODY));
-  const run = (seconds: number) => pipeline(port, (i) => frames[i % 1000], { seconds });
+  const run = (seconds: number) =>
+    pipeline(port, (i) => frames[i % 1000], { seconds, inFlight: 4096 });
   await run(WARM_UP_SHARE * seconds);
   const start = performance.now();
   return await run(seconds) / (performance.now() - start) * 1000;

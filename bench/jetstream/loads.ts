@@ -4,11 +4,13 @@ import { HOSTNAME } from "../support/servers.ts";
 
 const IN_FLIGHT = 512, MAX_SECONDS = 900;
 
+type Bounds = Partial<Record<"count" | "seconds" | "inFlight", number>>;
+
 /** Sends `count` requests, or as many as `seconds` allow, and gives how many were answered. */
 export async function pipeline(
   port: number,
   frameOf: (index: number) => string,
-  { count = Infinity, seconds = MAX_SECONDS }: { count?: number; seconds?: number },
+  { count = Infinity, seconds = MAX_SECONDS, inFlight = IN_FLIGHT }: Bounds,
 ): Promise<number> {
   using conn = await Deno.connect({ hostname: HOSTNAME, port });
   conn.setNoDelay(true);
@@ -24,7 +26,7 @@ export async function pipeline(
   let sent = 0, answered = 0, rest = "";
   while (true) {
     let frames = "";
-    const end = performance.now() < deadline ? Math.min(count, answered + IN_FLIGHT) : sent;
+    const end = performance.now() < deadline ? Math.min(count, answered + inFlight) : sent;
     while (sent < end) frames += frameOf(sent++);
     await write(frames);
     if (answered === sent) break;

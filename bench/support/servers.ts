@@ -5,7 +5,9 @@ import { freePort } from "../../tests/support/processes.ts";
 export const HOSTNAME = "127.0.0.1";
 
 const CLI = fileURLToPath(import.meta.resolve("../../src/cli/main.ts"));
-export const SKERRY: string[] = [Deno.execPath(), "run", "--allow-net", CLI, "serve"];
+const LOCK = `--lock=${fileURLToPath(import.meta.resolve("../../deno.lock"))}`;
+/** With the lock file, as `deno run server` and the installed command are. */
+export const SKERRY: string[] = [Deno.execPath(), "run", LOCK, "--allow-net", CLI, "serve"];
 
 /** Linux counts a process's CPU time in hundredths of a second. */
 const TICKS_PER_SECOND = 100;

@@ -5,8 +5,8 @@ const LARGEST_BYTES = 224 << 10;
 const FREE_BYTES = 8 << 10;
 const ALLOWANCE_BYTES = 32 << 20;
 const SMALL_READS_TO_SHRINK = 32;
-/** A read of this size is a PING or PONG, all that an idle peer sends. */
-const PING_BYTES = 6;
+/** A read of such a size is NATS's PING or PONG, or MQTT's PINGREQ: all that an idle peer sends. */
+const PING_BYTES = [6, 2];
 
 let allowanceLeft = ALLOWANCE_BYTES;
 
@@ -41,7 +41,7 @@ export class ReadBuffer {
     const filled = chunk.length === this.#readBytes;
     this.#buffer = chunk.buffer;
     if (8 * chunk.length > this.#size) this.#smallReads = 0;
-    else this.#smallReads += chunk.length === PING_BYTES ? SMALL_READS_TO_SHRINK / 2 : 1;
+    else this.#smallReads += PING_BYTES.includes(chunk.length) ? SMALL_READS_TO_SHRINK / 2 : 1;
 
     if (chunk.length === this.#size) this.#resize(Math.min(4 * this.#size, LARGEST_BYTES));
     else if (this.#smallReads >= SMALL_READS_TO_SHRINK) {

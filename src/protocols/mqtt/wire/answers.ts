@@ -18,6 +18,8 @@ const RETURN_CODES: Record<number, number> = {
   [REASON.NOT_AUTHORIZED]: 5,
 };
 
+const scratch = new Block(128);
+
 export const PINGRESP: Uint8Array = Uint8Array.of(PACKET.PINGRESP, 0);
 
 /** What a CONNACK tells a version 5 client, where that differs from what it asked. */
@@ -63,7 +65,7 @@ export function encodeFarewell(version: number, reason: number, isWelcomed: bool
   return new Uint8Array(code ? [PACKET.CONNACK, 2, 0, code] : []);
 }
 
-/** A SUBACK or an UNSUBACK, with a reason for each filter. */
+/** A SUBACK or an UNSUBACK, with a reason for each filter. It is borrowed until the next call. */
 export function encodeVerdicts(
   type: number,
   version: number,
@@ -71,12 +73,13 @@ export function encodeVerdicts(
   reasons: readonly number[],
 ): Uint8Array {
   const older = type === PACKET.SUBACK ? reasons.map((each) => Math.min(each, 0x80)) : [];
-  const rest = new Uint8Array(version === V5 ? [0, ...reasons] : older);
-  const block = new Block(7 + rest.length);
+  const rest = version === V5 ? [0, ...reasons] : older, block = scratch;
+  block.length = 0;
+  block.grow(7 + rest.length);
   block.putByte(type);
   putVarint(block, 2 + rest.length);
   putShort(block, id);
-  block.putBytes(rest);
+  for (const byte of rest) block.putByte(byte);
   return block.view();
 }
 

@@ -3,7 +3,7 @@ import { ProtocolError } from "../../../core/message/errors.ts";
 import { fromWire, type WireText } from "../../../core/message/text.ts";
 
 /** Skerry's own version. A test holds it equal to the one in deno.json. */
-export const VERSION = "0.1.0";
+export const VERSION = "0.2.0";
 
 export interface ServerInfo {
   server_id: string;
