@@ -26,7 +26,10 @@ export async function connectorFor(
   const usesTls = (caFile ?? certFile ?? keyFile ?? first) !== undefined;
   const tls = usesTls ? { caFile, certFile, keyFile, first } : undefined;
   const nkeySeed = nkey === undefined ? undefined : await readSeed(nkey);
-  return (options) => connect(server, { ...options, tls, nkeySeed, credsFile }).catch(nameFlags);
+  // The client's own default prints a stack trace.
+  const onError = (error: Error): void => note(`warning: ${error.message}`);
+  return (options) =>
+    connect(server, { onError, ...options, tls, nkeySeed, credsFile }).catch(nameFlags);
 }
 
 /** No message quotes `path`, which may be the seed itself, given by mistake. */

@@ -37,3 +37,25 @@ Deno.test("A key that belongs in a section is sent there, not to the nearest spe
   assertThrows(() => checkOptions({ max_payload: 1 }), Error, 'inside "limits"');
   assertThrows(() => checkOptions({ forward: ["a"] }), Error, '"logs"');
 });
+
+Deno.test("With MQTT on, a topic filter in place of a subject is refused, and its place named", () => {
+  const logs = { dataDir: "data", logs: { tele: { subjects: ["a.>", "tele/#"] } } };
+  const auth = { anonymous: { permissions: { subscribe: { deny: ["+/secret"] } } } };
+  const mqtt = { port: 0 };
+  assertThrows(() => checkOptions({ mqtt, ...logs }), Error, "logs.tele.subjects.1: it is an MQTT");
+  assertThrows(() => checkOptions({ mqtt, auth }), Error, "subscribe.deny.0: it is an MQTT filter");
+  assertEquals(checkOptions(logs).logs.tele.subjects, ["a.>", "tele/#"]);
+  assertEquals(checkOptions({ mqtt, auth: { user: "a", password: "a/#" } }).auth.length, 1);
+});
+
+Deno.test("A command whose user may not have an inbox says so with no stack trace", async () => {
+  const auth = {
+    anonymous: { permissions: { subscribe: { allow: ["cmnd.>"] }, publish: { allow: ["a"] } } },
+  };
+  await using relay = await startRelay({ port: 0, auth, logging: { level: "off" } });
+  for (const command of ["last", "replay"]) {
+    await using run = skerry([command, "a", "--server", relay.url]);
+    assertEquals((await run.status).code, 1);
+    assertMatch(run.stderr, /^(warning: .*\n)*error: .*\n$/);
+  }
+});

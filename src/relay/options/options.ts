@@ -30,6 +30,9 @@ const REMEDY_FOR_KEY = new Map([
   ["forward", 'Put it inside one of the "logs"'],
 ]);
 
+const LISTS_OF_SUBJECTS: readonly unknown[] = ["subjects", "allow", "deny", "shared"];
+const TOPIC_WILDCARD = /(^|\/)[+#](\/|$)/;
+
 export function checkOptions(options: unknown): Settings {
   const result = v.safeParse(optionsSchema, options);
   if (result.success) return checkTogether(result.output, options as RelayOptions);
@@ -43,6 +46,21 @@ export function checkOptions(options: unknown): Settings {
 /** Whether two checked options are alike. The schema puts their keys in one order. */
 export function isSame(first: unknown, second: unknown): boolean {
   return JSON.stringify(first) === JSON.stringify(second);
+}
+
+/** As subjects they are valid, and match no topic: a log would store nothing, and a deny bar nothing. */
+function refuseTopicFilters(value: unknown, path: (string | number)[] = []): void {
+  if (typeof value === "object" && value !== null) {
+    for (const [key, inner] of Object.entries(value)) {
+      refuseTopicFilters(inner, [...path, Array.isArray(value) ? Number(key) : key]);
+    }
+  } else if (
+    path.some((key) => LISTS_OF_SUBJECTS.includes(key)) && TOPIC_WILDCARD.test(`${value}`)
+  ) {
+    const remedy =
+      'write a subject, such as "tele.*.power" for "tele/+/power", or "tele.>" for "tele/#"';
+    throw new OptionError(path, `it is an MQTT filter: ${remedy}`);
+  }
 }
 
 function checkTogether(settings: Settings, given: RelayOptions): Settings {
@@ -89,6 +107,7 @@ function checkTogether(settings: Settings, given: RelayOptions): Settings {
       "no listener asks for client certificates. Set tls.caFile",
     );
   }
+  if (settings.mqtt) refuseTopicFilters(given);
   const need = settings.limits.memory === undefined ? undefined : planMemory(settings, given);
   if (need) throw new OptionError(["limits", "memory"], `it is too small, since ${need}`);
   return settings;
