@@ -111,6 +111,11 @@ Deno.test("A client gets no more at once, and nothing larger, than it asked", as
   assertEquals(await device.heard(), ["a 3"]);
   await device.acknowledge([first[0]]);
   assertEquals([await device.heard(), site.stats().oversized], [["a 4"], 1]);
+  assertEquals(
+    [site.stats().queued, site.stats().queuedBytes],
+    [2, 0],
+    "what has gone is not kept",
+  );
 });
 
 Deno.test("Large messages reach many subscribers whole, at any QoS", async () => {

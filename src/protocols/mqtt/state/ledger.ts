@@ -32,13 +32,16 @@ export class Ledger {
   released: Set<number> | undefined = undefined;
 
   readonly #store: Store;
+  readonly #keepsSent: boolean;
   #slices: Slice[] = [];
   /** Places in the slices: of the oldest that is held, and of the one that `next` was last in. */
   #oldest = 0;
   #current = 0;
 
-  constructor(store: Store) {
+  /** Only a session that may have another connection `keepsSent` messages, to send them again. */
+  constructor(store: Store, keepsSent: boolean) {
     this.#store = store;
+    this.#keepsSent = keepsSent;
   }
 
   get unsettled(): number {
@@ -115,9 +118,9 @@ export class Ledger {
         for (const sequence of set ?? []) if (sequence < floor) set!.delete(sequence);
       }
     }
-    const slices = this.#slices;
+    const slices = this.#slices, needed = this.#keepsSent ? this.floor : this.next;
     for (let slice; (slice = slices[this.#oldest]); this.#oldest++) {
-      if (slice.first + slice.kept.count > this.floor) break;
+      if (slice.first + slice.kept.count > needed) break;
       this.#store.release(slice.kept);
       this.bytes -= OVERHEAD_BYTES + slice.kept.packed.length;
       delete slices[this.#oldest];

@@ -42,7 +42,7 @@ export class Queue {
   constructor(owner: Owner, store: Store) {
     this.#owner = owner;
     this.#store = store;
-    this.ledger = new Ledger(store);
+    this.ledger = new Ledger(store, owner.isPersistent);
   }
 
   /** Whether it is well below the mark at which publishers wait. */
