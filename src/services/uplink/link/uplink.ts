@@ -73,15 +73,16 @@ export class Uplink implements Remote<Route>, LeafOwner {
   readonly #outageFile: OutageFile | undefined;
   #leaf: LeafConnection | undefined;
   #changed = new Moment();
-  /** How long the outage had lasted when this relay started. */
-  #earlierMs: number;
+  /** When the outage began, if that was before this relay started. */
+  #downSince: number | undefined;
   #lastError: string | undefined;
 
   constructor(settings: LinkSettings, broker: Broker, outageFile?: OutageFile) {
     this.settings = settings;
     this.broker = broker;
     this.#outageFile = outageFile;
-    this.#earlierMs = Math.max(0, this.#changed.time - (outageFile?.since ?? Infinity));
+    const since = outageFile?.since ?? Infinity;
+    this.#downSince = since <= this.#changed.time ? since : undefined;
     this.inbound = new Inbound(this);
     this.dialer = new HubDialer(this, (...args) => this.#reportAttempt(...args));
   }
@@ -248,7 +249,7 @@ export class Uplink implements Remote<Route>, LeafOwner {
     const { address, info } = this.#leaf!.greeting;
     this.counters.connects++;
     this.#changed = new Moment();
-    this.#earlierMs = 0;
+    this.#downSince = undefined;
     this.#outageFile?.note(undefined);
     this.#lastError = undefined;
     this.dialer.forgetErrors();
@@ -283,7 +284,7 @@ export class Uplink implements Remote<Route>, LeafOwner {
     const leaf = this.#leaf, up = this.isUp ? leaf : undefined, { counters } = this;
     return {
       state: up ? "up" : "down",
-      since: this.#since,
+      since: Math.min(this.#downSince ?? Infinity, this.#changed.time),
       address: up && labelOf(up.greeting.address),
       server: up?.greeting.info.server_name ?? undefined,
       lastError: this.#lastError,
@@ -302,11 +303,13 @@ export class Uplink implements Remote<Route>, LeafOwner {
     this.#closing.abort();
     await this.#leaf?.close();
     await this.#running;
+    if (this.#lastError !== undefined) this.#noteOutage();
     await this.#outageFile?.close();
   }
 
-  get #since(): number {
-    return this.#changed.time - this.#earlierMs;
+  /** It is noted again and again, since a time of this run moves when the clock is set. */
+  #noteOutage(): void {
+    this.#outageFile?.note(this.#downSince ?? this.#changed.time);
   }
 
   async #run(): Promise<void> {
@@ -326,7 +329,7 @@ export class Uplink implements Remote<Route>, LeafOwner {
 
   #reportLoss(address: ServerAddress, { message }: LinkFailure): void {
     this.#changed = new Moment();
-    this.#outageFile?.note(this.#since);
+    this.#noteOutage();
     this.#lastError = message;
     this.broker.logger.warn("The uplink is down", { address: labelOf(address), cause: message });
   }
@@ -334,7 +337,7 @@ export class Uplink implements Remote<Route>, LeafOwner {
   #reportAttempt(address: ServerAddress, { message }: LinkFailure): void {
     const label = labelOf(address), last = this.#reported.get(label), at = performance.now();
     this.counters.failedAttempts++;
-    this.#outageFile?.note(this.#since);
+    this.#noteOutage();
     this.#lastError = message;
     if (last?.message === message && at - last.at < REMINDER_MS) return;
     this.#reported.set(label, { message, at });
