@@ -2,7 +2,7 @@
 import { globSync } from "node:fs";
 import { connect } from "../../mod.ts";
 import { assert, assertEquals } from "../support/assert.ts";
-import { CLI, freePort, spawn, started, tempDir } from "../support/processes.ts";
+import { CLI, freePort, ROOT, spawn, started, tempDir } from "../support/processes.ts";
 import { until } from "../support/wait.ts";
 
 const [LIBRARY] = globSync("/usr/lib/*/faketime/libfaketimeMT.so.1");
@@ -61,13 +61,25 @@ async function box(permissions) {
   return self;
 }
 
+const needsFaketime = { ignore: !LIBRARY && !Deno.env.get("CI") };
+
+Deno.test(
+  "deno run server works on a box that boots in 1970 (faketime)",
+  needsFaketime,
+  async () => {
+    const env = { LD_PRELOAD: LIBRARY, FAKETIME: `${WRONG["in 1970"]}`, DONT_FAKE_MONOTONIC: "1" };
+    await using run = spawn(Deno.execPath(), ["run", "server", "--check"], { cwd: ROOT, env });
+    assertEquals((await run.status).code, 0, run.stderr);
+  },
+);
+
 const isNow = (time) => Math.abs(Date.now() - time) < SLACK_MS;
 
 for (const [wrong, seconds] of Object.entries(WRONG)) {
   for (const [granted, permissions] of Object.entries(PERMISSIONS)) {
     Deno.test({
       name: `A box that boots ${wrong} keeps its backlog, ids and times (${granted}, faketime)`,
-      ignore: !LIBRARY && !Deno.env.get("CI"),
+      ...needsFaketime,
     }, async () => {
       await using site = await box(permissions);
       await site.setClock(0);
