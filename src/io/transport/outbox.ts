@@ -1,74 +1,10 @@
 import type { Block } from "../../core/message/block.ts";
 import { type BlockPool, PooledBlock, STANDARD_BYTES } from "../../core/message/block_pool.ts";
-import { yieldToEventLoop } from "../../core/time/waiting.ts";
+import { endTurnToCopy, GOOD_WRITE_BYTES, noteCopy, touch, turnToCopy } from "./flush.ts";
 import type { Socket } from "./socket.ts";
 
 /** Stands for "no open block". It has no room, so nothing is ever written to it. */
 const SEALED = new PooledBlock(0);
-
-const touched: Outbox[] = [];
-let flushIsDue = false;
-
-/** Tokio, under Deno, gives a task this many operations in a turn, and defers the rest. */
-export const WRITES_PER_TURN = 128;
-
-/** Whether an outbox has been given a copy though it had enough for a good write already. */
-let hasCopiesEnough = false;
-let waitingForTurn = 0;
-
-/**
- * The further turns it will take to start the writes of a flush made now. Copies do not count while
- * more input could still join them, since all that an outbox has at its turn goes in one write.
- */
-export function turnsToFlush(): number {
-  let writes = hasCopiesEnough ? waitingForTurn : 0;
-  for (let i = 0; i < touched.length; i++) {
-    if (hasCopiesEnough || !touched[i].startsWithCopy) writes++;
-  }
-  hasCopiesEnough = false;
-  return Math.floor(writes / WRITES_PER_TURN);
-}
-
-/** Promises that `flushTouched` will be called before the event loop next runs. */
-export function beginGathering(): void {
-  flushIsDue = true;
-}
-
-/** Output beyond this leaves the CPU's cache before it is written, unless the writes would be tiny. */
-const GOOD_FLUSH_BYTES = 1 << 20, GOOD_WRITE_BYTES = 60 << 10;
-
-/** Writes below this size cost more in calls than in copying. */
-const SMALL_WRITE_BYTES = 16 << 10;
-
-/** Whether a flush now would be many small writes, which more input could make larger. */
-export function isFlushScattered(): boolean {
-  const bytes = touched.reduce((sum, outbox) => sum + outbox.pendingBytes, 0);
-  return touched.length > 4 && bytes < touched.length * SMALL_WRITE_BYTES;
-}
-
-/** Starts a write for each outbox that has gained bytes. Returns their size, with 1 as the best. */
-export function flushTouched(): number {
-  const goodBytes = Math.max(GOOD_FLUSH_BYTES, touched.length * GOOD_WRITE_BYTES);
-  let bytes = 0;
-  for (let i = 0; i < touched.length; i++) {
-    bytes += touched[i].pendingBytes;
-    touched[i].flush();
-  }
-  touched.length = 0;
-  flushIsDue = false;
-  return bytes / goodBytes;
-}
-
-let thisTurn: Promise<void> | undefined, nextTurn: Promise<void> | undefined, copies = 0;
-
-/** Lets only so many copies be made in a turn, so that those of the next reuse their blocks. */
-function turnToCopy(): Promise<void> | undefined {
-  if (copies++ % WRITES_PER_TURN === 0) {
-    thisTurn = nextTurn;
-    nextTurn = Promise.resolve(thisTurn).then(yieldToEventLoop);
-  }
-  return thisTurn;
-}
 
 /** Frames that many outboxes send, each with its own id in them. */
 interface Original {
@@ -177,7 +113,7 @@ export class Outbox {
     blockOf(part).holders++;
     this.#blocks.push(part);
     this.#sealedBytes += part.length;
-    hasCopiesEnough ||= part !== blockOf(part) && this.pendingBytes > GOOD_WRITE_BYTES;
+    if (part !== blockOf(part)) noteCopy(this.pendingBytes);
     this.#touch();
   }
 
@@ -239,10 +175,7 @@ export class Outbox {
   #touch(): void {
     if (this.#touched || this.#writing) return;
     this.#touched = true;
-    touched.push(this);
-    // Touching `process` loads 2 MiB, which a plain relay is spared.
-    if (!flushIsDue) (this.#isPatient ? process.nextTick : queueMicrotask)(flushTouched);
-    flushIsDue = true;
+    touch(this, this.#isPatient);
   }
 
   /** Makes one block of the copies that come first. */
@@ -271,9 +204,8 @@ export class Outbox {
         if (block === this.#open) this.#seal();
         this.#writeStartedAt = performance.now();
         if (!(block instanceof PooledBlock)) {
-          waitingForTurn++;
           await turnToCopy();
-          waitingForTurn--;
+          endTurnToCopy();
           if (this.#failed) break;
           block = this.#makeCopies();
         }

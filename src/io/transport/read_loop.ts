@@ -1,6 +1,6 @@
 import { Holds } from "../../core/time/holds.ts";
 import { yieldToEventLoop } from "../../core/time/waiting.ts";
-import { beginGathering, flushTouched, isFlushScattered, turnsToFlush } from "./outbox.ts";
+import { beginGathering, flushTouched, isFlushScattered, turnsToFlush } from "./flush.ts";
 import { ReadBuffer } from "./read_buffer.ts";
 import type { Socket } from "./socket.ts";
 

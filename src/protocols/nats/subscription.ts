@@ -5,7 +5,8 @@ import { isEnvelope } from "../../core/message/batch/format.ts";
 import type { Run } from "../../core/message/message_list.ts";
 import type { WireText } from "../../core/message/text.ts";
 import type { Origin } from "../../core/registry/origin.ts";
-import { type Outbox, WRITES_PER_TURN } from "../../io/transport/outbox.ts";
+import { WRITES_PER_TURN } from "../../io/transport/flush.ts";
+import type { Outbox } from "../../io/transport/outbox.ts";
 import { deliveryOverhead, putDeliveries, putDeliveryLine } from "./wire/delivery.ts";
 import { SharedFrames } from "./wire/shared_frames.ts";
 
