@@ -6,7 +6,7 @@ import { tempDir } from "../../tests/support/processes.ts";
 import { positive, printComparison, printRow } from "../support/report.ts";
 import { HOSTNAME, type ServerProcess, SKERRY, startServer } from "../support/servers.ts";
 import { runRequests, runSite, USER } from "./deployed.ts";
-import { runLookups, runStored } from "./jetstream.ts";
+import { runLookups, runStored, runWorked } from "./jetstream.ts";
 import { type MqttFlow, runMqtt } from "./mqtt.ts";
 import { type Flow, runFlow, runIdle, runLatency } from "./loads.ts";
 
@@ -50,12 +50,12 @@ function cost(name: string, target: number, flow: Flow): Scenario {
   return { name, unit: "deliveries/CPU s", target, run };
 }
 
-function jetstream(name: string, unit: string, run: typeof runStored): Scenario {
+function jetstream(name: string, unit: string, target: number, run: typeof runStored): Scenario {
   const configs: Scenario["configs"] = (dir) => [
     { dataDir: `${dir}/data`, jetstream: true },
     { jetstream: { store_dir: `${dir}/data` } },
   ];
-  return { name, unit, target: 4, configs, run: (server) => run(server, seconds) };
+  return { name, unit, target, configs, run: (server) => run(server, seconds) };
 }
 
 /** What is stored is judged by its rate, since the wait for the disk costs no CPU. */
@@ -121,8 +121,9 @@ const SCENARIOS: Scenario[] = [
     lowerIsBetter: true,
     run: (server) => runIdle(server, connections),
   },
-  jetstream("js-stored", "acknowledged/s", runStored),
-  jetstream("js-lookups", "answers/CPU s", runLookups),
+  jetstream("js-stored", "acknowledged/s", 4, runStored),
+  jetstream("js-worked", "jobs/s", 5, runWorked),
+  jetstream("js-lookups", "answers/CPU s", 4, runLookups),
   mqtt("mqtt-qos0", 20, { qos: 0 }),
   mqtt("mqtt-fan-50", 30, { qos: 0, subscribers: 50 }),
   mqtt("mqtt-qos1", 25, { qos: 1 }),

@@ -77,6 +77,10 @@ class Client implements Disposable {
     return writeAll(this.conn, bytes);
   }
 
+  subscribe(filter: string, qos: number): Promise<void> {
+    return this.ask(packet(0x82, [0, 1, ...field(filter), qos]), [0x90, 3, 0, 1, qos]);
+  }
+
   async ask(request: Buffer, expected: number[]): Promise<void> {
     const answer = Buffer.alloc(expected.length);
     await this.write(request);
@@ -105,6 +109,16 @@ class Client implements Disposable {
   }
 }
 
+/** Gives the KiB of memory that the server gains for each idle connection with a subscription. */
+export async function runMqttIdle(server: ServerProcess, connections: number): Promise<number> {
+  using stack = new DisposableStack();
+  const before = server.residentKiB();
+  for (let i = 0; i < connections; i++) {
+    await stack.use(await Client.open(server.port, `idle${i}`, false)).subscribe(`idle/${i}`, 0);
+  }
+  return (server.residentKiB() - before) / connections;
+}
+
 /** One publisher on 1,024 topics, into a wildcard. It counts deliveries. */
 export async function runMqtt(
   server: ServerProcess,
@@ -126,7 +140,7 @@ export async function runMqtt(
   for (let i = 0; i < subscribers; i++) {
     const client = stack.use(await Client.open(server.port, `sub${i}`, isPersistent));
     const ledger = new Ledger(1), acks = Buffer.alloc(16 << 10);
-    await client.ask(packet(0x82, [0, 1, ...field("site/+/temp"), qos]), [0x90, 3, 0, 1, qos]);
+    await client.subscribe("site/+/temp", qos);
     client.listen(packetBytes, (words, end) => {
       let acked = 0;
       for (let at = 0; at < end; at += packetBytes, counts[i]++) {

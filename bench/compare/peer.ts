@@ -25,6 +25,8 @@ export class Peer implements AsyncDisposable {
   /** For a peer that expects answers in place of known frames. */
   onJson: ((json: string) => void) | undefined;
   onNoResponders: (() => void) | undefined;
+  /** For one that reads all but pings and INFO by itself. */
+  onLine: ((line: string) => void) | undefined;
   readonly #conn: Deno.Conn;
   readonly #expected: Expectation | undefined;
   #onPong: (() => void) | undefined;
@@ -120,9 +122,11 @@ export class Peer implements AsyncDisposable {
     if (line === "PONG") this.#onPong?.();
     // A failed write shows as a failed read too.
     else if (line === "PING") this.write(Buffer.from("PONG\r\n")).catch(() => {});
+    else if (line.startsWith("INFO ")) return;
+    else if (this.onLine) this.onLine(line);
     else if (this.onJson && line.startsWith("{")) this.onJson(line);
     else if (this.onJson && line === "NATS/1.0 503") this.onNoResponders?.();
     else if (this.onJson && /^(H?MSG |$)/.test(line)) return;
-    else if (!line.startsWith("INFO ")) throw new Error(`The server sent ${JSON.stringify(line)}`);
+    else throw new Error(`The server sent ${JSON.stringify(line)}`);
   }
 }

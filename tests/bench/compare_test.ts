@@ -67,10 +67,11 @@ Deno.test("The load generator's checks pass on a relay", async () => {
 });
 
 natsTest("The comparison prints a row for each chosen scenario", async () => {
-  const args = ["--only", "site,latency,js-stored", "--seconds", "0.02"];
+  const args = ["--only", "site,latency,js-stored,js-worked", "--seconds", "0.02"];
   await using run = spawn(Deno.execPath(), ["run", "-A", `${ROOT}bench/compare/main.ts`, ...args]);
   assertEquals((await run.status).code, 0, run.stderr);
   assertMatch(run.stdout, /^site \(acknowledged\/s\)( +[\d,.]+){4}$/m);
+  assertMatch(run.stdout, /^js-worked \(jobs\/s\)( +[\d,.]+){4}$/m);
   assertMatch(run.stdout, /^latency \(p99 µs\)( +[\d,.]+){4}$/m);
 });
 
