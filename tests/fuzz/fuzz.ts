@@ -6,8 +6,10 @@ import { seededRandom } from "../support/random.ts";
 import { envelopeTarget } from "./envelope.ts";
 import { CLIENT_FRAMES, HUB_FRAMES, SERVER_FRAMES } from "./frames.ts";
 import { mqttTarget } from "./mqtt.ts";
+import { RECEIVED_TARGETS } from "./received/targets.ts";
 import { rollupValuesTarget } from "./rollup_values.ts";
 import { segmentTarget } from "./segment.ts";
+import { STORED_TARGETS } from "./stored/targets.ts";
 import { wireTarget } from "./wire.ts";
 
 /** Each makes an input, and checks it: that throws, or gives "accepted" or "refused". */
@@ -19,6 +21,8 @@ export const TARGETS = {
   envelope: envelopeTarget,
   segment: segmentTarget,
   rollup: rollupValuesTarget,
+  ...RECEIVED_TARGETS,
+  ...STORED_TARGETS,
 };
 
 /** Far above any honest cost, even on a busy machine. They catch a runaway, not a slow parser. */

@@ -1,0 +1,2 @@
+// The smaller parsers of what peers send.
+export const RECEIVED_TARGETS = {};
