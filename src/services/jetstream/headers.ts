@@ -8,6 +8,9 @@ const CR = 13, LF = 10;
 /** What `putOpenHeaders` may write besides a message's own headers. */
 export const OPENING_BYTES = 12;
 
+/** Text without the blanks around it. `trim` would also take 0xa0, the last byte of "à". */
+const TRIMMED = /[^\t-\r ](?:.*[^\t-\r ])?/s, END_TRIMMED = /^.*[^\t-\r ]/s;
+
 const UNIT_MS: Record<string, number> = { ns: 1e-6, us: 1e-3, ms: 1, s: 1e3, m: 6e4, h: 36e5 };
 
 export function headersOf({ bytes, headerStart, payloadStart }: MessageView): WireText {
@@ -19,7 +22,7 @@ export function headerIn(block: WireText, name: string): WireText | undefined {
   const at = block.indexOf(`\r\n${name}:`);
   if (at < 0) return undefined;
   const start = at + name.length + 3, end = block.indexOf("\r\n", start);
-  return block.slice(start, end < 0 ? undefined : end).trim() as WireText || undefined;
+  return TRIMMED.exec(block.slice(start, end < 0 ? undefined : end))?.[0] as WireText | undefined;
 }
 
 /** Writes a message's headers, or the start of a block, so that more lines can follow. */
@@ -61,14 +64,14 @@ export function rewritten(message: MessageView, changes: Changes): MessageView {
   let text: string = headersOf(message);
   if (without) text = text.replace(without, "");
   const lines = headerLines(adding);
-  if (lines) text = `${text.trimEnd() || "NATS/1.0"}\r\n${lines}\r\n`;
+  if (lines) text = `${END_TRIMMED.exec(text)?.[0] ?? "NATS/1.0"}\r\n${lines}\r\n`;
   const headers = Buffer.from(text === "NATS/1.0\r\n\r\n" ? "" : text, "latin1");
   return composeMessage(subject, payload, { headers });
 }
 
 /** Reads a duration as Go writes it, such as "1m30s", in milliseconds. NaN if it is none. */
 export function readDuration(text: string): number {
-  const terms = [...text.matchAll(/(\d+\.?\d*|\.\d+)(ns|us|ms|s|m|h)/gy)];
+  const terms = [...text.matchAll(/(\d+(?:\.\d*)?|\.\d+)(ns|us|ms|s|m|h)/gy)];
   if (terms.length === 0 || terms.map(([term]) => term).join("") !== text) return NaN;
   return terms.reduce((sum, [, amount, unit]) => sum + Number(amount) * UNIT_MS[unit], 0);
 }

@@ -9,6 +9,8 @@ export type Transform = (subject: WireText) => WireText | undefined;
 type Part = (stars: string[]) => string;
 
 const FUNCTION = /^\{\{\s*(\w+)\s*\((.*)\)\s*\}\}$/s;
+/** Text without the blanks around it. `trim` would also take 0xa0, the last byte of "à". */
+const TRIMMED = /[^\t-\r ](?:.*[^\t-\r ])?/s;
 
 /** The functions of one token and a count of bytes. A count that does not fit changes nothing. */
 const CUTS: Record<string, (token: string, count: number) => string[]> = {
@@ -47,7 +49,8 @@ function compilePart(token: string, starCount: number): Part {
     new Error(`invalid mapping destination: ${why} in ${token}`);
   if (!call && /^\{\{.+\}\}$/s.test(token)) throw wrong("unknown function");
   if (!call) return () => token;
-  const name = call[1].toLowerCase(), given = call[2].split(",").map((each) => each.trim());
+  const name = call[1].toLowerCase();
+  const given = call[2].split(",").map((each) => TRIMMED.exec(each)?.[0] ?? "");
   const number = (text: string | undefined): number => {
     if (/^\d{1,9}$/.test(text ?? "")) return Number(text);
     throw wrong("function argument is invalid or in the wrong format");

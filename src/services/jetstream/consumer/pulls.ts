@@ -11,6 +11,8 @@ const { NANOS_PER_MS } = json;
 /** Pulls take turns, with up to this many messages each while there are enough for all. */
 const MAX_TURN = 256;
 const MIN_HEARTBEAT_MS = 10;
+/** As in JSON: what is left of a batch is told to clients, which read it as 64 bits. */
+const MAX_BATCH = 2 ** 63 - 2048;
 
 const pullRequest = json.object({
   batch: json.integer,
@@ -206,7 +208,7 @@ function readRequest(
   body: Uint8Array,
 ): ReturnType<typeof json.readJson<typeof pullRequest>> | string {
   const text = utf8Decoder.decode(body).trim();
-  if (!text.startsWith("{")) return { batch: Number.parseInt(text) || 1 };
+  if (!text.startsWith("{")) return { batch: Math.min(Number.parseInt(text) || 1, MAX_BATCH) };
   try {
     const request = json.readJson(pullRequest, body);
     const isTooSlow = 2 * request.idle_heartbeat! > (request.expires ?? 0);
