@@ -45,6 +45,7 @@ function decodeJson<T>(bytes: Uint8Array): JsonFile<T> {
   const [, stated = 0, checksum] = /^skerry-log (\d+)\s(\d+\n)?/.exec(readWire(bytes, 0, start)) ??
     [];
   const version = Number(stated);
-  if (version !== FORMAT_VERSION || Number(checksum) !== crc32(body)) return { version };
+  const isSound = body.length > 0 && Number(checksum) === crc32(body);
+  if (version !== FORMAT_VERSION || !isSound) return { version };
   return { version, value: JSON.parse(utf8Decoder.decode(body)) };
 }

@@ -31,18 +31,23 @@ export class JournalFile<Entry> {
     const log = this.#log, bytes = await log.folder.read(JOURNAL_FILE);
     if (!bytes) return [];
     const [title, ...lines] = utf8Decoder.decode(bytes).split("\n");
-    const [, version, epoch] = /^skerry-journal (\d+) (\w+)/.exec(title) ?? [];
+    // The epoch must end its line, or a damaged line feed would hide the first entry.
+    const [, version, epoch] = /^skerry-journal (\d+) (\w+$)?/.exec(title) ?? [];
     refuseIfNewer(log.folder.pathOf(JOURNAL_FILE), Number(version), VERSION);
     const bodies = lines.slice(0, -1).map(bodyOf), bad = bodies.indexOf(undefined);
     // A crash can spoil only the last line, and never the first, which is renamed into place.
-    if (epoch !== log.identity.epoch || bad === 0 || (bad > 0 && bodies.slice(bad).some(Boolean))) {
+    if (
+      epoch !== log.identity.epoch || !bodies[0] || (bad > 0 && bodies.slice(bad).some(Boolean))
+    ) {
       log.report("error", "A log's journal is damaged, so it forgets some removals and consumers", {
         file: JOURNAL_FILE,
       });
     }
     if (epoch !== log.identity.epoch) return [];
     this.#size = bytes.length;
-    if (bad < 0 && lines.at(-1) === "") this.#maxSize = 2 * lines[0].length + SLACK_BYTES;
+    if (bodies[0] && bad < 0 && lines.at(-1) === "") {
+      this.#maxSize = 2 * lines[0].length + SLACK_BYTES;
+    }
     // What a killed relay wrote but never synced is about to be relied on.
     await (await this.#open()).sync();
     return (bad < 0 ? bodies : bodies.slice(0, bad)).map((body) => JSON.parse(body!));
@@ -86,5 +91,5 @@ function lineOf(entry: unknown): string {
 
 function bodyOf(line: string): string | undefined {
   const body = line.slice(line.indexOf(" ") + 1);
-  return line.startsWith(`${crc32(body)} `) ? body : undefined;
+  return body && line.startsWith(`${crc32(body)} `) ? body : undefined;
 }
