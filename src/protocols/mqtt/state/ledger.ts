@@ -117,6 +117,8 @@ export class Ledger {
       for (const set of [this.early, this.released]) {
         for (const sequence of set ?? []) if (sequence < floor) set!.delete(sequence);
       }
+      // Those of a damaged record count as settled, and no acknowledgement will come for them.
+      while (this.early?.delete(this.floor)) this.next = ++this.floor;
     }
     const slices = this.#slices, needed = this.#keepsSent ? this.floor : this.next;
     for (let slice; (slice = slices[this.#oldest]); this.#oldest++) {
