@@ -10,6 +10,13 @@ const REASON_OF: Partial<Record<RelayError["code"], number>> = {
   invalid_header: REASON.IMPLEMENTATION_SPECIFIC,
 };
 
+/** The connection whose acknowledgements wait in line. */
+interface Line {
+  flushAcks(): void;
+  /** Called at once, while the refusal may have long to wait for its turn. */
+  onStoreRefused(): void;
+}
+
 /** The acknowledgements of some packets in a row, which wait for whoever stores their messages. */
 export class Acks implements Confirmation {
   readonly type: number;
@@ -25,13 +32,13 @@ export class Acks implements Confirmation {
   /** Called before they are sent, even if their connection has gone. */
   onSettled: (() => void) | undefined = undefined;
 
-  readonly #line: { flushAcks(): void };
+  readonly #line: Line;
   #hasAllFailed = false;
   #ready: PromiseWithResolvers<void> | undefined;
   /** One for each store still to sync, and one for the connection until it has been to them all. */
   #awaited = 1;
 
-  constructor(line: { flushAcks(): void }, type: number) {
+  constructor(line: Line, type: number) {
     this.#line = line;
     this.type = type;
   }
@@ -65,6 +72,7 @@ export class Acks implements Confirmation {
     this.error = error;
     if (index === undefined) this.#hasAllFailed = true;
     else this.setReason(index, REASON_OF[error.code] ?? REASON.UNSPECIFIED);
+    this.#line.onStoreRefused();
   }
 
   settle(): void {

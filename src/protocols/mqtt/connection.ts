@@ -156,6 +156,11 @@ export class MqttConnection extends Connection implements PacketHandler, Link, M
     }
   }
 
+  /** An older client will be closed and send the message again, and no later one may overtake it. */
+  onStoreRefused(): void {
+    if (this.#parser.version !== V5) this.stopInput();
+  }
+
   flushAcks(): void {
     const isV5 = this.#parser.version === V5;
     for (let acks; (acks = this.#firstAcks)?.isReady; this.#firstAcks = acks.next) {

@@ -59,6 +59,36 @@ Deno.test("A log's refusal is a reason in version 5, and closes an older client 
   assertEquals(site.relay.stats().logs.tele.messages, 2);
 });
 
+Deno.test("What an older client sends after a refused message does not overtake it", async () => {
+  for (const qos of [1, 2]) {
+    const disk = new SimulatedDisk(), journal = Promise.withResolvers();
+    await using site = await on(disk, { logs: LOGS });
+    await subscribeAndLeave(site, "pump", "tele/a");
+    const old = await site.device(4, kept("meter")), bystander = await site.device();
+    await old.subscribe("unused");
+    const packets = ["1", "2"].map((body) => old.message("tele/a", body, { qos }));
+    const failed = () => site.relay.stats().logs.tele.failed;
+    // The client stays connected for as long as its refused message waits for the session's sync.
+    disk.before = (operation, path) => {
+      if (path.includes("mqtt")) return journal.promise;
+      if (operation === "write" && failed() === 0) throw new Error("The disk is unwell");
+    };
+    await old.send(packets[0]);
+    await until(() => failed() === 1);
+    await old.send(packets[1]);
+    await bystander.publish("tele/other", "x", { qos: 1 });
+    journal.resolve();
+    assertEquals(await old.next(), undefined);
+
+    const again = await site.device(4, kept("meter"));
+    await again.send(packets.map((packet) => ({ ...packet, dup: true })));
+    for (const _ of packets) await again.expect(qos === 1 ? "puback" : "pubrec");
+    await using client = await site.relay.connect();
+    const records = await Array.fromAsync(client.log("tele").replay());
+    assertEquals(records.map((record) => record.text()), ["x", "1", "2"], `QoS ${qos}`);
+  }
+});
+
 Deno.test("A full disk refuses, and once there is room all that was acknowledged is stored", async () => {
   const disk = new SimulatedDisk();
   await using site = await on(disk);
