@@ -2,7 +2,7 @@
 import { hasWildcard, isValidFilter, matches } from "../../core/message/subject.ts";
 import { toWire, type WireText } from "../../core/message/text.ts";
 
-/** Gives nothing for a subject that its source does not match. */
+/** Gives nothing for a subject that its source does not match, or of which nothing is left. */
 export type Transform = (subject: WireText) => WireText | undefined;
 
 /** Makes one part of the result, from what the source's stars matched. */
@@ -39,7 +39,8 @@ export function compileTransform(source: string = ">", destination: string = "")
     if (!matches(filter, subject)) return undefined;
     const tokens = subject.split("."), stars = places.map((place) => tokens[place]);
     const tail = isOpen ? tokens.slice(from.length - 1) : [];
-    return [...parts.map((part) => part(stars)), ...tail].filter(Boolean).join(".") as WireText;
+    const result = [...parts.map((part) => part(stars)), ...tail].filter(Boolean).join(".");
+    return result as WireText || undefined;
   };
 }
 

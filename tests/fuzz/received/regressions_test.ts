@@ -26,6 +26,10 @@ Deno.test("A transform splits at the whole of a letter such as à", () => {
   assertEquals(compileTransform("*", "{{split(1, à )}}")(toWire("xàyéz")), toWire("x.yéz"));
 });
 
+Deno.test("A transform gives no empty subject, which would spoil a stored batch", () => {
+  assertEquals(compileTransform("in.*", "{{split(1,-)}}")("in.-"), undefined);
+});
+
 Deno.test("A long run of digits is quickly found to be no duration", () => {
   const start = performance.now();
   assertEquals(readDuration("1".repeat(60_000)), NaN);
