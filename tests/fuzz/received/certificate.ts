@@ -27,6 +27,8 @@ export function certificate(commonName, alternatives) {
 const ALTERNATIVES = [
   der(0x82, "edge.example") + der(0x87, "\x7f\0\0\x01"),
   der(0x81, "a@example") + der(0xa0, der(6, "\x2a"), der(0xa0, der(0x82, "hidden"))),
+  // The same with no lengths, as BER allows.
+  der(0x82, "a") + "\xa0\x80\x06\x01\x2a\xa0\x80\x82\x06hidden\0\0\0\0",
   der(0x86, "spiffe://a/b") + der(0x87, `\x20\x01${"\0".repeat(13)}\x01`),
 ];
 

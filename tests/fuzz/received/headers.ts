@@ -8,6 +8,7 @@ import {
   lifetimeIn,
   rewritten,
 } from "../../../src/services/jetstream/headers.ts";
+import { readPublishHeaders } from "../../../src/services/logs/publish_headers.ts";
 import { assertStrictEquals } from "../../support/assert.ts";
 import { mutate } from "../mutate.ts";
 import { assertSame } from "../same.ts";
@@ -38,6 +39,8 @@ function lifetimeOf(text) {
 
 export const headersTarget = {
   generate(random) {
+    // With only one of NATS's own headers, the quick search for them has no second chance.
+    if (random.oneIn(5)) return mutate(random, "NATS/1.0\r\nA: 1\r\nNats-Msg-Id: 7\r\n\r\n", WORDS);
     const block = (ttl) =>
       `NATS/1.0 503\r\nA: 1\r\nNats-TTL: ${ttl}\r\nA:2\r\nNats-Expected-Stream: orders\r\n\r\n`;
     const ttl = random.pick(TTLS);
@@ -49,8 +52,14 @@ export const headersTarget = {
     const lifetime = lifetimeIn(input);
     assertStrictEquals(lifetime, lifetimeOf(valuesOf(input, "Nats-TTL")[0]));
 
+    const message = composeMessage("a", "", { headers }),
+      { id, text } = readPublishHeaders(message);
+    const idLine = input.split("\r\n").slice(1).find((line) => line.startsWith("Nats-Msg-Id:"));
+    assertSame(id, idLine?.slice(12).split(/[\r\n]/)[0].replace(/^[ \t]+/, "") || undefined);
+    if (input.includes("\r\nNats-")) assertSame(text, input);
+
     // A header that is added can be found, and changes no other.
-    const copy = rewritten(composeMessage("a", "", { headers }), { adding: { Added: 7 } });
+    const copy = rewritten(message, { adding: { Added: 7 } });
     assertSame(valuesOf(headersOf(copy), name), values);
     assertSame(valuesOf(headersOf(copy), "Added"), ["7"]);
 

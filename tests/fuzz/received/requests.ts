@@ -52,6 +52,7 @@ function fieldsOf(body, kinds) {
 const PULLS = [
   "25",
   '{"batch":100,"max_bytes":65536,"expires":30000000000,"idle_heartbeat":5000000000}',
+  '{"expires":2000,"idle_heartbeat":1000}',
   '{"batch":1,"no_wait":true,"expires":0}',
 ];
 const PULL = {
