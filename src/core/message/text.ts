@@ -24,6 +24,11 @@ export function readWire(bytes: Uint8Array, start: number, end: number): WireTex
     .toString("latin1") as WireText;
 }
 
+/** `trim` would also take 0xa0, which is the last byte of "à". */
+export function trimWire(text: string): WireText {
+  return (/[^\t-\r ](?:.*[^\t-\r ])?/s.exec(text)?.[0] ?? "") as WireText;
+}
+
 const ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 
 /** Escapes what could end a line, steer a terminal or reverse the text around it. */

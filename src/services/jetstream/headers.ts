@@ -2,14 +2,14 @@
 import { Buffer } from "node:buffer";
 import type { Block } from "../../core/message/block.ts";
 import { composeMessage, type MessageView } from "../../core/message/message_view.ts";
-import { readWire, type WireText } from "../../core/message/text.ts";
+import { readWire, trimWire, type WireText } from "../../core/message/text.ts";
 
 const CR = 13, LF = 10;
 /** What `putOpenHeaders` may write besides a message's own headers. */
 export const OPENING_BYTES = 12;
 
-/** Text without the blanks around it. `trim` would also take 0xa0, the last byte of "à". */
-const TRIMMED = /[^\t-\r ](?:.*[^\t-\r ])?/s, END_TRIMMED = /^.*[^\t-\r ]/s;
+/** Up to the blanks at the end. See `trimWire`. */
+const END_TRIMMED = /^.*[^\t-\r ]/s;
 
 const UNIT_MS: Record<string, number> = { ns: 1e-6, us: 1e-3, ms: 1, s: 1e3, m: 6e4, h: 36e5 };
 
@@ -22,7 +22,7 @@ export function headerIn(block: WireText, name: string): WireText | undefined {
   const at = block.indexOf(`\r\n${name}:`);
   if (at < 0) return undefined;
   const start = at + name.length + 3, end = block.indexOf("\r\n", start);
-  return TRIMMED.exec(block.slice(start, end < 0 ? undefined : end))?.[0] as WireText | undefined;
+  return trimWire(block.slice(start, end < 0 ? undefined : end)) || undefined;
 }
 
 /** Writes a message's headers, or the start of a block, so that more lines can follow. */

@@ -1,6 +1,6 @@
 // Subject transforms, such as "orders.*.*" to "orders.{{partition(4,1)}}.$2".
 import { hasWildcard, isValidFilter, matches } from "../../core/message/subject.ts";
-import { toWire, type WireText } from "../../core/message/text.ts";
+import { toWire, trimWire, type WireText } from "../../core/message/text.ts";
 
 /** Gives nothing for a subject that its source does not match, or of which nothing is left. */
 export type Transform = (subject: WireText) => WireText | undefined;
@@ -9,8 +9,6 @@ export type Transform = (subject: WireText) => WireText | undefined;
 type Part = (stars: string[]) => string;
 
 const FUNCTION = /^\{\{\s*(\w+)\s*\((.*)\)\s*\}\}$/s;
-/** Text without the blanks around it. `trim` would also take 0xa0, the last byte of "à". */
-const TRIMMED = /[^\t-\r ](?:.*[^\t-\r ])?/s;
 
 /** The functions of one token and a count of bytes. A count that does not fit changes nothing. */
 const CUTS: Record<string, (token: string, count: number) => string[]> = {
@@ -51,7 +49,7 @@ function compilePart(token: string, starCount: number): Part {
   if (!call && /^\{\{.+\}\}$/s.test(token)) throw wrong("unknown function");
   if (!call) return () => token;
   const name = call[1].toLowerCase();
-  const given = call[2].split(",").map((each) => TRIMMED.exec(each)?.[0] ?? "");
+  const given = call[2].split(",").map(trimWire);
   const number = (text: string | undefined): number => {
     if (/^\d{1,9}$/.test(text ?? "")) return Number(text);
     throw wrong("function argument is invalid or in the wrong format");

@@ -9,7 +9,9 @@ import {
   rewritten,
 } from "../../../src/services/jetstream/headers.ts";
 import { compileTransform } from "../../../src/services/jetstream/transform.ts";
-import { assert, assertEquals } from "../../support/assert.ts";
+import { pack } from "../../core/message/batch/envelopes.ts";
+import { startSite } from "../../services/jetstream/harness.ts";
+import { assertEquals, assertMatch } from "../../support/assert.ts";
 import { certificate, der } from "./certificate.ts";
 import { bytesOf } from "./reading.ts";
 import { pullTarget } from "./requests.ts";
@@ -30,10 +32,20 @@ Deno.test("A transform gives no empty subject, which would spoil a stored batch"
   assertEquals(compileTransform("in.*", "{{split(1,-)}}")("in.-"), undefined);
 });
 
-Deno.test("A long run of digits is quickly found to be no duration", () => {
-  const start = performance.now();
-  assertEquals(readDuration("1".repeat(60_000)), NaN);
-  assert(performance.now() - start < 500, `It took ${performance.now() - start} ms`);
+Deno.test("A batch whose transformed subject has a wildcard is refused, or taken one by one", async () => {
+  await using site = await startSite();
+  const subject_transform = { src: "in.*", dest: "o.{{split(1,-)}}" };
+  await site.jsm.streams.add({ name: "S", subjects: ["in.*"], subject_transform });
+  const batch = pack([{ subject: "in.ok", payload: "1" }, { subject: "in.a-*", payload: "2" }]);
+  assertMatch((await site.nc.request("$SKERRY.BATCH", batch)).string(), /"error".*has a wildcard/);
+  site.nc.publish("$SKERRY.BATCH", batch);
+  await site.js.publish("in.last", "3");
+  assertEquals(await site.contents("S"), [[1, "o.ok", "1"], [2, "o.a.*", "2"], [3, "o.last", "3"]]);
+});
+
+// A pattern that backtracks over the digits would not end in any test's time.
+Deno.test("A long run of digits is no duration", () => {
+  assertEquals(readDuration("1".repeat(1_000_000)), NaN);
 });
 
 Deno.test("A pull for a huge bare number is told a count that clients can read", () => {

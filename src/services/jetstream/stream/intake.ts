@@ -8,6 +8,7 @@ import {
 import { Packer } from "../../../core/message/batch/packer.ts";
 import { describe, RelayError } from "../../../core/message/errors.ts";
 import { composeMessage, type MessageView } from "../../../core/message/message_view.ts";
+import { isLiteralSubject } from "../../../core/message/subject.ts";
 import { NO_TEXT, toWire, type WireText } from "../../../core/message/text.ts";
 import type { Origin } from "../../../core/registry/origin.ts";
 import type { MessageIndex } from "../../../log/index/message_index.ts";
@@ -167,7 +168,6 @@ export class Intake extends Log {
     const expansion = expandEnvelope(carrier.payload(), header);
     using _ = { [Symbol.dispose]: () => expansion.free() };
     const names = header.subjects.map((subject) => this.#transform?.(subject) ?? subject);
-    const isTooLong = names.some(({ length }) => length > MAX_SUBJECT_BYTES);
     const subjects: WireText[] = [], sizes: number[] = [];
     let objection: RelayError | undefined = text && /\r\nNats-(Expected-Last|Rollup|TTL)/.test(text)
       ? unjudged()
@@ -182,7 +182,9 @@ export class Intake extends Log {
       objection ??= judge.objectToSize(message, size);
     });
     const bytes = sizes.reduce((sum, size) => sum + size);
-    if (isTooLong) objection ??= badBatch("a transformed subject is too long for a batch");
+    if (this.#transform && !names.every(fitsInBatch)) {
+      objection ??= badBatch("a transformed subject is too long, has a wildcard, or is reserved");
+    }
     objection ??= judge.objectForRoomOfAll(subjects, bytes);
     if (objection && receipt) return objection;
     if (objection) {
@@ -243,6 +245,12 @@ export class Intake extends Log {
     receipt.fail(error);
     if (storage.pendingBytes > 0) this.await(storage.nextOffset - 1, receipt);
   }
+}
+
+/** A batch with any other subject would be read back as damaged. */
+function fitsInBatch(subject: WireText): boolean {
+  return subject.length <= MAX_SUBJECT_BYTES && isLiteralSubject(subject) &&
+    subject !== ENVELOPE_SUBJECT;
 }
 
 function unjudged(): ApiError {
