@@ -7,7 +7,7 @@ import { invalidJson } from "./errors.ts";
 export const NO_TIME = "0001-01-01T00:00:00Z";
 export const NANOS_PER_MS = 1e6;
 /** The largest double that Go's clients can read back as a 64-bit number. */
-const MAX_INTEGER = 2 ** 63 - 2048;
+export const MAX_INTEGER: number = 2 ** 63 - 2048;
 const MAX_DEPTH = 8;
 
 const whole = v.pipe(

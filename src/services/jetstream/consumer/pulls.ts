@@ -7,12 +7,10 @@ import type { Site } from "../site.ts";
 import type { Demand, Supply } from "./demand.ts";
 import { Destination } from "./destination.ts";
 
-const { NANOS_PER_MS } = json;
+const { MAX_INTEGER, NANOS_PER_MS } = json;
 /** Pulls take turns, with up to this many messages each while there are enough for all. */
 const MAX_TURN = 256;
 const MIN_HEARTBEAT_MS = 10;
-/** As in JSON: what is left of a batch is told to clients, which read it as 64 bits. */
-const MAX_BATCH = 2 ** 63 - 2048;
 
 const pullRequest = json.object({
   batch: json.integer,
@@ -208,7 +206,7 @@ function readRequest(
   body: Uint8Array,
 ): ReturnType<typeof json.readJson<typeof pullRequest>> | string {
   const text = utf8Decoder.decode(body).trim();
-  if (!text.startsWith("{")) return { batch: Math.min(Number.parseInt(text) || 1, MAX_BATCH) };
+  if (!text.startsWith("{")) return { batch: Math.min(Number.parseInt(text) || 1, MAX_INTEGER) };
   try {
     const request = json.readJson(pullRequest, body);
     const isTooSlow = 2 * request.idle_heartbeat! > (request.expires ?? 0);
